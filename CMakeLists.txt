@@ -1,0 +1,55 @@
+cmake_minimum_required(VERSION 3.25)
+project(longhaul VERSION 0.1.0 LANGUAGES CXX)
+
+option(LONGHAUL_TESTS "Build the tests, the example and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(LONGHAUL_WERROR "Treat warnings as errors" OFF)
+set(LONGHAUL_SANITIZE "" CACHE STRING "Value of -fsanitize=, such as address,undefined")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # Relative paths let every checkout share one cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+endif()
+
+# With contraction off, a product and a sum fuse only where the source says so. Otherwise two
+# instantiations of one kernel could round differently, and a row would depend on its batch.
+add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${LONGHAUL_WERROR}>:-Werror>)
+# Designated initialisers leave members at their defaults on purpose.
+add_compile_options(-Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict) # GCC bug 105329: fires on "a" + std::string
+endif()
+if(LONGHAUL_SANITIZE)
+  add_compile_options(-fsanitize=${LONGHAUL_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${LONGHAUL_SANITIZE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# What every layer has: includes from the root, longhaul/error.h and fmt.
+add_library(longhaul_base INTERFACE)
+target_include_directories(longhaul_base INTERFACE ${PROJECT_SOURCE_DIR}
+                                                   ${PROJECT_SOURCE_DIR}/engine/include)
+target_link_libraries(longhaul_base INTERFACE fmt::fmt Threads::Threads)
+
+add_subdirectory(io)
+add_subdirectory(engine)
+
+if(LONGHAUL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

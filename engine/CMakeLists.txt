@@ -1,0 +1,10 @@
+add_library(longhaul_engine STATIC reporter.cc)
+add_library(longhaul::longhaul ALIAS longhaul_engine)
+target_link_libraries(longhaul_engine PUBLIC longhaul_io PRIVATE nlohmann_json::nlohmann_json)
+
+add_subdirectory(settings)
+add_subdirectory(text)
+add_subdirectory(template)
+add_subdirectory(model)
+add_subdirectory(decode)
+add_subdirectory(cli)

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace longhaul {
+
+// A passage that was found for a question and read again just before it. Lines count from 1.
+struct Source {
+  std::string path;
+  int64_t first_line = 0;
+  int64_t last_line = 0;
+};
+
+// Hits and misses count blocks wanted from outside the sink and the window.
+struct TierStats {
+  int64_t hits = 0;
+  int64_t misses = 0;
+  int64_t peak_bytes = 0;
+};
+
+struct Stats {
+  double read_tokens_per_s = 0;  // Of the document, or of the raw prompt.
+  double first_token_s = 0;      // From the call to the first token.
+  double decode_tokens_per_s = 0;
+  int64_t drafted = 0;
+  int64_t accepted = 0;
+  int64_t disk_reads = 0;  // Blocks.
+  TierStats host;
+  TierStats disk;
+};
+
+enum class FinishReason {
+  kStop,    // An end token or a stop string.
+  kLength,  // sampling.max_tokens.
+};
+
+struct Answer {
+  std::string text;
+  std::vector<int32_t> tokens;  // Every token picked, a final end token included.
+  std::vector<float> logprobs;  // One per token: the model's own, before temperature and penalties.
+  // With Options::prompt_logprobs, one per prompt token after the first.
+  std::vector<float> prompt_logprobs;
+  FinishReason finish_reason = FinishReason::kStop;
+  int64_t prompt_tokens = 0;
+  int64_t cached_tokens = 0;  // Of the prompt's tokens, those that this call did not have to read.
+  std::vector<Source> sources;  // The best first.
+  Stats stats;
+};
+
+}  // namespace longhaul

@@ -1,0 +1,92 @@
+// Settings. Each member is the TOML key of the same name; docs/settings.md describes them.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace longhaul {
+
+// The size of a cache tier: "auto", "6GiB", "80%" or "40 blocks".
+struct Capacity {
+  enum class Unit { kAuto, kBytes, kPercent, kBlocks };
+
+  Unit unit = Unit::kAuto;
+  int64_t amount = 0;
+
+  bool operator==(const Capacity&) const = default;
+};
+
+struct ModelSettings {
+  std::string path;  // A folder or a Hugging Face id.
+  std::string device = "auto";
+  std::string weights = "auto";
+  int64_t threads = 0;
+  std::string isa = "auto";
+};
+
+struct AttentionSettings {
+  static constexpr int64_t kAuto = -1;
+  static constexpr int64_t kAll = std::numeric_limits<int64_t>::max();
+
+  int64_t exact_tokens = kAuto;
+  int64_t block_tokens = 32;
+  int64_t sink_tokens = 64;
+  int64_t window_tokens = 1024;
+  int64_t top_k = 32;
+  int64_t tail_tokens = 128;
+  int64_t reread_tokens = 768;
+  std::string read = "window";
+  double copy_heads = 0.25;
+  double carry = 0.7;
+};
+
+struct CacheSettings {
+  Capacity device;
+  Capacity host;
+  Capacity disk;
+  std::filesystem::path dir;  // Empty: longhaul/ in XDG_CACHE_HOME, or in ~/.cache.
+  std::string io = "auto";
+  std::string kv = "auto";
+};
+
+struct SpeculationSettings {
+  std::string mode = "auto";
+  std::vector<std::string> drafts;
+};
+
+struct SamplingSettings {
+  double temperature = 0.0;
+  int64_t max_tokens = 512;
+  double top_p = 1.0;
+  int64_t top_k = 0;
+  double min_p = 0.0;
+  double repetition_penalty = 1.0;
+  double presence_penalty = 0.0;
+  double frequency_penalty = 0.0;
+  uint64_t seed = 0;
+  std::vector<std::string> stop;
+  bool ignore_eos = false;
+};
+
+struct Config {
+  ModelSettings model;
+  AttentionSettings attention;
+  CacheSettings cache;
+  SpeculationSettings speculation;
+  SamplingSettings sampling;
+
+  // The defaults, overridden by a TOML file.
+  static Config FromFile(const std::filesystem::path& path);
+
+  // Set("cache.host", "1GiB"). The value is TOML, except that a string needs no quotes.
+  void Set(std::string_view key, std::string_view value);
+
+  // Throws unless every setting is in range and they agree with each other. Engine calls it.
+  void Validate() const;
+};
+
+}  // namespace longhaul

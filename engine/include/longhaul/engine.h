@@ -1,0 +1,92 @@
+// Longhaul's C++ API. Every function reports failure by throwing longhaul::Error.
+//
+//   longhaul::Engine engine(longhaul::Config::FromFile("configs/smollm2-360m.toml"));
+//   longhaul::Context book = engine.Read({"war-and-peace.txt"});
+//   longhaul::Answer answer = book.Ask("Who is Natasha's brother?");
+//
+// An engine and its contexts may be used from several threads; their calls take turns. A callback
+// must not call back into the engine.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "longhaul/answer.h"
+#include "longhaul/config.h"
+#include "longhaul/error.h"
+#include "longhaul/monitor.h"
+#include "longhaul/plan.h"
+
+namespace longhaul {
+
+class Runtime;
+struct ContextState;
+
+// Receives an answer as it is written. Every piece is valid UTF-8.
+using TextCallback = std::function<void(std::string_view piece)>;
+
+struct Options {
+  std::optional<SamplingSettings> sampling;  // In place of the engine's.
+  bool prompt_logprobs = false;              // For Generate.
+};
+
+// A text file as clean UTF-8 with LF line ends, whatever it was saved as. "-" is standard input.
+std::string ReadTextFile(const std::filesystem::path& path);
+
+// The ids that Generate would read for `text`. Needs only the model's tokenizer.
+std::vector<int32_t> Tokenize(const Config& config, std::string_view text,
+                              const Monitor& monitor = {});
+
+// What reading and asking would need, for a length or for files. Neither downloads nor loads
+// weights. Throws ErrorCode::kDoesNotFit, itemised, as the engine would.
+Plan PlanForTokens(const Config& config, int64_t tokens, const Monitor& monitor = {});
+Plan PlanForFiles(const Config& config, const std::vector<std::filesystem::path>& paths,
+                  const Monitor& monitor = {});
+
+// A text that has been read. Questions leave it as it was. It keeps its engine's model alive.
+class Context {
+ public:
+  Context(Context&&) noexcept;
+  Context& operator=(Context&&) noexcept;
+  ~Context();
+
+  Answer Ask(std::string_view question, const TextCallback& on_text = {},
+             const Options& options = {});
+
+  int64_t tokens() const;
+
+ private:
+  friend class Engine;
+  explicit Context(std::unique_ptr<ContextState> state);
+
+  std::unique_ptr<ContextState> state_;
+};
+
+class Engine {
+ public:
+  // Finds or downloads the model, checks its files and plans its memory. The weights load with the
+  // first request, once that is known to fit.
+  explicit Engine(const Config& config, const Monitor& monitor = {});
+
+  // Reads files and folders ("-" is standard input). With no paths, questions go to the model
+  // alone.
+  Context Read(const std::vector<std::filesystem::path>& paths);
+
+  // Reads UTF-8 text. `name` is the path that sources give.
+  Context ReadText(std::string_view text, const std::string& name = "text");
+
+  // Continues raw text, with no chat template.
+  Answer Generate(std::string_view prompt, const TextCallback& on_text = {},
+                  const Options& options = {});
+
+ private:
+  std::shared_ptr<Runtime> runtime_;
+};
+
+}  // namespace longhaul

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+namespace longhaul {
+
+struct Progress {
+  enum class Stage {
+    kDownload,   // Bytes of the file `name`.
+    kLoad,       // Bytes of weights.
+    kCalibrate,  // Tokens of the pass that finds a model's copy heads, once per model.
+    kRead,       // Tokens of a text.
+  };
+
+  Stage stage = Stage::kRead;
+  std::string_view name;
+  // A stage's first report gives where it starts, which is past 0 when it resumes. Its last has
+  // done == total.
+  int64_t done = 0;
+  int64_t total = 0;
+};
+
+// How a caller follows and stops long work. Every member is optional, and is called on the thread
+// that called into Longhaul.
+struct Monitor {
+  // A fallback, a skipped file or an adjusted setting. When empty, notices go to stderr.
+  std::function<void(std::string_view)> on_notice;
+  std::function<void(const Progress&)> on_progress;
+  // Polled between steps. When it returns true, the call throws ErrorCode::kCancelled.
+  std::function<bool()> cancelled;
+};
+
+}  // namespace longhaul

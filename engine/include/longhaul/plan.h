@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace longhaul {
+
+// What a text of some length needs. The engine sizes its buffers from the same figures.
+struct Plan {
+  struct Item {
+    std::string name;
+    int64_t bytes = 0;
+  };
+
+  std::string device;  // Such as "cpu (avx2, 8 threads)".
+  int64_t tokens = 0;  // The text's.
+  std::vector<Item> memory;
+  int64_t memory_bytes = 0;  // The sum of `memory`: the process's peak.
+  int64_t memory_allowed_bytes = 0;
+  int64_t kv_bytes = 0;    // Of the text and one answer, wherever they live.
+  int64_t disk_bytes = 0;  // 0 when the KV fits in memory.
+  int64_t disk_allowed_bytes = 0;
+  // Estimates, from a moment's timing of this machine's kernels.
+  double read_s = 0;
+  double decode_tokens_per_s = 0;
+};
+
+}  // namespace longhaul

@@ -1,0 +1,70 @@
+// The floating-point types that tensors are stored in, and their conversions.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+namespace longhaul {
+
+enum class DType { kF32, kF16, kBf16 };
+
+constexpr int64_t SizeOf(DType type) { return type == DType::kF32 ? 4 : 2; }
+
+inline constexpr float kMaxF16 = 65504.0F;
+
+constexpr float Bf16ToFloat(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+
+// Rounds to nearest, ties to even.
+constexpr uint16_t FloatToBf16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  if ((bits & 0x7FFFFFFF) > 0x7F800000) return static_cast<uint16_t>((bits >> 16) | 0x40);
+  return static_cast<uint16_t>((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16);
+}
+
+constexpr float F16ToFloat(uint16_t bits) {
+  const uint32_t sign = (uint32_t{bits} & 0x8000) << 16;
+  const uint32_t rest = bits & 0x7FFF;
+  if (rest >= 0x7C00) return std::bit_cast<float>(sign | 0x7F800000 | (rest << 13));
+  if (rest >= 0x0400) return std::bit_cast<float>(sign | ((rest << 13) + (112U << 23)));
+  return std::bit_cast<float>(sign | std::bit_cast<uint32_t>(static_cast<float>(rest) * 0x1p-24F));
+}
+
+// Rounds to nearest, ties to even. Values past the range become infinite.
+constexpr uint16_t FloatToF16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  const uint32_t sign = (bits >> 16) & 0x8000;
+  const uint32_t rest = bits & 0x7FFFFFFF;
+  if (rest > 0x7F800000) return static_cast<uint16_t>(sign | 0x7E00);
+  if (rest >= 0x47800000) return static_cast<uint16_t>(sign | 0x7C00);
+  if (rest < 0x38800000) {
+    // Beside 0.5, a float's last place is 2^-24: the addition rounds to a subnormal half.
+    const auto sum = std::bit_cast<uint32_t>(std::bit_cast<float>(rest) + 0.5F);
+    return static_cast<uint16_t>(sign | (sum - 0x3F000000));
+  }
+  return static_cast<uint16_t>(sign | ((rest - (112U << 23) + 0xFFF + ((rest >> 13) & 1)) >> 13));
+}
+
+// Element `index` of an array of `type`, which need not be aligned.
+inline float ReadElement(DType type, const std::byte* data, int64_t index) {
+  if (type == DType::kF32) {
+    float value = 0;
+    std::memcpy(&value, data + 4 * index, sizeof value);
+    return value;
+  }
+  uint16_t bits = 0;
+  std::memcpy(&bits, data + 2 * index, sizeof bits);
+  return type == DType::kF16 ? F16ToFloat(bits) : Bf16ToFloat(bits);
+}
+
+inline void WriteElement(DType type, std::byte* data, int64_t index, float value) {
+  if (type == DType::kF32) {
+    std::memcpy(data + 4 * index, &value, sizeof value);
+    return;
+  }
+  const uint16_t bits = type == DType::kF16 ? FloatToF16(value) : FloatToBf16(value);
+  std::memcpy(data + 2 * index, &bits, sizeof bits);
+}
+
+}  // namespace longhaul

@@ -1,0 +1,30 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+# Test bodies are mostly macros, which cost far more to optimise than to run.
+add_compile_options(-O0)
+
+add_library(longhaul_test_support STATIC support/files.cc)
+target_link_libraries(longhaul_test_support PUBLIC longhaul_base GTest::gmock GTest::gtest)
+
+# longhaul_test(name [SLOW] SOURCES ... LIBRARIES ...)
+# SLOW is for tests that use a real model or run for long. The sanitizer preset leaves them out.
+function(longhaul_test name)
+  cmake_parse_arguments(ARG "SLOW" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} longhaul_test_support GTest::gtest_main)
+  set(label quick)
+  if(ARG_SLOW)
+    set(label slow)
+  endif()
+  # Tests run from the root of the repository, and name their data from there.
+  gtest_discover_tests(
+    ${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    PROPERTIES LABELS ${label} TIMEOUT 1200 ENVIRONMENT "RC_PARAMS=seed=1")
+endfunction()
+
+add_subdirectory(io)
+add_subdirectory(engine)

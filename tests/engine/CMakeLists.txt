@@ -1,0 +1,6 @@
+add_subdirectory(settings)
+add_subdirectory(text)
+add_subdirectory(template)
+add_subdirectory(model)
+add_subdirectory(decode)
+add_subdirectory(cli)
