@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace longhaul {
+
+// Ends streamed text at the first stop string to be completed, however the text is cut into pieces.
+// No part of that string is shown, and all the text before it is.
+class StopFilter {
+ public:
+  // Throws Error (kBadInput) for a stop string that is empty or not UTF-8.
+  explicit StopFilter(std::vector<std::string> stops);
+
+  // Returns what is safe to show, and holds back an ending that may begin a stop string.
+  std::string Push(std::string_view piece);
+  bool stopped() const { return stopped_; }
+  // What was held back, for a text that ends without a stop string.
+  std::string Finish();
+
+ private:
+  std::vector<std::string> stops_;
+  std::string held_;
+  bool stopped_ = false;
+};
+
+}  // namespace longhaul

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace longhaul {
+
+// The length of the longest prefix that is whole, valid UTF-8.
+size_t ValidUtf8Bytes(std::string_view text);
+
+// Throws Error (kBadInput) with the offset of the first bad byte. `what` is "the question", say.
+void RequireUtf8(std::string_view text, std::string_view what);
+
+// Moves `bytes` to the result, with one U+FFFD for each maximal ill-formed part, as the Unicode
+// Standard recommends. Unless `at_end`, a last character that more bytes could finish stays behind.
+std::string TakeUtf8(std::string& bytes, bool at_end);
+
+void AppendUtf8(char32_t code_point, std::string& text);
+
+// Whether a code point has the White_Space property.
+bool IsWhiteSpace(char32_t code_point);
+
+// The rest are for text that is known to be valid.
+
+inline bool IsContinuation(char byte) { return (static_cast<uint8_t>(byte) & 0xC0) == 0x80; }
+
+inline size_t CharBytes(char lead) {
+  const auto byte = static_cast<uint8_t>(lead);
+  return byte < 0x80 ? 1 : byte < 0xE0 ? 2 : byte < 0xF0 ? 3 : 4;
+}
+
+char32_t CharAt(std::string_view text, size_t at);
+
+// The start of the character that ends at `at`, which is above 0.
+inline size_t PreviousChar(std::string_view text, size_t at) {
+  do --at;
+  while (IsContinuation(text[at]));
+  return at;
+}
+
+}  // namespace longhaul
