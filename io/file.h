@@ -3,9 +3,14 @@
 // kIo otherwise.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
+
+#include "longhaul/error.h"
 
 namespace longhaul {
 
@@ -14,5 +19,49 @@ std::string ReadFile(const std::filesystem::path& path);
 
 // Readers see the old contents or the new, never a part. Creates the parent folders.
 void WriteFileAtomically(const std::filesystem::path& path, std::string_view bytes);
+
+// Creates the folders that are missing, for their owner alone. Existing ones keep their mode.
+void CreatePrivateDirectories(const std::filesystem::path& path);
+
+// Creates the folders that are missing, with the mode that the umask gives.
+void CreateDirectories(const std::filesystem::path& path);
+
+// "cannot <verb> <path>: <reason>" for an errno value, with the code described above.
+Error FileError(int error_number, std::string_view verb, const std::filesystem::path& path);
+
+// An open file. Reads and writes name their offset, so threads can share one.
+class File {
+ public:
+  static constexpr int kPrivateMode = 0600;
+  static constexpr int kSharedMode = 0666;  // Less the umask.
+
+  static File OpenToRead(const std::filesystem::path& path);
+  // Reads and writes. Creates the file with `mode` if it is missing, and never truncates.
+  static File OpenToUpdate(const std::filesystem::path& path, int mode = kPrivateMode);
+
+  // Takes over an open descriptor.
+  File(int descriptor, std::filesystem::path path);
+  File(File&& other) noexcept;
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  const std::filesystem::path& path() const { return path_; }
+  int descriptor() const { return descriptor_; }
+  int64_t Size() const;
+
+  // Fills `bytes` or throws: an early end of the file is an error.
+  void ReadAt(int64_t offset, std::span<std::byte> bytes) const;
+  void WriteAt(int64_t offset, std::span<const std::byte> bytes);
+  void Truncate(int64_t size_bytes);
+  // Returns once what was written would survive a power cut.
+  void Sync();
+
+  // Takes an exclusive advisory lock until the file is closed. False if another holds it.
+  bool TryLock();
+
+ private:
+  int descriptor_;
+  std::filesystem::path path_;
+};
 
 }  // namespace longhaul
