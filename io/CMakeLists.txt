@@ -1,5 +1,10 @@
+pkg_check_modules(uring REQUIRED IMPORTED_TARGET liburing)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
-add_library(longhaul_io STATIC check.cc checksum.cc file.cc json.cc units.cc)
-target_link_libraries(longhaul_io PUBLIC longhaul_base
-                                  PRIVATE nlohmann_json::nlohmann_json PkgConfig::xxhash)
+add_library(
+  longhaul_io STATIC
+  async_file.cc check.cc checksum.cc file.cc json.cc model_files.cc safetensors.cc system.cc
+  thread_queue.cc units.cc uring_queue.cc)
+target_link_libraries(
+  longhaul_io PUBLIC longhaul_base
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::uring PkgConfig::xxhash)

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace longhaul {
+
+// Where a model's files come from. A `file` is a relative path with no "..".
+class FileSource {
+ public:
+  virtual ~FileSource() = default;
+
+  // A local path, after a download if need be, or nullopt if the model has no such file.
+  virtual std::optional<std::filesystem::path> Find(const std::string& file) = 0;
+
+  // Whether the model has the file. Never downloads it.
+  virtual bool Has(const std::string& file) = 0;
+
+  // Whether the file is on this machine already. Never uses the network.
+  virtual bool HasLocally(const std::string& file) = 0;
+};
+
+}  // namespace longhaul
