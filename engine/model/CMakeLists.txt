@@ -1,0 +1,1 @@
+target_sources(longhaul_engine PRIVATE config_object.cc rope_spec.cc spec.cc)
