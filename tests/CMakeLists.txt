@@ -9,6 +9,11 @@ add_compile_options(-O0)
 add_library(longhaul_test_support STATIC support/files.cc)
 target_link_libraries(longhaul_test_support PUBLIC longhaul_base GTest::gmock GTest::gtest)
 
+add_library(longhaul_tiny_model STATIC support/tiny_model.cc)
+target_link_libraries(longhaul_tiny_model PUBLIC longhaul_base PRIVATE nlohmann_json::nlohmann_json)
+# It runs in most tests, and fills every weight.
+target_compile_options(longhaul_tiny_model PRIVATE -O2)
+
 # longhaul_test(name [SLOW] SOURCES ... LIBRARIES ...)
 # SLOW is for tests that use a real model or run for long. The sanitizer preset leaves them out.
 function(longhaul_test name)

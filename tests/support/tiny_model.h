@@ -1,0 +1,48 @@
+// Small models with made-up weights, written as their family publishes them.
+//
+// Ids 0 to 255 are the bytes, so a byte of text is one token. The chat template is ChatML.
+// tests/engine/model/record_tiny.py builds the same weights: change the two together.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "io/dtype.h"
+
+namespace longhaul::testing {
+
+struct TinyModel {
+  static constexpr int32_t kImStart = 256;
+  static constexpr int32_t kImEnd = 257;      // The end token in tokenizer_config.json.
+  static constexpr int32_t kEndOfText = 258;  // The end token in config.json.
+  static constexpr int32_t kTokens = 259;     // Ids from here to `vocab` are padding, never likely.
+
+  std::string family = "llama";
+  int64_t layers = 2;
+  int64_t hidden = 64;
+  int64_t intermediate = 96;
+  int64_t heads = 4;
+  int64_t kv_heads = 2;
+  int64_t head_dim = 16;
+  int64_t vocab = 320;
+  int64_t trained_tokens = 2048;
+  DType type = DType::kBf16;
+  int shards = 1;
+  bool tied = false;
+  uint64_t seed = 1;
+  // A JSON object whose keys replace those of config.json; nulls are kept. Of the tensors, it
+  // decides only whether there are biases, through attention_bias and mlp_bias.
+  std::string config_patch;
+  std::vector<std::string> omit_keys;  // Of config.json.
+  std::vector<std::string> omit_tensors;
+  bool store_tied_head = false;  // A copy of the embedding, as lm_head.weight.
+  float qk_bias = 0.5F;          // The largest query or key bias, in a model that has them.
+  std::string nan_tensor;        // Its first element is NaN.
+};
+
+// Creates `dir` if need be.
+void WriteTinyModel(const TinyModel& model, const std::filesystem::path& dir);
+
+}  // namespace longhaul::testing
