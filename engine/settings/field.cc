@@ -1,0 +1,239 @@
+#include "engine/settings/field.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+
+#include "engine/settings/capacity.h"
+#include "engine/text/utf8.h"
+#include "io/system.h"
+
+namespace longhaul {
+namespace {
+
+constexpr int64_t kMaxBytes = int64_t{1} << 50;
+
+std::string Quote(std::string_view text) {
+  constexpr size_t kLongest = 80;
+  const bool cut = text.size() > kLongest;
+  std::string bytes(text.substr(0, kLongest));
+  std::string quoted = "\"";
+  for (const char c : TakeUtf8(bytes, !cut)) {
+    if (c == '"' || c == '\\') quoted += '\\';
+    if (static_cast<unsigned char>(c) < 0x20) {
+      quoted += fmt::format("\\u{:04x}", static_cast<int>(c));
+    } else {
+      quoted += c;
+    }
+  }
+  return quoted + (cut ? "...\"" : "\"");
+}
+
+// "a", "a or b", "a, b or c".
+std::string AnyOf(const std::vector<std::string>& names) {
+  if (names.size() == 1) return names[0];
+  return fmt::format("{} or {}", fmt::join(names.begin(), names.end() - 1, ", "), names.back());
+}
+
+std::string CountRange(int64_t low, int64_t high) {
+  return fmt::format("a whole number from {} to {}", low,
+                     high == kMaxCount ? "2^40" : std::to_string(high));
+}
+
+template <typename T>
+bool StoreIfHeld(const SettingValue& value, T& member) {
+  const T* held = std::get_if<T>(&value);
+  if (held != nullptr) member = *held;
+  return held != nullptr;
+}
+
+// A field for a member that has one of SettingValue's types, with every value valid.
+template <typename T>
+Field PlainField(T& member, std::string accepts) {
+  return {.accepts = std::move(accepts),
+          .store = [&member](const SettingValue& value) { return StoreIfHeld(value, member); },
+          .valid = [] { return true; },
+          .show = [&member] { return ShowValue(member); }};
+}
+
+template <typename Path>
+Field PathField(Path& member, const std::string& accepts) {
+  return {.accepts = accepts,
+          .store =
+              [&member](const SettingValue& value) {
+                const auto* text = std::get_if<std::string>(&value);
+                if (text != nullptr) member = ExpandUser(*text).string();
+                return text != nullptr;
+              },
+          .valid = [&member] { return std::string(member).find('\0') == std::string::npos; },
+          .show = [&member] { return Quote(std::string(member)); }};
+}
+
+Field ListField(std::vector<std::string>& member, std::string accepts) {
+  Field field = PlainField(member, std::move(accepts));
+  field.store = [&member](const SettingValue& value) {
+    const auto* text = std::get_if<std::string>(&value);
+    if (text != nullptr) member = {*text};
+    return text != nullptr || StoreIfHeld(value, member);
+  };
+  return field;
+}
+
+}  // namespace
+
+std::string ShowValue(const SettingValue& value) {
+  if (const auto* flag = std::get_if<bool>(&value)) return *flag ? "true" : "false";
+  if (const auto* count = std::get_if<int64_t>(&value)) return std::to_string(*count);
+  if (const auto* text = std::get_if<std::string>(&value)) return Quote(*text);
+  if (const auto* real = std::get_if<double>(&value)) {
+    const std::string text = fmt::format("{}", *real);
+    return text.find_first_not_of("-0123456789") == std::string::npos ? text + ".0" : text;
+  }
+  if (const auto* list = std::get_if<std::vector<std::string>>(&value)) {
+    std::vector<std::string> items(list->size());
+    std::transform(list->begin(), list->end(), items.begin(), Quote);
+    return fmt::format("[{}]", fmt::join(items, ", "));
+  }
+  return "a table, a date or a list of other than strings";
+}
+
+Field FlagField(bool& member) { return PlainField(member, "true or false"); }
+
+Field CountField(int64_t& member, int64_t low, int64_t high) {
+  Field field = PlainField(member, CountRange(low, high));
+  field.valid = [&member, low, high] { return member >= low && member <= high; };
+  return field;
+}
+
+Field CountChoiceField(int64_t& member, const std::vector<int64_t>& choices) {
+  std::vector<std::string> names(choices.size());
+  std::transform(choices.begin(), choices.end(), names.begin(), ShowValue);
+  Field field = PlainField(member, AnyOf(names));
+  field.valid = [&member, choices] {
+    return std::find(choices.begin(), choices.end(), member) != choices.end();
+  };
+  return field;
+}
+
+Field ExactTokensField(int64_t& member) {
+  static constexpr int64_t kAuto = AttentionSettings::kAuto;
+  static constexpr int64_t kAll = AttentionSettings::kAll;
+  return {.accepts = AnyOf({Quote("auto"), Quote("all"), CountRange(0, kMaxCount)}),
+          .store =
+              [&member](const SettingValue& value) {
+                if (const auto* word = std::get_if<std::string>(&value)) {
+                  if (*word != "auto" && *word != "all") return false;
+                  member = *word == "auto" ? kAuto : kAll;
+                  return true;
+                }
+                // The numbers that stand for the two words are not for users to write.
+                return value != SettingValue(kAuto) && value != SettingValue(kAll) &&
+                       StoreIfHeld(value, member);
+              },
+          .valid = [&member] { return member == kAll || (member >= kAuto && member <= kMaxCount); },
+          .show =
+              [&member] {
+                if (member == kAuto || member == kAll)
+                  return Quote(member == kAll ? "all" : "auto");
+                return std::to_string(member);
+              }};
+}
+
+Field SeedField(uint64_t& member) {
+  return {.accepts = "a whole number from 0 to 2^64 - 1",
+          .store =
+              [&member](const SettingValue& value) {
+                // TOML's integers end at 2^63, so a larger seed comes as a string.
+                const auto* text = std::get_if<std::string>(&value);
+                const std::string digits = text != nullptr ? *text : ShowValue(value);
+                const char* end = digits.data() + digits.size();
+                uint64_t seed = 0;
+                const std::from_chars_result read = std::from_chars(digits.data(), end, seed);
+                if (read.ec != std::errc() || read.ptr != end) return false;
+                member = seed;
+                return true;
+              },
+          .valid = [] { return true; },
+          .show = [&member] { return std::to_string(member); }};
+}
+
+Field RealField(double& member, double low, double high, Ends ends) {
+  const bool with_low = ends != Ends::kHighOnly;
+  const bool with_high = ends != Ends::kLowOnly;
+  Field field = PlainField(member, fmt::format("a number {} {} {} {}", with_low ? "from" : "above",
+                                               low, with_high ? "up to" : "to below", high));
+  field.store = [&member](const SettingValue& value) {
+    const auto* whole = std::get_if<int64_t>(&value);
+    if (whole != nullptr) member = static_cast<double>(*whole);
+    return whole != nullptr || StoreIfHeld(value, member);
+  };
+  field.valid = [=, &member] {
+    return (with_low ? member >= low : member > low) &&
+           (with_high ? member <= high : member < high);
+  };
+  return field;
+}
+
+Field ChoiceField(std::string& member, const std::vector<std::string_view>& choices,
+                  const std::vector<std::string_view>& unsupported) {
+  std::vector<std::string> names(choices.size());
+  std::transform(choices.begin(), choices.end(), names.begin(), Quote);
+  Field field = PlainField(member, AnyOf(names));
+  field.valid = [&member, choices] {
+    return std::find(choices.begin(), choices.end(), member) != choices.end();
+  };
+  field.unsupported = [&member, unsupported] {
+    const std::string name = member.substr(0, member.find(':'));
+    return std::find(unsupported.begin(), unsupported.end(), name) != unsupported.end();
+  };
+  return field;
+}
+
+Field ModelPathField(std::string& member) {
+  return PathField(member, "a folder or a Hugging Face id");
+}
+
+Field FolderField(std::filesystem::path& member) { return PathField(member, "a folder"); }
+
+Field CapacityField(Capacity& member, bool zero_allowed) {
+  return {.accepts = fmt::format(R"("auto" or a size such as "6GiB", "80%" or "40 blocks", {})",
+                                 zero_allowed ? "or 0" : "above 0"),
+          .store =
+              [&member](const SettingValue& value) {
+                const auto* text = std::get_if<std::string>(&value);
+                const std::optional<Capacity> capacity =
+                    ParseCapacity(text != nullptr ? *text : ShowValue(value));
+                if (capacity) member = *capacity;
+                return capacity.has_value();
+              },
+          .valid =
+              [&member, zero_allowed] {
+                if (member.unit == Capacity::Unit::kAuto) return true;
+                int64_t most = kMaxBytes;
+                if (member.unit == Capacity::Unit::kPercent) most = 100;
+                if (member.unit == Capacity::Unit::kBlocks) most = kMaxCount;
+                return member.amount >= (zero_allowed ? 0 : 1) && member.amount <= most;
+              },
+          .show = [&member] { return Quote(FormatCapacity(member)); }};
+}
+
+Field TextListField(std::vector<std::string>& member) {
+  Field field = ListField(member, "a list of UTF-8 strings, none empty");
+  field.valid = [&member] {
+    return std::all_of(member.begin(), member.end(), [](const std::string& text) {
+      return !text.empty() && ValidUtf8Bytes(text) == text.size();
+    });
+  };
+  return field;
+}
+
+Field UnsupportedListField(std::vector<std::string>& member) {
+  Field field = ListField(member, "an empty list");
+  field.valid = [&member] { return member.empty(); };
+  field.unsupported = [] { return true; };
+  return field;
+}
+
+}  // namespace longhaul

@@ -1,0 +1,83 @@
+#include "engine/settings/table.h"
+
+namespace longhaul {
+
+std::vector<Setting> SettingsOf(Config& config) {
+  ModelSettings& model = config.model;
+  AttentionSettings& attention = config.attention;
+  CacheSettings& cache = config.cache;
+  SpeculationSettings& speculation = config.speculation;
+  SamplingSettings& sampling = config.sampling;
+  return {
+      {"model.path", ModelPathField(model.path), "The model to run."},
+      {"model.device", ChoiceField(model.device, {"auto", "cpu"}, {"cuda"}),
+       "Where the model runs."},
+      {"model.weights", ChoiceField(model.weights, {"auto"}, {"q8", "q4"}),
+       "The weights' type in memory. auto keeps them as stored."},
+      {"model.threads", CountField(model.threads, 0, 1024),
+       "Threads for arithmetic. 0 takes the cores that the process may use."},
+      {"model.isa", ChoiceField(model.isa, {"auto", "portable", "avx2", "avx512"}),
+       "The instruction set of the CPU kernels. auto takes the best that the CPU has."},
+
+      {"attention.exact_tokens", ExactTokensField(attention.exact_tokens),
+       "Attention is the model's own up to this length. auto is the trained length, at most 8192. "
+       "all never retrieves."},
+      {"attention.block_tokens", CountChoiceField(attention.block_tokens, {16, 32, 64, 128}),
+       "Tokens in a block, the unit of retrieval, caching and disk reads."},
+      {"attention.sink_tokens", CountField(attention.sink_tokens, 0),
+       "The first tokens of the text, which every token attends to."},
+      {"attention.window_tokens", CountField(attention.window_tokens, 16),
+       "The latest tokens, which every token attends to. At least one block."},
+      {"attention.top_k", CountField(attention.top_k, 0),
+       "Blocks retrieved per token and KV head. 0 leaves only the sink and the window."},
+      {"attention.tail_tokens", CountField(attention.tail_tokens, 1),
+       "The last tokens of a raw prompt, which retrieve as a question does."},
+      {"attention.reread_tokens", CountField(attention.reread_tokens, 0),
+       "The most tokens of found passages to read again just before a question. 0 is off."},
+      {"attention.read", ChoiceField(attention.read, {"window"}, {"retrieve"}),
+       "What a document's tokens attend to as it is read: the sink and the window."},
+      {"attention.copy_heads", RealField(attention.copy_heads, 0, 1),
+       "The share of KV heads whose index has a key per token. The rest have one per block."},
+      {"attention.carry", RealField(attention.carry, 0, 1, Ends::kLowOnly),
+       "The share of a selected block's votes that it keeps for the next token."},
+
+      {"cache.device", CapacityField(cache.device, false),
+       "The block cache on a GPU. It has no effect on the CPU."},
+      {"cache.host", CapacityField(cache.host, false), "The block cache in RAM."},
+      {"cache.disk", CapacityField(cache.disk, true), "The block store on disk. 0 is none."},
+      {"cache.dir", FolderField(cache.dir),
+       "Where the block store lives. Empty is longhaul/ in XDG_CACHE_HOME, or in ~/.cache."},
+      {"cache.io", ChoiceField(cache.io, {"auto", "uring", "threads"}),
+       "How the disk is read. auto tries io_uring, then falls back to threads."},
+      {"cache.kv", ChoiceField(cache.kv, {"auto"}, {"q8"}),
+       "The type of stored keys and values. auto is 16 bits."},
+
+      {"speculation.mode", ChoiceField(speculation.mode, {"auto", "off"}, {"lookup", "draft"}),
+       "Both values decode one token at a time."},
+      {"speculation.drafts", UnsupportedListField(speculation.drafts), "Draft models."},
+
+      {"sampling.temperature", RealField(sampling.temperature, 0, 100),
+       "Divides the logits. 0 always picks the likeliest token."},
+      {"sampling.max_tokens", CountField(sampling.max_tokens, 0), "The most tokens in an answer."},
+      {"sampling.top_p", RealField(sampling.top_p, 0, 1, Ends::kHighOnly),
+       "Keeps the fewest likeliest tokens that hold this much probability. 1 is off."},
+      {"sampling.top_k", CountField(sampling.top_k, 0),
+       "Keeps this many of the likeliest tokens. 0 is off."},
+      {"sampling.min_p", RealField(sampling.min_p, 0, 1),
+       "Drops tokens whose probability is below this share of the likeliest's. 0 is off."},
+      {"sampling.repetition_penalty", RealField(sampling.repetition_penalty, 0.01, 100),
+       "Divides the logit of a token already in the answer, or multiplies it if negative. 1 is "
+       "off."},
+      {"sampling.presence_penalty", RealField(sampling.presence_penalty, -100, 100),
+       "Taken once from the logit of a token already in the answer."},
+      {"sampling.frequency_penalty", RealField(sampling.frequency_penalty, -100, 100),
+       "Taken from a token's logit for each time that it is in the answer."},
+      {"sampling.seed", SeedField(sampling.seed), "The same seed gives the same answer."},
+      {"sampling.stop", TextListField(sampling.stop),
+       "The answer ends just before the first of these strings."},
+      {"sampling.ignore_eos", FlagField(sampling.ignore_eos),
+       "Goes on past the model's end tokens."},
+  };
+}
+
+}  // namespace longhaul
