@@ -1,0 +1,1 @@
+longhaul_test(model_spec_test SOURCES spec_test.cc LIBRARIES longhaul_engine longhaul_tiny_model)
