@@ -1,0 +1,237 @@
+#include "engine/cli/arguments.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <array>
+#include <charconv>
+
+#include "longhaul/error.h"
+
+namespace longhaul::cli {
+namespace {
+
+struct SettingFlag {
+  const char* names;
+  const char* type;
+  const char* key;
+  const char* help;
+};
+
+constexpr std::array<SettingFlag, 6> kSettingFlags = {{
+    {"-m,--model", "MODEL", "model.path", "A model's folder or Hugging Face id"},
+    {"--max-tokens", "N", "sampling.max_tokens", "The most tokens in an answer"},
+    {"--temperature", "T", "sampling.temperature", "0 always picks the likeliest token"},
+    {"--seed", "N", "sampling.seed", "The seed for sampling"},
+    {"--threads", "N", "model.threads", "0 takes every core that may be used"},
+    {"--device", "NAME", "model.device", "auto or cpu"},
+}};
+
+constexpr const char* kFooter = R"(Examples:
+  longhaul ask -m HuggingFaceTB/SmolLM2-360M-Instruct -f book.txt "Whom does Lydia marry?"
+  longhaul plan --config configs/llama-3.1-8b.toml --tokens 1000000 --set cache.host=4GiB
+
+"longhaul COMMAND --help" lists a command's options, and docs/settings.md every setting.
+Exit codes: 0 done, 1 failed, 2 bad input or settings, 3 does not fit, 130 interrupted.)";
+
+[[noreturn]] void Refuse(const std::string& message) { throw Error(ErrorCode::kBadInput, message); }
+
+CLI::Option* AddValue(CLI::App& command, const char* names, const char* type,
+                      const std::string& help) {
+  return command.add_option(names)->description(help)->type_name(type);
+}
+
+// Each use of the option takes one value, so it never swallows the question.
+CLI::Option* Repeatable(CLI::Option* option) {
+  return option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
+void AddCommonOptions(CLI::App& command) {
+  command.add_flag("--json")->description("Print JSON, one object a line")->disable_flag_override();
+  const std::string group = "Settings (flags override --set, which overrides --config)";
+  AddValue(command, "--config", "FILE", "A TOML file of settings, such as those in configs/")
+      ->group(group);
+  Repeatable(AddValue(command, "--set", "KEY=VALUE", "Any setting, as in cache.host=1GiB; repeat"))
+      ->group(group);
+  for (const SettingFlag& flag : kSettingFlags) {
+    AddValue(command, flag.names, flag.type, fmt::format("{} ({})", flag.help, flag.key))
+        ->take_last()
+        ->group(group);
+  }
+}
+
+void AddCommands(CLI::App& app) {
+  const char* files = "A text file, a folder, or - for standard input; repeat for more";
+
+  CLI::App& ask = *app.add_subcommand("ask", "Answer questions about files of any length");
+  AddValue(ask, "question", "", "The question, in quotes. With no -f, it goes to the model alone");
+  Repeatable(AddValue(ask, "-f,--file", "PATH", files));
+  AddValue(ask, "--questions", "FILE",
+           "Several questions: a JSON array, JSON Lines or plain lines");
+
+  CLI::App& generate = *app.add_subcommand("generate", "Continue raw text, with no chat template");
+  AddValue(generate, "--prompt", "TEXT", "The text to continue");
+  AddValue(generate, "--prompt-file", "FILE", "One prompt from a file, or - for standard input");
+  AddValue(generate, "--prompts", "FILE",
+           "Several prompts: a JSON array, JSON Lines or plain lines");
+  generate.add_flag("--prompt-logprobs")
+      ->description("Add the prompt's log-probabilities to the JSON")
+      ->disable_flag_override();
+
+  CLI::App& plan =
+      *app.add_subcommand("plan", "Show the memory, disk and time needed, without loading weights");
+  Repeatable(AddValue(plan, "-f,--file", "PATH", files));
+  AddValue(plan, "--tokens", "N", "The text's length, in place of files");
+
+  CLI::App& tokenize = *app.add_subcommand("tokenize", "Print a text's token ids, one a line");
+  AddValue(tokenize, "-f,--file", "FILE", "A text file, or - for standard input");
+
+  for (CLI::App* command : {&ask, &generate, &plan, &tokenize}) {
+    AddCommonOptions(*command);
+    command->allow_extras()->footer("");  // RefuseExtras says more than the parser would.
+  }
+}
+
+std::vector<std::string> Values(const CLI::App& command, const std::string& name) {
+  const CLI::Option* option = command.get_option_no_throw(name);
+  return option != nullptr ? option->results() : std::vector<std::string>();
+}
+
+std::optional<std::string> Value(const CLI::App& command, const std::string& name) {
+  const std::vector<std::string> values = Values(command, name);
+  if (values.empty()) return std::nullopt;
+  return values.back();
+}
+
+void RefuseExtras(const CLI::App& app, const CLI::App* command) {
+  for (const std::string& word : app.remaining(true)) {
+    if (word == "--") continue;
+    const std::string name = command != nullptr ? command->get_name() + " " : "";
+    if (word.starts_with('-')) {
+      Refuse(fmt::format("unknown option {}; see longhaul {}--help", word, name));
+    }
+    if (command == nullptr) {
+      Refuse(fmt::format("unknown command \"{}\"; use ask, generate, plan or tokenize", word));
+    }
+    Refuse(fmt::format("unexpected argument \"{}\"; {}", word,
+                       name == "ask " ? "put the question in quotes, and give each file its own -f"
+                                      : fmt::format("see longhaul {}--help", name)));
+  }
+}
+
+std::vector<Override> ReadOverrides(const CLI::App& command) {
+  std::vector<Override> overrides;
+  for (const std::string& pair : Values(command, "--set")) {
+    const size_t equals = pair.find('=');
+    if (equals == std::string::npos) {
+      Refuse(fmt::format("--set takes section.key=value, not \"{}\"", pair));
+    }
+    overrides.push_back(
+        {"--set", CLI::detail::trim_copy(pair.substr(0, equals)), pair.substr(equals + 1)});
+  }
+  for (const SettingFlag& flag : kSettingFlags) {
+    const std::string names = flag.names;
+    const std::string name = names.substr(names.find("--"));
+    if (const auto value = Value(command, name)) overrides.push_back({name, flag.key, *value});
+  }
+  return overrides;
+}
+
+int64_t ReadTokens(const std::string& text) {
+  int64_t tokens = 0;
+  const char* end = text.data() + text.size();
+  const std::from_chars_result read = std::from_chars(text.data(), end, tokens);
+  if (read.ec != std::errc() || read.ptr != end || tokens < 0 || tokens > int64_t{1} << 40) {
+    Refuse(fmt::format("--tokens must be a whole number from 0 to 2^40, not \"{}\"", text));
+  }
+  return tokens;
+}
+
+Arguments ReadCommand(const CLI::App& command) {
+  Arguments arguments;
+  arguments.config_file = Value(command, "--config");
+  arguments.overrides = ReadOverrides(command);
+  arguments.json = Value(command, "--json").has_value();
+  for (const std::string& file : Values(command, "--file")) arguments.files.emplace_back(file);
+
+  const std::string& name = command.get_name();
+  if (name == "ask") {
+    arguments.command = Command::kAsk;
+    arguments.text = Value(command, "question");
+    arguments.batch_file = Value(command, "--questions");
+    if (arguments.text.has_value() == arguments.batch_file.has_value()) {
+      Refuse("ask takes either a question or --questions FILE");
+    }
+  } else if (name == "generate") {
+    arguments.command = Command::kGenerate;
+    arguments.text = Value(command, "--prompt");
+    arguments.text_file = Value(command, "--prompt-file");
+    arguments.batch_file = Value(command, "--prompts");
+    arguments.prompt_logprobs = Value(command, "--prompt-logprobs").has_value();
+    if (command.count("--prompt") + command.count("--prompt-file") + command.count("--prompts") !=
+        1) {
+      Refuse("generate takes exactly one of --prompt TEXT, --prompt-file FILE and --prompts FILE");
+    }
+    if (arguments.prompt_logprobs && !arguments.json) Refuse("--prompt-logprobs needs --json");
+  } else if (name == "plan") {
+    arguments.command = Command::kPlan;
+    if (const auto tokens = Value(command, "--tokens")) {
+      if (!arguments.files.empty()) Refuse("plan takes either -f PATH or --tokens N, not both");
+      arguments.tokens = ReadTokens(*tokens);
+    }
+  } else {
+    arguments.command = Command::kTokenize;
+    if (arguments.files.empty()) Refuse("tokenize needs -f FILE");
+  }
+  return arguments;
+}
+
+}  // namespace
+
+Arguments ParseArguments(const std::vector<std::string>& words) {
+  CLI::App app("Longhaul runs a language model over texts far longer than it was trained for.",
+               "longhaul");
+  app.set_help_flag("-h,--help", "Print this help");
+  app.set_version_flag("--version", "longhaul " LONGHAUL_VERSION)->description("Print the version");
+  app.require_subcommand(0, 1)->allow_extras();
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  AddCommands(app);
+  app.footer(kFooter);
+
+  const auto chosen = [&]() -> const CLI::App* {
+    return app.get_subcommands().empty() ? nullptr : app.get_subcommands().front();
+  };
+  try {
+    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+  } catch (const CLI::CallForVersion& version) {
+    return {.message = std::string(version.what()) + "\n"};
+  } catch (const CLI::CallForHelp&) {
+    return {.message = app.help()};
+  } catch (const CLI::ParseError& error) {
+    Refuse(fmt::format("{}; see longhaul {}--help", error.what(),
+                       chosen() != nullptr ? chosen()->get_name() + " " : ""));
+  }
+  RefuseExtras(app, chosen());
+  if (chosen() == nullptr) Refuse("no command was given\n\n" + app.help());
+  return ReadCommand(*chosen());
+}
+
+Config LoadConfig(const Arguments& arguments) {
+  Config config = arguments.config_file ? Config::FromFile(*arguments.config_file) : Config();
+  for (const Override& change : arguments.overrides) {
+    try {
+      config.Set(change.key, change.value);
+    } catch (const Error& error) {
+      throw Error(error.code(), fmt::format("{}: {}", change.flag, error.what()));
+    }
+  }
+  config.Validate();
+  if (config.model.path.empty()) {
+    Refuse(
+        "no model was given; add -m with a folder or a Hugging Face id, such as "
+        "-m HuggingFaceTB/SmolLM2-360M-Instruct");
+  }
+  return config;
+}
+
+}  // namespace longhaul::cli

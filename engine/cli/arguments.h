@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "longhaul/config.h"
+
+namespace longhaul::cli {
+
+enum class Command { kPrint, kAsk, kGenerate, kPlan, kTokenize };
+
+// One setting from the command line.
+struct Override {
+  std::string flag;
+  std::string key;
+  std::string value;
+};
+
+struct Arguments {
+  Command command = Command::kPrint;
+  std::string message;  // For kPrint: the help or the version.
+
+  std::optional<std::filesystem::path> config_file;
+  std::vector<Override> overrides;  // The later wins.
+  bool json = false;
+
+  std::vector<std::filesystem::path> files;
+  // ask and generate have exactly one of these three.
+  std::optional<std::string> text;  // The question or the prompt.
+  std::optional<std::filesystem::path> text_file;
+  std::optional<std::filesystem::path> batch_file;
+  bool prompt_logprobs = false;
+  int64_t tokens = 0;  // For plan.
+};
+
+// `words` follow the program's name. Opens no file. Throws Error (kBadInput) for bad usage.
+Arguments ParseArguments(const std::vector<std::string>& words);
+
+// The defaults, then the file, then --set, then the flags. The result is valid and names a model.
+Config LoadConfig(const Arguments& arguments);
+
+}  // namespace longhaul::cli

@@ -1,0 +1,125 @@
+#include "engine/cli/report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+namespace longhaul::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// A float is printed as the double that it equals, so it reads back exactly at either width. A path
+// need not be UTF-8, which JSON must be.
+std::string Line(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json TierJson(const TierStats& tier) {
+  return {{"hits", tier.hits}, {"misses", tier.misses}, {"peak_bytes", tier.peak_bytes}};
+}
+
+Json StatsJson(const Stats& stats) {
+  return {{"read_tokens_per_s", stats.read_tokens_per_s},
+          {"first_token_s", stats.first_token_s},
+          {"decode_tokens_per_s", stats.decode_tokens_per_s},
+          {"drafted", stats.drafted},
+          {"accepted", stats.accepted},
+          {"disk_reads", stats.disk_reads},
+          {"host", TierJson(stats.host)},
+          {"disk", TierJson(stats.disk)}};
+}
+
+}  // namespace
+
+std::string AnswerJson(const Answer& answer, bool with_prompt_logprobs) {
+  Json sources = Json::array();
+  for (const Source& source : answer.sources) {
+    sources.push_back({{"path", source.path},
+                       {"first_line", source.first_line},
+                       {"last_line", source.last_line}});
+  }
+  Json json = {{"text", answer.text},
+               {"tokens", answer.tokens},
+               {"logprobs", answer.logprobs},
+               {"finish_reason", answer.finish_reason == FinishReason::kStop ? "stop" : "length"},
+               {"prompt_tokens", answer.prompt_tokens},
+               {"cached_tokens", answer.cached_tokens},
+               {"sources", sources},
+               {"stats", StatsJson(answer.stats)}};
+  if (with_prompt_logprobs) json["prompt_logprobs"] = answer.prompt_logprobs;
+  return Line(json);
+}
+
+std::string PlanJson(const Plan& plan) {
+  Json memory = Json::array();
+  for (const Plan::Item& item : plan.memory) {
+    memory.push_back({{"name", item.name}, {"bytes", item.bytes}});
+  }
+  return Line({{"device", plan.device},
+               {"tokens", plan.tokens},
+               {"memory", memory},
+               {"memory_bytes", plan.memory_bytes},
+               {"memory_allowed_bytes", plan.memory_allowed_bytes},
+               {"kv_bytes", plan.kv_bytes},
+               {"disk_bytes", plan.disk_bytes},
+               {"disk_allowed_bytes", plan.disk_allowed_bytes},
+               {"read_s", plan.read_s},
+               {"decode_tokens_per_s", plan.decode_tokens_per_s}});
+}
+
+std::string TokensJson(const std::vector<int32_t>& tokens) {
+  // By hand, since a tree of a book's tokens would be several times the size of its text.
+  std::string json = R"({"tokens":[)";
+  for (const int32_t token : tokens) json += std::to_string(token) + ",";
+  if (!tokens.empty()) json.pop_back();
+  return json + "]}\n";
+}
+
+std::string PlanTable(const Plan& plan) {
+  std::string table;
+  const auto row = [&](std::string_view name, const std::string& value) {
+    table += fmt::format("{:<10}{}\n", name, value);
+  };
+  row("device", plan.device);
+  row("text", fmt::format("{} tokens; with an answer, {} of keys and values",
+                          ShowCount(plan.tokens), ShowBytes(plan.kv_bytes)));
+  row("memory", fmt::format("{} of {} allowed", ShowBytes(plan.memory_bytes),
+                            ShowBytes(plan.memory_allowed_bytes)));
+  for (const Plan::Item& item : plan.memory) {
+    row("", fmt::format("{:>10}  {}", ShowBytes(item.bytes), item.name));
+  }
+  row("disk", plan.disk_bytes == 0 ? "none needed"
+                                   : fmt::format("{} of {} allowed", ShowBytes(plan.disk_bytes),
+                                                 ShowBytes(plan.disk_allowed_bytes)));
+  row("reading", "about " + ShowDuration(plan.read_s));
+  row("decoding", fmt::format("about {:.{}f} tokens/s", plan.decode_tokens_per_s,
+                              plan.decode_tokens_per_s < 10 ? 1 : 0));
+  return table;
+}
+
+std::string ShowBytes(int64_t bytes) {
+  constexpr std::array<const char*, 7> kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  auto amount = static_cast<double>(bytes);
+  size_t unit = 0;
+  for (; amount >= 1023.5; ++unit) amount /= 1024;
+  return fmt::format("{:.{}f} {}", amount, unit > 0 && amount < 99.95 ? 1 : 0, kUnits[unit]);
+}
+
+std::string ShowCount(int64_t count) {
+  std::string text = std::to_string(count);
+  for (auto at = std::ssize(text) - 3; at > (count < 0 ? 1 : 0); at -= 3) text.insert(at, ",");
+  return text;
+}
+
+std::string ShowDuration(double seconds) {
+  const int64_t whole = std::llround(std::min(1e15, seconds));
+  if (whole < 60) return fmt::format("{}s", whole);
+  if (whole < 3600) return fmt::format("{}m {:02}s", whole / 60, whole % 60);
+  return fmt::format("{}h {:02}m", ShowCount(whole / 3600), whole / 60 % 60);
+}
+
+}  // namespace longhaul::cli

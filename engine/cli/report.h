@@ -1,0 +1,23 @@
+// Results as text. The JSON forms are one line each, with its newline.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "longhaul/answer.h"
+#include "longhaul/plan.h"
+
+namespace longhaul::cli {
+
+std::string AnswerJson(const Answer& answer, bool with_prompt_logprobs);
+std::string PlanJson(const Plan& plan);
+std::string TokensJson(const std::vector<int32_t>& tokens);
+
+std::string PlanTable(const Plan& plan);
+
+std::string ShowBytes(int64_t bytes);      // "14.6 GiB"
+std::string ShowCount(int64_t count);      // "170,000"
+std::string ShowDuration(double seconds);  // "42s", "3m 05s", "2h 10m"
+
+}  // namespace longhaul::cli
