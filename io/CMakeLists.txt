@@ -8,3 +8,5 @@ add_library(
 target_link_libraries(
   longhaul_io PUBLIC longhaul_base
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::uring PkgConfig::xxhash)
+
+add_subdirectory(hub)

@@ -6,6 +6,9 @@
 
 namespace longhaul {
 
+inline constexpr const char* kSingleWeightsFile = "model.safetensors";
+inline constexpr const char* kWeightsIndexFile = "model.safetensors.index.json";
+
 // Where a model's files come from. A `file` is a relative path with no "..".
 class FileSource {
  public:

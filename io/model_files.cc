@@ -9,6 +9,7 @@
 #include "io/check.h"
 #include "io/file.h"
 #include "io/file_source.h"
+#include "io/hub/hub.h"
 #include "io/safetensors.h"
 #include "io/system.h"
 #include "longhaul/error.h"
@@ -17,9 +18,6 @@ namespace longhaul {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* kSingleFile = "model.safetensors";
-constexpr const char* kIndexFile = "model.safetensors.index.json";
 
 class Folder final : public FileSource {
  public:
@@ -98,15 +96,17 @@ class SafetensorsModel final : public ModelFiles {
 
   Weights OpenWeights() {
     // One file wins over shards, as in transformers, but isn't worth a trip to the network.
-    if (source_->HasLocally(kSingleFile) || !source_->HasLocally(kIndexFile)) {
-      if (const std::optional<fs::path> single = source_->Find(kSingleFile)) {
+    if (source_->HasLocally(kSingleWeightsFile) || !source_->HasLocally(kWeightsIndexFile)) {
+      if (const std::optional<fs::path> single = source_->Find(kSingleWeightsFile)) {
         Weights weights;
         weights.Add(*single);
         return weights;
       }
     }
-    if (const std::optional<fs::path> index = source_->Find(kIndexFile)) return OpenShards(*index);
-    std::string message = fmt::format("{} has neither {} nor {}", name_, kSingleFile, kIndexFile);
+    if (const std::optional<fs::path> index = source_->Find(kWeightsIndexFile))
+      return OpenShards(*index);
+    std::string message =
+        fmt::format("{} has neither {} nor {}", name_, kSingleWeightsFile, kWeightsIndexFile);
     if (source_->Has("pytorch_model.bin") || source_->Has("pytorch_model.bin.index.json")) {
       message +=
           "\n  its weights are in pytorch_model.bin, a Python pickle; load the model with "
@@ -126,7 +126,7 @@ class SafetensorsModel final : public ModelFiles {
       if (!path) {
         throw Error(ErrorCode::kBadInput, fmt::format("{} is missing from {}, though {} lists it\n"
                                                       "  download the model again",
-                                                      shard, name_, kIndexFile));
+                                                      shard, name_, kWeightsIndexFile));
       }
       Weights part;
       part.Add(*path);
@@ -135,7 +135,7 @@ class SafetensorsModel final : public ModelFiles {
         if (!part.tensors.contains(name)) {
           throw Error(ErrorCode::kBadInput,
                       fmt::format("{} has no tensor {}, though {} puts it there", path->string(),
-                                  name, kIndexFile));
+                                  name, kWeightsIndexFile));
         }
         weights.tensors.erase(name);
       }
@@ -185,7 +185,9 @@ std::unique_ptr<FileSource> OpenSource(const std::string& folder_or_id, FetchCal
                 fmt::format("the model {} is a file\n{}", folder_or_id, kExpected));
   }
   if (status.type() != fs::file_type::not_found) throw FileError(error.value(), "open", path);
-  (void)callbacks;
+  if (std::optional<HubId> id = HubId::Parse(folder_or_id)) {
+    return OpenHubSource(std::move(*id), HubOptions::FromEnvironment(), std::move(callbacks));
+  }
   throw Error(ErrorCode::kBadInput,
               fmt::format("the model folder {} does not exist\n{}", folder_or_id, kExpected));
 }

@@ -51,7 +51,7 @@ class ModelFiles {
 struct FetchCallbacks {
   NoticeFn notice;
   // Called several times a second during a download, stalled or not, and with done == total at its
-  // end. `total` is 0 while the size is unknown. May throw to cancel.
+  // end. `total` is 0 while the size is unknown. Throw Error(kCancelled) to stop.
   std::function<void(std::string_view file, int64_t done, int64_t total)> progress;
 };
 
