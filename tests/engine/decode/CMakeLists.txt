@@ -1,0 +1,1 @@
+longhaul_test(sampler_test SOURCES sampler_test.cc LIBRARIES longhaul_engine)
