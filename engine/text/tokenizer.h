@@ -21,7 +21,8 @@ struct Encoding {
   // Each token's first byte in the input, non-decreasing. Where a normaliser changed the text, it
   // is the start of the character that was changed.
   std::vector<int64_t> starts;
-  // Bytes left out because the vocabulary has no token for them. The caller owes the user a notice.
+  // Bytes that the vocabulary cannot spell, which were left out or became its unknown token. The
+  // caller owes the user a notice.
   int64_t dropped_bytes = 0;
 };
 
