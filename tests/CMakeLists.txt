@@ -31,5 +31,7 @@ function(longhaul_test name)
     PROPERTIES LABELS ${label} TIMEOUT 1200 ENVIRONMENT "RC_PARAMS=seed=1")
 endfunction()
 
+longhaul_test(layering_test SOURCES layering_test.cc)
+
 add_subdirectory(io)
 add_subdirectory(engine)

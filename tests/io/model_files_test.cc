@@ -1,0 +1,181 @@
+#include "io/model_files.h"
+
+#include <gmock/gmock.h>
+
+#include <string>
+
+#include "tests/support/errors.h"
+#include "tests/support/files.h"
+
+namespace longhaul::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::ElementsAre;
+
+constexpr ErrorCode kBad = ErrorCode::kBadInput;
+
+std::string Safetensors(const std::string& header, const std::string& data) {
+  const uint64_t length = header.size();
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + data;
+}
+
+std::string Entry(const std::string& name, const std::string& type, const std::string& shape,
+                  const std::string& range) {
+  return '"' + name + R"(":{"dtype":")" + type + R"(","shape":[)" + shape +
+         R"(],"data_offsets":[)" + range + "]}";
+}
+
+std::string OneTensor(const std::string& name, const std::string& four_bytes) {
+  return Safetensors("{" + Entry(name, "BF16", "2", "0,4") + "}", four_bytes);
+}
+
+class ModelFolder : public ::testing::Test {
+ protected:
+  std::unique_ptr<ModelFiles> Open() const { return OpenModelFiles(dir_.path(), {}); }
+  auto Loading() const {
+    return [this] { Open()->Tensor("a"); };
+  }
+
+  void WriteShards() const {
+    dir_.Write("model.safetensors.index.json",
+               R"({"weight_map": {"a": "one.safetensors", "b": "two.safetensors"}})");
+    dir_.Write("one.safetensors", OneTensor("a", "AAAA"));
+    dir_.Write("two.safetensors", OneTensor("b", "BBBB"));
+  }
+
+  static std::string Read(ModelFiles& model, const std::string& name, int64_t offset = 0) {
+    const TensorInfo* tensor = model.Tensor(name);
+    if (tensor == nullptr) return "absent";
+    std::string bytes(tensor->bytes - offset, '\0');
+    model.ReadTensor(*tensor, offset, std::as_writable_bytes(std::span(bytes)));
+    return bytes;
+  }
+
+  TempDir dir_;
+};
+
+TEST_F(ModelFolder, ReadsTensorsOfEachType) {
+  dir_.Write("model.safetensors",
+             Safetensors(R"({"__metadata__":{"format":"pt"},)" + Entry("a", "F16", "2,1", "4,8") +
+                             "," + Entry("scalar", "F32", "", "0,4") + "," +
+                             Entry("empty", "BF16", "0,7", "4,4") + "}   ",
+                         "0123wxyz"));
+  const auto model = Open();
+  EXPECT_EQ(Read(*model, "a", 1), "xyz");
+  EXPECT_EQ(Read(*model, "scalar"), "0123");
+  EXPECT_EQ(Read(*model, "empty"), "");
+  EXPECT_EQ(Read(*model, "other"), "absent");
+  EXPECT_THAT(model->Tensor("a")->shape, ElementsAre(2, 1));
+  EXPECT_EQ(model->Tensor("a")->type, DType::kF16);
+  EXPECT_EQ(model->Tensor("scalar")->type, DType::kF32);
+  EXPECT_EQ(model->Tensor("empty")->type, DType::kBf16);
+}
+
+TEST_F(ModelFolder, SmallFilesNeedNoWeights) {
+  const fs::path config = dir_.Write("config.json", "{}");
+  EXPECT_EQ(Open()->Find("config.json"), config);
+  EXPECT_EQ(Open()->Find("chat_template.jinja"), std::nullopt);
+}
+
+TEST_F(ModelFolder, ALinkToNothingIsNotAnAbsentFile) {
+  fs::create_symlink("../blobs/gone", dir_ / "generation_config.json");
+  EXPECT_THAT([&] { Open()->Find("generation_config.json"); },
+              Fails(kBad, "generation_config.json"));
+}
+
+TEST_F(ModelFolder, AnotherTypeIsAnErrorOnlyWhenAskedFor) {
+  dir_.Write("model.safetensors", Safetensors("{" + Entry("a", "F8_E4M3", "4", "0,4") + "," +
+                                                  Entry("b", "F32", "1", "4,8") + "}",
+                                              "AAAABBBB"));
+  EXPECT_EQ(Read(*Open(), "b"), "BBBB");
+  EXPECT_THAT(Loading(), Fails(kBad, "tensor a", "F8_E4M3", "model.safetensors"));
+}
+
+TEST_F(ModelFolder, TheIndexDecidesBetweenShardsThatShareAName) {
+  WriteShards();
+  const std::string both =
+      "{" + Entry("a", "F32", "1", "0,4") + "," + Entry("b", "F32", "1", "4,8") + "}";
+  dir_.Write("one.safetensors", Safetensors(both, "AAAAbbbb"));
+  dir_.Write("two.safetensors", Safetensors(both, "aaaaBBBB"));
+  const auto model = Open();
+  EXPECT_EQ(Read(*model, "a") + Read(*model, "b"), "AAAABBBB");
+}
+
+TEST_F(ModelFolder, ADamagedShardIsNamedBeforeAnyTensorIsRead) {
+  WriteShards();
+  const std::string whole = OneTensor("b", "BBBB");
+  for (size_t size = 0; size < whole.size(); ++size) {
+    dir_.Write("two.safetensors", whole.substr(0, size));
+    EXPECT_THAT(Loading(), Fails(kBad, "two.safetensors")) << size;
+  }
+  EXPECT_THAT(Loading(), Fails(kBad, "too short"));
+  dir_.Write("two.safetensors", whole + "x");
+  EXPECT_THAT(Loading(), Fails(kBad, "two.safetensors", "too long"));
+  dir_.Write("two.safetensors", "version https://git-lfs.github.com/spec/v1\noid sha256:00\n");
+  EXPECT_THAT(Loading(), Fails(kBad, "two.safetensors", "git lfs pull"));
+  dir_.Write("two.safetensors", OneTensor("c", "CCCC"));
+  EXPECT_THAT(Loading(), Fails(kBad, "two.safetensors", "no tensor b"));
+}
+
+TEST_F(ModelFolder, AMissingShardIsNamedAndASecondTryWorks) {
+  WriteShards();
+  fs::remove(dir_ / "two.safetensors");
+  const auto model = Open();
+  EXPECT_THAT([&] { model->Tensor("a"); }, Fails(kBad, "two.safetensors", "missing"));
+  WriteShards();
+  EXPECT_EQ(Read(*model, "b"), "BBBB");
+}
+
+TEST_F(ModelFolder, AHeaderThatLiesIsRefused) {
+  for (const std::string& fields : {
+           Entry("a", "F32", "3", "0,8"),
+           Entry("a", "F32", "4611686018427387903,4611686018427387903,2", "0,8"),  // Wraps to 8.
+           Entry("a", "F32", "-2,-1", "0,8"),
+           Entry("a", "F32", "2.0", "0,8"),
+           Entry("a", "F32", "2", "8,0"),
+           Entry("a", "F32", "2", "0"),
+           Entry("a", "F32", "1", "4,8"),
+           Entry("a", "F32", "4", "0,16"),
+           Entry("a", "U8", "8", "0,18446744073709551615"),
+           Entry("a", "F32", "2", "0,8") + "," + Entry("b", "F32", "1", "4,8"),
+           std::string(R"("a":{"dtype":4,"shape":[2],"data_offsets":[0,8]})"),
+           std::string(R"("a":null)"),
+           std::string(R"("a")"),
+       }) {
+    dir_.Write("model.safetensors", Safetensors("{" + fields + "}", "01234567"));
+    EXPECT_THAT(Loading(), Fails(kBad, "model.safetensors")) << fields;
+  }
+  dir_.Write("model.safetensors", Safetensors("[]", ""));
+  EXPECT_THAT(Loading(), Fails(kBad, "model.safetensors", "not a JSON object"));
+  dir_.Write("model.safetensors", std::string(8, '\xFF') + "{}");
+  EXPECT_THAT(Loading(), Fails(kBad, "model.safetensors", "18446744073709551615"));
+}
+
+TEST_F(ModelFolder, AnIndexCannotPointOutsideTheFolder) {
+  const TempDir other;
+  const fs::path outside = other.Write("w.safetensors", OneTensor("a", "AAAA"));
+  for (const std::string& shard :
+       {outside.string(), outside.lexically_relative(dir_.path()).string(), std::string()}) {
+    dir_.Write("model.safetensors.index.json", R"({"weight_map": {"a": ")" + shard + "\"}}");
+    EXPECT_THAT(Loading(), Fails(kBad, "index.json", "inside the model's folder")) << shard;
+  }
+  dir_.Write("model.safetensors.index.json", "[]");
+  EXPECT_THAT(Loading(), Fails(kBad, "index.json", "weight_map"));
+}
+
+TEST_F(ModelFolder, WhatIsNotASafetensorsModelGetsAdvice) {
+  const auto opening = [](const std::string& name) { return [name] { OpenModelFiles(name, {}); }; };
+  EXPECT_THAT(opening(""), Fails(kBad, "no model"));
+  EXPECT_THAT(opening(dir_ / "typo"), Fails(kBad, "typo", "does not exist"));
+  EXPECT_THAT(opening("smollm2"), Fails(kBad, "smollm2", "Hugging Face id"));
+  EXPECT_THAT(opening(dir_.Write("q/m.gguf", "GGUF")), Fails(kBad, "m.gguf", "GGUF"));
+  EXPECT_THAT(opening(dir_ / "q"), Fails(kBad, "m.gguf", "GGUF"));
+  EXPECT_THAT(opening(dir_.Write("config.json", "{}")), Fails(kBad, "is a file"));
+  EXPECT_THAT(Loading(), Fails(kBad, "neither model.safetensors"));
+  dir_.Write("pytorch_model.bin", "");
+  EXPECT_THAT(Loading(), Fails(kBad, "pytorch_model.bin", "save_pretrained"));
+}
+
+}  // namespace
+}  // namespace longhaul::testing
