@@ -1,0 +1,24 @@
+pkg_check_modules(TEMPLATE_UTF8PROC REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
+
+target_sources(
+  longhaul_engine
+  PRIVATE arguments.cc
+          characters.cc
+          chat_template.cc
+          chat_template_files.cc
+          evaluator.cc
+          expression_parser.cc
+          filters.cc
+          globals.cc
+          lexer.cc
+          methods.cc
+          operators.cc
+          parser.cc
+          predicates.cc
+          printing.cc
+          sequence_filters.cc
+          sequences.cc
+          strings.cc
+          text.cc
+          value.cc)
+target_link_libraries(longhaul_engine PRIVATE PkgConfig::TEMPLATE_UTF8PROC)

@@ -18,7 +18,7 @@ namespace longhaul {
 class ModelFiles;
 
 struct Message {
-  std::string role;
+  std::string role;  // Not literal, since templates build control tokens from it: check a user's.
   std::string content;  // UTF-8
 };
 
