@@ -15,7 +15,7 @@ from transformers.utils import chat_template_utils
 
 DATA = Path(__file__).parent / "data"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-NOW = datetime(2031, 3, 7, 14, 5, 9)  # noqa: DTZ001 (local time, as templates see it)
+NOW = datetime(2031, 3, 7, 14, 5, 9)  # Local time.
 
 CONVERSATIONS = {
     "question": [("user", "Whom does Lydia marry?")],
@@ -66,7 +66,7 @@ def record_constructs() -> list[dict[str, Any]]:
             source = line.replace("↵", "\n").replace("␍", "\r").replace("␉", "\t")
             text = render(source, "dialogue", True)
             if (text is None) != group.startswith("Fails"):
-                raise SystemExit(f"{line}\nbelongs in another group than {group}: it gives {text!r}")
+                raise SystemExit(f"{line}\ndoes not belong in {group}: it gives {text!r}")
             cases.append({"group": group, "source": source, "text": text})
     return cases
 
