@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "engine/text/tokenizer.h"
 #include "io/model_files.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
@@ -98,6 +99,25 @@ TEST(TemplateLiterals, AppendingToASharedStringLeavesItsOtherHoldersAlone) {
 TEST(ChatTemplate, BytesThatAreNotUtf8PassThroughUnharmed) {
   const std::string bytes = "\x80\xE6\x97 \xFF\xF0";
   EXPECT_EQ(Render("{{ c | trim | lower | list | join }}{{ c[-6:] }}", bytes).text, bytes + bytes);
+}
+
+TEST(ChatTemplate, APromptHasOneBosThoughTheTokenizerAddsOneToRawText) {
+  const Tokenizer tokenizer = Tokenizer::FromJson(R"({
+    "added_tokens": [{"id": 0, "content": "<s>", "special": true, "normalized": false}],
+    "model": {"type": "BPE", "vocab": {"<s>": 0, "<": 1, "s": 2, ">": 3}, "merges": []},
+    "decoder": {"type": "ByteLevel"},
+    "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
+    "post_processor": {
+      "type": "TemplateProcessing",
+      "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}],
+      "special_tokens": {"<s>": {"id": "<s>", "ids": [0], "tokens": ["<s>"]}}}})",
+                                                  "tokenizer.json");
+  ASSERT_EQ(tokenizer.EncodeText("s").ids, (std::vector{0, 2}));
+  const std::vector<Message> messages = {{"user", "<s>"}};
+  const RenderedPrompt prompt = ChatTemplate::FromSource("{{ bos_token + messages[0].content }}",
+                                                         "t.jinja", {{"bos_token", "<s>"}})
+                                    .Render(messages, true, 0);
+  EXPECT_EQ(tokenizer.EncodePrompt(prompt.text, prompt.literal).ids, (std::vector{0, 1, 2, 3}));
 }
 
 TEST(ChatTemplate, ThreadsShareOneTemplate) {
