@@ -51,8 +51,8 @@ bool StoreIfHeld(const SettingValue& value, T& member) {
 
 // A field for a member that has one of SettingValue's types, with every value valid.
 template <typename T>
-Field PlainField(T& member, std::string accepts) {
-  return {.accepts = std::move(accepts),
+Field PlainField(T& member, const std::string& accepts) {
+  return {.accepts = accepts,
           .store = [&member](const SettingValue& value) { return StoreIfHeld(value, member); },
           .valid = [] { return true; },
           .show = [&member] { return ShowValue(member); }};
@@ -67,12 +67,12 @@ Field PathField(Path& member, const std::string& accepts) {
                 if (text != nullptr) member = ExpandUser(*text).string();
                 return text != nullptr;
               },
-          .valid = [&member] { return std::string(member).find('\0') == std::string::npos; },
-          .show = [&member] { return Quote(std::string(member)); }};
+          .valid = [&member] { return std::string{member}.find('\0') == std::string::npos; },
+          .show = [&member] { return Quote(std::string{member}); }};
 }
 
-Field ListField(std::vector<std::string>& member, std::string accepts) {
-  Field field = PlainField(member, std::move(accepts));
+Field ListField(std::vector<std::string>& member, const std::string& accepts) {
+  Field field = PlainField(member, accepts);
   field.store = [&member](const SettingValue& value) {
     const auto* text = std::get_if<std::string>(&value);
     if (text != nullptr) member = {*text};

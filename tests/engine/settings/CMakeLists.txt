@@ -1,0 +1,1 @@
+longhaul_test(settings_test SOURCES config_test.cc LIBRARIES longhaul_engine)
