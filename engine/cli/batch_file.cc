@@ -67,7 +67,8 @@ std::string TextOf(const json& item, const std::string& origin, std::set<std::st
 bool AreJsonLines(const std::vector<Request>& lines) {
   if (!lines.empty() && Opens(lines[0].text, '{', "\"")) return true;
   return std::all_of(lines.begin(), lines.end(), [](const Request& line) {
-    return SkipSpaces(line.text).starts_with('"') && json::accept(line.text);
+    const char first = SkipSpaces(line.text).front();
+    return (first == '"' || first == '{') && json::accept(line.text);
   });
 }
 

@@ -81,11 +81,11 @@ void AnswerRequests(const Arguments& arguments, const Config& config, Console& c
   if (!arguments.json) stream = [&](std::string_view piece) { console.Print(piece); };
   const Options options = {.prompt_logprobs = arguments.prompt_logprobs};
   for (size_t i = 0; i < requests.size(); ++i) {
-    const std::string& text = requests[i].text;
+    const std::string_view text = requests[i].text;
     if (!arguments.json && requests.size() > 1) {
       if (i > 0) console.Print("\n");
-      console.Say(fmt::format("[{}/{}] {:.100}", i + 1, requests.size(),
-                              std::string_view(text).substr(0, text.find('\n'))));
+      console.Say(
+          fmt::format("[{}/{}] {:.100}", i + 1, requests.size(), text.substr(0, text.find('\n'))));
     }
     const Answer answer =
         context ? context->Ask(text, stream, options) : engine.Generate(text, stream, options);

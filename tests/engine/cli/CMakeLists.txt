@@ -1,0 +1,1 @@
+longhaul_test(cli_parts_test SOURCES parts_test.cc LIBRARIES longhaul_cli_parts)
