@@ -1,5 +1,3 @@
-pkg_check_modules(TEMPLATE_UTF8PROC REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
-
 target_sources(
   longhaul_engine
   PRIVATE arguments.cc
@@ -21,4 +19,4 @@ target_sources(
           strings.cc
           text.cc
           value.cc)
-target_link_libraries(longhaul_engine PRIVATE PkgConfig::TEMPLATE_UTF8PROC)
+target_link_libraries(longhaul_engine PRIVATE PkgConfig::UTF8PROC) # Found in ../text.

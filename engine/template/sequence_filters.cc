@@ -22,7 +22,8 @@ Value Follow(Value item, const Value& path, Budget& budget) {
     const std::string_view name = key.text().view();
     const char* end = name.data() + name.size();
     uint32_t index = 0;
-    const bool is_index = !name.empty() && std::from_chars(name.data(), end, index).ptr == end;
+    const std::from_chars_result read = std::from_chars(name.data(), end, index);
+    const bool is_index = read.ec == std::errc() && read.ptr == end;
     item = GetItem(item, is_index ? Value(int64_t{index}) : key, budget);
   }
   return item;
