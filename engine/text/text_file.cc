@@ -142,9 +142,7 @@ DecodedText DecodeNarrow(std::string_view bytes, bool marked, std::string_view n
       ++at;
     }
   }
-  decoded.guess = mostly_utf8 ? fmt::format("UTF-8 with {} stray Windows-1252 byte{}", strays,
-                                            strays == 1 ? "" : "s")
-                              : "Windows-1252";
+  decoded.guess = mostly_utf8 ? "UTF-8 with stray Windows-1252 bytes" : "Windows-1252";
   return decoded;
 }
 

@@ -8,6 +8,7 @@
 #include "engine/text/tokenizer_spec.h"
 #include "engine/text/utf8.h"
 #include "io/file.h"
+#include "io/lfs_pointer.h"
 #include "longhaul/error.h"
 
 namespace longhaul {
@@ -157,6 +158,7 @@ Tokenizer Tokenizer::FromFile(const std::filesystem::path& tokenizer_json) {
 }
 
 Tokenizer Tokenizer::FromJson(std::string_view json, std::string_view name) {
+  RejectLfsPointer(json, name);
   try {
     return Tokenizer(std::make_unique<const TokenizerSpec>(TokenizerSpec::Parse(json)));
   } catch (const Error& error) {

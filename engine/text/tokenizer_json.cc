@@ -136,9 +136,6 @@ class Reader final : public Json::json_sax_t {
 }  // namespace
 
 Json ParseTokenizerJson(std::string_view text, Vocabulary& vocabulary, StringList& merges) {
-  if (text.starts_with("version https://git-lfs")) {
-    Fail("it is a Git LFS pointer; run `git lfs pull` to get the file itself");
-  }
   if (text.size() > kMaxBytes) Fail("it is larger than 1 GiB");
   Json root;
   Reader reader(root, vocabulary, merges);

@@ -1,0 +1,222 @@
+#include "engine/text/document.h"
+
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "longhaul/engine.h"
+#include "tests/support/errors.h"
+#include "tests/support/files.h"
+
+namespace longhaul::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using std::string_literals::operator""s;
+
+template <typename Char>
+std::string Wide(std::basic_string_view<Char> text, bool big_endian) {
+  std::string bytes;
+  for (const Char unit : text) {
+    for (size_t i = 0; i < sizeof unit; ++i) {
+      bytes += static_cast<char>(unit >> 8 * (big_endian ? sizeof unit - 1 - i : i));
+    }
+  }
+  return bytes;
+}
+std::string Utf16(std::u16string_view text, bool big_endian) { return Wide(text, big_endian); }
+std::string Utf32(std::u32string_view text, bool big_endian) { return Wide(text, big_endian); }
+
+class Documents : public ::testing::Test {
+ protected:
+  std::string Read(std::string_view bytes) { return ReadTextFile(dir.Write("a.txt", bytes)); }
+
+  Document Load(const std::vector<fs::path>& paths) {
+    return Document::Load(paths, [&](const std::string& line) { notices.push_back(Short(line)); });
+  }
+
+  // Without the temporary folder's path.
+  std::string Short(std::string text) const {
+    const std::string prefix = dir.path().string() + "/";
+    for (size_t at = 0; (at = text.find(prefix)) != std::string::npos;)
+      text.erase(at, prefix.size());
+    return text;
+  }
+
+  std::string Lines(const Document& document, size_t begin, size_t end) const {
+    std::string lines;
+    for (const Source& s :
+         document.Locate({static_cast<int64_t>(begin), static_cast<int64_t>(end)})) {
+      lines += fmt::format("{}:{}-{} ", Short(s.path), s.first_line, s.last_line);
+    }
+    return lines;
+  }
+
+  TempDir dir;
+  std::vector<std::string> notices;
+};
+
+TEST_F(Documents, EveryEncodingAndLineEndGivesTheCleanTwin) {
+  const std::string clean = "“Café”\n\ncosts 3 €\n";
+  std::vector<std::string> twins = {clean, "\xEF\xBB\xBF“Café”\r\n\r\ncosts 3 €\r\n",
+                                    "“Café”\r\rcosts 3 €\r",
+                                    "\x93\x43\x61\x66\xE9\x94\r\n\r\ncosts 3 \x80\r\n"};
+  for (const bool big_endian : {false, true}) {
+    twins.push_back(Utf16(u"\uFEFF“Café”\r\n\r\ncosts 3 €\r\n", big_endian));
+    twins.push_back(Utf16(u"“Café”\n\ncosts 3 €\n", big_endian));
+    twins.push_back(Utf32(U"\uFEFF“Café”\n\ncosts 3 €\n", big_endian));
+  }
+  for (const std::string& twin : twins) EXPECT_EQ(Read(twin), clean);
+}
+
+TEST_F(Documents, Utf16IsReadInOtherScriptsAndAtLength) {
+  EXPECT_EQ(Read(Utf16(u"Паром ушёл из гавани в шесть\n", false)),
+            "Паром ушёл из гавани в шесть\n");
+  EXPECT_EQ(Read(Utf16(u"\uFEFF渡船🧭", true)), "渡船🧭");
+  EXPECT_EQ(Read(Utf16(std::u16string(50000, u'a'), false)), std::string(50000, 'a'));
+}
+
+TEST_F(Documents, AFewBadBytesDoNotSpoilUtf8) {
+  const Document document = Load({dir.Write("a.txt", "naïve — na\xEFve \x81")});
+  EXPECT_EQ(document.text(), "naïve — naïve \uFFFD");
+  EXPECT_THAT(notices, ElementsAre("read as UTF-8 with stray Windows-1252 bytes: a.txt"));
+}
+
+TEST_F(Documents, OnlyAGuessedEncodingGetsANotice) {
+  Load({dir.Write("a", "caf\xE9"), dir.Write("b", Utf16(u"cafe", false)), dir.Write("c", "café"),
+        dir.Write("d", Utf16(u"\uFEFFcafe", false))});
+  EXPECT_THAT(notices, ElementsAre("read as UTF-16LE: b", "read as Windows-1252: a"));
+}
+
+TEST_F(Documents, WhatIsNotTextIsNamedAndRefused) {
+  std::minstd_rand random(1);
+  std::string noise;
+  std::u16string numbers;
+  for (int i = 0; i < 1000; ++i) {
+    noise += static_cast<char>(1 + random() % 255);
+    numbers += static_cast<char16_t>(1 + random() % 100);
+  }
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"%PDF-1.7\n1 0 obj", "PDF"},
+      {"PK\x03\x04word", "zip"},
+      {"\x89PNG\r\n", "PNG"},
+      {"a long line of text with one \0 in it"s, "binary"},
+      {std::string(64, '\0'), "binary"},
+      {noise, "binary"},
+      {Utf16(numbers, false), "binary"},
+      {Utf16(u"\uFEFFcut", false) + "x", "cut short at byte 8"},
+      // Russian in Windows-1251.
+      {"\xCF\xE0\xF0\xEE\xEC \xF3\xF8\xB8\xEB \xE8\xE7 \xE3\xE0\xE2\xE0\xED\xE8", "iconv"},
+  };
+  for (const auto& c : cases) {
+    EXPECT_THAT([&] { Read(c.first); }, Fails(ErrorCode::kBadInput, "a.txt", c.second));
+  }
+}
+
+TEST_F(Documents, ALogWithColoursIsText) {
+  const std::string log = "\x1B[1mok\x1B[0m\a\b\f\n";
+  EXPECT_EQ(Read(log + "\xE9"), log + "é");
+}
+
+TEST_F(Documents, ADashIsStandardInput) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), 0);
+  ASSERT_EQ(write(ends[1], "a\r\nb", 4), 4);
+  close(ends[1]);
+  const int saved = dup(STDIN_FILENO);
+  dup2(ends[0], STDIN_FILENO);
+  const Document document = Load({"-"});
+  dup2(saved, STDIN_FILENO);
+  close(saved);
+  close(ends[0]);
+  EXPECT_EQ(document.text(), "a\nb");
+  EXPECT_EQ(Lines(document, 0, 3), "standard input:1-2 ");
+}
+
+TEST_F(Documents, SeveralFilesAreLabelledInTheOrderGiven) {
+  const fs::path b = dir.Write("b.txt", "two");
+  const Document document = Load({b, dir.Write(".a", "one\n"), dir.Write("c.txt", "3"), b});
+  EXPECT_EQ(Short(document.text()), "File: b.txt\ntwo\n\nFile: .a\none\n\nFile: c.txt\n3");
+  EXPECT_THAT(notices, ElementsAre("skipped, already read: b.txt"));
+}
+
+TEST_F(Documents, AFolderIsReadInOrderAndWhatIsSkippedIsNamed) {
+  dir.Write("z.txt", "last\n");
+  dir.Write("m/n\xFF\n.txt", "middle\n");
+  dir.Write("a.txt", "first\n");
+  dir.Write(".git/config", "hidden");
+  dir.Write("m/scan.pdf", "%PDF-1.4");
+  dir.Write("late.bin", std::string(10000, 'x') + '\0');
+  dir.Write("empty.txt", "\n");
+  fs::create_directory_symlink(dir.path(), dir / "m/loop");
+  fs::create_symlink("nowhere", dir / "broken");
+  ASSERT_EQ(mkfifo((dir / "pipe").c_str(), 0600), 0);
+
+  EXPECT_EQ(Short(Load({dir.path()}).text()),
+            "File: a.txt\nfirst\n\nFile: m/n\uFFFD?.txt\nmiddle\n\nFile: z.txt\nlast\n");
+  EXPECT_THAT(notices,
+              ElementsAre("skipped, a link to a folder: m/loop", "skipped, binary: m/scan.pdf",
+                          "skipped, binary or in an unknown encoding: late.bin",
+                          "skipped, empty: empty.txt", "skipped, hidden: .git",
+                          "skipped, not a regular file: pipe", "skipped, unreadable: broken"));
+}
+
+TEST_F(Documents, ANoticeStaysShortHoweverManyFilesItCovers) {
+  dir.Write("a.txt", "text");
+  for (int i = 10; i < 50; ++i) dir.Write(fmt::format(".{}", i), "hidden");
+  Load({dir.path()});
+  EXPECT_THAT(notices, ElementsAre("skipped, hidden: .10, .11, .12, .13, .14 and 35 more"));
+  EXPECT_THAT(Document::Load({dir.path()}, nullptr).text(), HasSubstr("text"));
+}
+
+TEST_F(Documents, PathsWithNoTextAreAnErrorAndNoPathsAreNot) {
+  dir.Write("scans/a.pdf", "%PDF-1.4");
+  EXPECT_THAT([&] { Load({dir / "scans"}); }, Fails(ErrorCode::kBadInput, "no text", "a.pdf"));
+  EXPECT_THAT([&] { Load({dir.Write("blank", " \n")}); },
+              Fails(ErrorCode::kBadInput, "no text", "blank"));
+  EXPECT_EQ(Load({}).text(), "");
+  EXPECT_EQ(Lines(Load({}), 0, 10), "");
+}
+
+TEST_F(Documents, AFileThatWasAskedForIsNeverSkipped) {
+  const fs::path good = dir.Write("a.txt", "text");
+  EXPECT_THAT([&] { Load({good, dir / "gone.txt"}); }, Fails(ErrorCode::kBadInput, "gone.txt"));
+  EXPECT_THAT(
+      [&] {
+        Load({good, dir.Write("b.pdf", "%PDF-1.4")});
+      },
+      Fails(ErrorCode::kBadInput, "b.pdf", "PDF"));
+}
+
+TEST_F(Documents, LocateGivesLinesWithoutTheBlankOnesAtTheEdges) {
+  const Document document = Document::FromText("one\n\nthree\nfour\n \nsix", "notes");
+  EXPECT_EQ(Lines(document, 0, 4), "notes:1-1 ");
+  EXPECT_EQ(Lines(document, 3, 18), "notes:3-4 ");
+  EXPECT_EQ(Lines(document, 13, 999), "notes:4-6 ");
+  EXPECT_EQ(Lines(document, 3, 5), "");
+  EXPECT_EQ(Lines(document, 7, 7), "");
+}
+
+TEST_F(Documents, LocateCountsLinesWithinEachFile) {
+  const Document document = Load({dir.Write("a", "1\r\n2\r\n<end\r\n"), dir.Write("b", "\n2>\n3")});
+  const std::string& text = document.text();
+  EXPECT_EQ(Lines(document, text.find('<'), text.find('>')), "a:3-3 b:2-2 ");
+  EXPECT_EQ(Lines(document, 0, 5), "");
+}
+
+TEST_F(Documents, TextInMemoryMustBeUtf8) {
+  EXPECT_THAT([] { Document::FromText("ab\xE9", "notes"); },
+              Fails(ErrorCode::kBadInput, "notes", "offset 2"));
+}
+
+}  // namespace
+}  // namespace longhaul::testing
