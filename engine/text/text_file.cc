@@ -42,7 +42,8 @@ constexpr std::array<Signature, 9> kBinaryFormats = {{
     {"GIF89a", "a GIF image"},
     {"\177ELF", "a compiled program"},
 }};
-constexpr std::string_view kOtherBinary = "a binary file";
+constexpr std::string_view kHasNuls = "a binary file (it has NUL bytes)";
+constexpr std::string_view kHasControls = "a binary file (it has many control codes)";
 
 template <size_t N>
 const Signature* FindSignature(const std::array<Signature, N>& table, std::string_view bytes) {
@@ -108,7 +109,7 @@ bool HasManyControls(std::string_view text) {
 
 // Bytes that are not all UTF-8: either UTF-8 with strays, or Windows-1252 throughout.
 DecodedText DecodeNarrow(std::string_view bytes, bool marked, std::string_view name) {
-  if (HasManyControls(bytes)) RefuseBinary(name, kOtherBinary);
+  if (HasManyControls(bytes)) RefuseBinary(name, kHasControls);
   size_t strays = 0;
   size_t characters = 0;  // Of more than one byte. Windows-1252 rarely makes these by chance.
   for (size_t at = 0; at < bytes.size(); ++at) {
@@ -159,13 +160,13 @@ DecodedText DecodeBytes(std::string bytes, std::string_view name) {
   } else if (bytes.find('\0') != std::string::npos) {
     decoded.guess = UnmarkedUtf16(bytes).value();
     const size_t taken = Converter(decoded.guess).Append(bytes, decoded.text);
-    if (taken < bytes.size() || HasManyControls(decoded.text)) RefuseBinary(name, kOtherBinary);
+    if (taken < bytes.size() || HasManyControls(decoded.text)) RefuseBinary(name, kHasNuls);
   } else if (ValidUtf8Bytes(bytes) < bytes.size()) {
     decoded = DecodeNarrow(bytes, bytes.starts_with(kUtf8Mark), name);
   } else {
     decoded.text = std::move(bytes);
   }
-  if (decoded.text.find('\0') != std::string::npos) RefuseBinary(name, kOtherBinary);
+  if (decoded.text.find('\0') != std::string::npos) RefuseBinary(name, kHasNuls);
   return decoded;
 }
 
@@ -200,7 +201,7 @@ std::optional<std::string_view> BinaryKind(std::string_view head) {
   if (const Signature* format = FindSignature(kBinaryFormats, head)) return format->meaning;
   if (head.find('\0') == std::string_view::npos) return std::nullopt;
   if (FindSignature(kWideMarks, head) != nullptr || UnmarkedUtf16(head)) return std::nullopt;
-  return kOtherBinary;
+  return kHasNuls;
 }
 
 DecodedText DecodeText(std::string bytes, std::string_view name) {

@@ -197,7 +197,10 @@ std::string Tokenizer::Decode(std::span<const int32_t> ids) const {
 
 std::string Tokenizer::TokenBytes(int32_t id) const {
   const DecoderSpec& decoder = spec_->decoder;
-  const std::string_view token = spec_->vocabulary.token(id);
+  const auto normalized = spec_->normalized_spellings.find(id);
+  const std::string_view token = normalized == spec_->normalized_spellings.end()
+                                     ? spec_->vocabulary.token(id)
+                                     : normalized->second;
   if (decoder.byte_level) return UnspellBytes(token).value_or(std::string(token));
   if (const std::optional<uint8_t> byte = FallbackByte(token); byte && decoder.byte_fallback) {
     return {static_cast<char>(*byte)};

@@ -19,7 +19,7 @@ struct TokenizerSpec;
 struct Encoding {
   std::vector<int32_t> ids;
   // Each token's first byte in the input, non-decreasing. Where a normaliser changed the text, it
-  // is the start of the character that was changed.
+  // is the start of what was changed: a character, with any marks on it.
   std::vector<int64_t> starts;
   // Bytes that the vocabulary cannot spell, which were left out or became its unknown token. The
   // caller owes the user a notice.

@@ -180,6 +180,7 @@ void ReadAddedTokens(const Node& list, TokenizerSpec& spec) {
     spec.vocabulary.Mark(token.id, token.control, special);
     if (item["normalized"].Bool(!special)) {
       token.content = spec.Normalize(content).text();
+      if (token.content != content) spec.normalized_spellings[token.id] = token.content;
       if (!token.content.empty()) normalized.push_back(std::move(token));
     } else {
       raw.push_back(std::move(token));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -60,6 +61,8 @@ struct TokenizerSpec {
   Bpe bpe;
   std::vector<int32_t> prefix_ids;
   std::vector<int32_t> suffix_ids;
+  // By id. A normalised added token takes in the space before it, and gives it back when decoded.
+  std::map<int32_t, std::string> normalized_spellings;
   DecoderSpec decoder;
 };
 

@@ -109,7 +109,7 @@ TEST_F(Documents, WhatIsNotTextIsNamedAndRefused) {
       {"%PDF-1.7\n1 0 obj", "PDF"},
       {"PK\x03\x04word", "zip"},
       {"\x89PNG\r\n", "PNG"},
-      {"a long line of text with one \0 in it"s, "binary"},
+      {"a long line of text with one \0 in it"s, "NUL bytes"},
       {std::string(64, '\0'), "binary"},
       {noise, "binary"},
       {Utf16(numbers, false), "binary"},
