@@ -47,6 +47,8 @@ target_include_directories(longhaul_base INTERFACE ${PROJECT_SOURCE_DIR}
 target_link_libraries(longhaul_base INTERFACE fmt::fmt Threads::Threads)
 
 add_subdirectory(io)
+add_subdirectory(kernels)
+add_subdirectory(cache)
 add_subdirectory(engine)
 
 if(LONGHAUL_TESTS)

@@ -1,0 +1,25 @@
+// A *block* is the keys and values of block_tokens consecutive tokens for one *lane*, which is one
+// KV head of one layer. A *stripe* is the blocks of every lane for the same tokens.
+#pragma once
+
+#include <cstdint>
+
+#include "io/async_file.h"
+#include "kernels/integers.h"
+
+namespace longhaul {
+
+struct Geometry {
+  int64_t lanes = 0;
+  int64_t block_tokens = 0;
+  int64_t block_bytes = 0;
+
+  // A block's room in memory and on disk, which direct I/O wants aligned.
+  int64_t slot_bytes() const { return RoundUp(block_bytes, kIoAlignment); }
+
+  // A stripe on disk: its blocks, then their checksums.
+  int64_t footer_bytes() const { return RoundUp(lanes * 8, kIoAlignment); }
+  int64_t record_bytes() const { return lanes * slot_bytes() + footer_bytes(); }
+};
+
+}  // namespace longhaul

@@ -1,0 +1,105 @@
+#include "cache/key_index.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace longhaul {
+namespace {
+
+// Calls visit(first_lane, blocks) for a stripe's blocks, a wave at a time.
+template <typename Visit>
+void ForEachWave(const Sequence& sequence, int64_t stripe, const Visit& visit) {
+  const Geometry& geometry = sequence.cache().geometry();
+  std::vector<BlockRef> blocks;
+  for (int64_t lane = 0; lane < geometry.lanes;) {
+    const int64_t first = lane;
+    Wave wave(sequence.cache());
+    blocks.clear();
+    for (; lane < geometry.lanes && wave.Add(sequence.Block(stripe, lane)); ++lane) {
+      blocks.push_back({sequence.Data(stripe, lane), stripe * geometry.block_tokens});
+    }
+    wave.Start();
+    wave.Wait();
+    visit(first, blocks);
+  }
+}
+
+}  // namespace
+
+IndexLayout::IndexLayout(Device& device, Backend& backend, const HeadShape& shape,
+                         std::vector<bool> per_token, int64_t statistics_stripes)
+    : device(device),
+      backend(backend),
+      shape(shape),
+      per_token(std::move(per_token)),
+      statistics_stripes(statistics_stripes) {
+  for (const bool full : this->per_token) {
+    strip_offsets.push_back(page_bytes);
+    page_bytes += backend.StripBytes(shape, full);
+  }
+}
+
+KeyIndex KeyIndex::Fork(int64_t blocks) const {
+  KeyIndex fork;
+  if (blocks_ == 0 || blocks < layout_->statistics_stripes) return fork;
+  fork.layout_ = layout_;
+  fork.statistics_ = statistics_;
+  fork.blocks_ = std::min(blocks, blocks_);
+  const int64_t full_pages = fork.blocks_ / kIndexPageBlocks;
+  fork.pages_.assign(pages_.begin(), pages_.begin() + full_pages);
+  fork.page_data_.assign(page_data_.begin(), page_data_.begin() + full_pages);
+  if (fork.blocks_ % kIndexPageBlocks != 0) {
+    fork.AddPage();
+    layout_->device.Copy(fork.pages_.back()->data(), page_data_[full_pages], layout_->page_bytes);
+  }
+  return fork;
+}
+
+void KeyIndex::CatchUp(const IndexLayout& layout, const Sequence& sequence) {
+  const int64_t sink = sequence.retention().sink_stripes;
+  const int64_t sealed = sequence.sealed_stripes() - sink;
+  if (sealed < layout.statistics_stripes) return;
+  if (blocks_ == 0) {
+    layout_ = &layout;
+    statistics_ = std::make_shared<Buffer>(
+        layout.device, std::ssize(layout.per_token) * layout.shape.head_dim * 4, "the index");
+    for (int64_t before = 0; before < layout.statistics_stripes; ++before) {
+      ForEachWave(sequence, sink + before, [&](int64_t lane, std::span<const BlockRef> blocks) {
+        for (const BlockRef& block : blocks) {
+          layout.backend.FitIndex(layout.shape, block, before, StatisticsOf(lane++));
+        }
+      });
+    }
+  }
+  std::vector<IndexEntry> entries;
+  for (; blocks_ < sealed; ++blocks_) {
+    if (blocks_ == std::ssize(pages_) * kIndexPageBlocks) AddPage();
+    ForEachWave(sequence, sink + blocks_, [&](int64_t lane, std::span<const BlockRef> blocks) {
+      entries.clear();
+      for (const BlockRef& block : blocks) {
+        entries.push_back({block, StatisticsOf(lane), layout.per_token[lane],
+                           pages_.back()->data() + layout.strip_offsets[lane],
+                           blocks_ % kIndexPageBlocks});
+        ++lane;
+      }
+      layout.backend.AddToIndex(layout.shape, entries);
+    });
+  }
+}
+
+Voter KeyIndex::VoterOf(int64_t lane) const {
+  return {.strip_offset = layout_->strip_offsets[lane],
+          .per_token = layout_->per_token[lane],
+          .statistics = StatisticsOf(lane)};
+}
+
+float* KeyIndex::StatisticsOf(int64_t lane) const {
+  return statistics_->As<float>() + lane * 2 * layout_->shape.index_channels();
+}
+
+void KeyIndex::AddPage() {
+  pages_.push_back(std::make_shared<Buffer>(layout_->device, layout_->page_bytes, "the index"));
+  page_data_.push_back(pages_.back()->data());
+}
+
+}  // namespace longhaul

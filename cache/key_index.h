@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "cache/sequence.h"
+#include "kernels/backend.h"
+#include "kernels/device.h"
+
+namespace longhaul {
+
+// What every index of one model has in common.
+struct IndexLayout {
+  // `per_token` says, by lane, which keep a representative for each token.
+  IndexLayout(Device& device, Backend& backend, const HeadShape& shape, std::vector<bool> per_token,
+              int64_t statistics_stripes);
+
+  Device& device;
+  Backend& backend;
+  const HeadShape& shape;
+  std::vector<bool> per_token;
+  int64_t statistics_stripes;          // The first after the sink.
+  std::vector<int64_t> strip_offsets;  // By lane, in a page.
+  int64_t page_bytes = 0;
+};
+
+// The representative keys of a sequence's stripes. Its block 0 is the first stripe after the sink.
+// It is made from the stored keys, so it can lag behind the sequence and catch up when needed.
+class KeyIndex {
+ public:
+  // An index of the first `blocks` blocks at most, which shares this one's full pages.
+  KeyIndex Fork(int64_t blocks) const;
+
+  // Adds the sequence's sealed stripes, once there are enough of them to take statistics from.
+  // The layout is the same every time, and outlives the index.
+  void CatchUp(const IndexLayout& layout, const Sequence& sequence);
+
+  int64_t blocks() const { return blocks_; }
+  std::span<const std::byte* const> pages() const { return page_data_; }
+  // A voter for `lane`, all but its choices.
+  Voter VoterOf(int64_t lane) const;
+
+ private:
+  float* StatisticsOf(int64_t lane) const;
+  void AddPage();
+
+  const IndexLayout* layout_ = nullptr;
+  std::shared_ptr<Buffer> statistics_;
+  std::vector<std::shared_ptr<Buffer>> pages_;
+  std::vector<const std::byte*> page_data_;
+  int64_t blocks_ = 0;
+};
+
+}  // namespace longhaul

@@ -1,0 +1,87 @@
+#include "cache/sequence.h"
+
+#include "io/check.h"
+
+namespace longhaul {
+
+Sequence::Sequence(BlockCache& cache, Retention retention)
+    : cache_(&cache), retention_(retention), parts_{{0, std::make_shared<Segment>(cache)}} {}
+
+Sequence Sequence::Fork(int64_t stripes) const {
+  LONGHAUL_CHECK(stripes <= sealed_stripes());
+  Sequence fork(*cache_, retention_);
+  fork.parts_.back().first_stripe = stripes;
+  for (const Part& part : parts_) {
+    if (part.first_stripe < stripes) fork.parts_.insert(fork.parts_.end() - 1, part);
+  }
+  fork.stripes_ = stripes;
+  fork.tokens_ = stripes * cache_->geometry().block_tokens;
+  return fork;
+}
+
+void Sequence::Prepare(int64_t tokens) {
+  const int64_t end = CeilDiv(tokens_ + tokens, cache_->geometry().block_tokens);
+  const int64_t window = retention_.WindowStart(sealed_stripes());
+  held_.reserve(retention_.sink_stripes + std::max<int64_t>(0, end - window));
+  for (int64_t stripe = held_.empty() ? 0 : held_.back() + 1; stripe < end; ++stripe) {
+    if (stripe >= retention_.sink_stripes) stripe = std::max(stripe, window);
+    if (stripe < stripes_) {
+      const Part& part = PartOf(stripe);
+      part.segment->Hold(stripe - part.first_stripe);
+    } else {
+      segment().Open();
+      ++stripes_;
+    }
+    held_.push_back(stripe);
+  }
+}
+
+void Sequence::Commit(int64_t tokens) {
+  tokens_ += tokens;
+  segment().Seal(sealed_stripes() - parts_.back().first_stripe);
+  const auto first = std::lower_bound(held_.begin(), held_.end(), retention_.sink_stripes);
+  const auto last = std::lower_bound(first, held_.end(), retention_.WindowStart(sealed_stripes()));
+  std::for_each(first, last, [this](int64_t stripe) { Release(stripe); });
+  held_.erase(first, last);
+  cache_->Trim();
+}
+
+void Sequence::Park() {
+  LONGHAUL_CHECK(stripes_ == sealed_stripes());
+  ReleaseAll();
+}
+
+bool Sequence::Recover() {
+  if (!segment().Recover()) return false;
+  ++stripes_;
+  tokens_ += cache_->geometry().block_tokens;
+  return true;
+}
+
+BlockId Sequence::Block(int64_t stripe, int64_t lane) const {
+  const Part& part = PartOf(stripe);
+  return {part.segment.get(), (stripe - part.first_stripe) * cache_->geometry().lanes + lane};
+}
+
+std::byte* Sequence::Data(int64_t stripe, int64_t lane) const {
+  const BlockId id = Block(stripe, lane);
+  return id.segment->data(id.block);
+}
+
+const Sequence::Part& Sequence::PartOf(int64_t stripe) const {
+  auto part = parts_.rbegin();
+  while (part->first_stripe > stripe) ++part;
+  return *part;
+}
+
+void Sequence::Release(int64_t stripe) {
+  const Part& part = PartOf(stripe);
+  part.segment->Release(stripe - part.first_stripe);
+}
+
+void Sequence::ReleaseAll() {
+  for (const int64_t stripe : held_) Release(stripe);
+  held_.clear();
+}
+
+}  // namespace longhaul

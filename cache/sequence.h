@@ -1,0 +1,73 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "cache/block_cache.h"
+
+namespace longhaul {
+
+// The stripes that a token always attends to, and that its sequence therefore holds in memory.
+struct Retention {
+  int64_t sink_stripes = 0;
+  int64_t window_stripes = 0;
+
+  // The first stripe of the window of the tokens in `stripe`. It never reaches into the sink.
+  int64_t WindowStart(int64_t stripe) const {
+    return std::max(sink_stripes, stripe - window_stripes);
+  }
+};
+
+// The KV of one run of tokens: stripes shared with the sequence it was forked from, then its own.
+class Sequence {
+ public:
+  Sequence(BlockCache& cache, Retention retention);
+  Sequence(Sequence&&) = default;
+  Sequence& operator=(Sequence&&) = delete;
+  ~Sequence() { ReleaseAll(); }
+
+  // A sequence that goes on from the first `stripes` stripes, all of them sealed.
+  Sequence Fork(int64_t stripes) const;
+
+  // Holds every block that the next `tokens` tokens write, or need as their sink and window.
+  void Prepare(int64_t tokens);
+  // Makes those tokens final: full stripes are sealed, and those that left the window are released.
+  void Commit(int64_t tokens);
+  // Releases everything until the next Prepare. The last stripe is full.
+  void Park();
+
+  // The stripes that this sequence wrote itself.
+  Segment& segment() const { return *parts_.back().segment; }
+  // Segment::Recover, for a sequence that has written nothing yet.
+  bool Recover();
+
+  BlockCache& cache() const { return *cache_; }
+  const Retention& retention() const { return retention_; }
+  int64_t tokens() const { return tokens_; }
+  int64_t sealed_stripes() const { return tokens_ / cache_->geometry().block_tokens; }
+
+  BlockId Block(int64_t stripe, int64_t lane) const;
+  // Of a held or staged block.
+  std::byte* Data(int64_t stripe, int64_t lane) const;
+
+ private:
+  struct Part {
+    int64_t first_stripe = 0;
+    std::shared_ptr<Segment> segment;
+  };
+
+  const Part& PartOf(int64_t stripe) const;
+  void Release(int64_t stripe);
+  void ReleaseAll();
+
+  BlockCache* cache_;
+  Retention retention_;
+  std::vector<Part> parts_;
+  int64_t tokens_ = 0;
+  int64_t stripes_ = 0;        // Those opened.
+  std::vector<int64_t> held_;  // Ascending.
+};
+
+}  // namespace longhaul

@@ -1,0 +1,67 @@
+// The arithmetic that a transformer is written against.
+//
+// One rule holds for every operation: the bits of a row's result depend on that row's inputs alone,
+// never on the other rows in the call, the number of threads, or how attention is cut into passes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "kernels/views.h"
+
+namespace longhaul {
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // Such as "avx2". Back ends of one name give the same bits.
+  virtual std::string name() const = 0;
+
+  // Sizes of what the back end lays out in its own way.
+  virtual int64_t MatrixBytes(const Matrix& matrix) const = 0;
+  virtual int64_t ProductWorkspaceBytes(int64_t rows, int64_t inputs) const = 0;
+  virtual int64_t PartialsBytes(const HeadShape& shape, int64_t rows) const = 0;
+  virtual int64_t StripBytes(const HeadShape& shape, bool per_token) const = 0;
+  virtual int64_t SelectWorkspaceBytes(const HeadShape& shape, int64_t blocks) const = 0;
+
+  // Stores whole rows of a row-major tensor of the matrix's type, starting at `first_output`.
+  virtual void Pack(const Matrix& matrix, int64_t first_output,
+                    std::span<const std::byte> rows) = 0;
+
+  // out[i] = the row of `table` for tokens[i].
+  virtual void Embed(const Matrix& table, std::span<const int32_t> tokens, float* out) = 0;
+
+  virtual void RmsNorm(const float* in, int64_t rows, int64_t width, const float* weight,
+                       float epsilon, float* out) = 0;
+
+  virtual void Multiply(const Product& product) = 0;
+
+  // out[rows][width] = silu(gate) * up, for in[rows][gate, up][width].
+  virtual void Gate(const float* in, int64_t rows, int64_t width, float* out) = 0;
+
+  // Normalises each row's queries and keys in place, then stores its values and its rotated keys.
+  // Both saturate at the range of f16.
+  virtual void AppendKv(const HeadShape& shape, const HeadNorms& norms, float* projections,
+                        std::span<const KvTarget> rows) = 0;
+
+  // Attention is Begin, any number of passes, then Finish, which merges each head's sets in order
+  // into out[rows][heads][head_dim]. `log_sums`, if set, gets each softmax's log denominator.
+  virtual void BeginAttention(const HeadShape& shape, int64_t rows, std::byte* partials) = 0;
+  virtual void Attend(const HeadShape& shape, const AttentionPass& pass) = 0;
+  virtual void FinishAttention(const HeadShape& shape, int64_t rows, const std::byte* partials,
+                               float* out, float* log_sums) = 0;
+
+  // Adds the keys of a full block to the statistics of the `blocks_before` blocks before it.
+  virtual void FitIndex(const HeadShape& shape, const BlockRef& block, int64_t blocks_before,
+                        float* statistics) = 0;
+
+  virtual void AddToIndex(const HeadShape& shape, std::span<const IndexEntry> entries) = 0;
+
+  // A block scores as its best representative. Each query head spreads one vote over the blocks by
+  // a softmax, the heads of a group add up, and the most votes win. Ties go to the later block.
+  virtual void Select(const HeadShape& shape, const Selection& selection) = 0;
+};
+
+}  // namespace longhaul

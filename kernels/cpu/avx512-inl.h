@@ -1,0 +1,39 @@
+// The AVX-512 vocabulary. It is apart from avx512.cc so that the tests can also build it over
+// emulated intrinsics, and run it on any processor.
+
+constexpr std::string_view kName = "avx512";
+constexpr int kLanes = 16;
+constexpr int kAccumulators = 24;
+
+#include "kernels/cpu/vector-inl.h"
+
+inline __m512i Raw(IntVec value) { return reinterpret_cast<__m512i>(value); }
+
+inline Vec MulAdd(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
+
+inline bool Any(IntVec mask) { return _mm512_test_epi32_mask(Raw(mask), Raw(mask)) != 0; }
+
+// These two take a full mask, since GCC 12's plain forms read an uninitialised vector and warn.
+inline Vec LoadF16(const uint16_t* from) {
+  return _mm512_maskz_cvtph_ps(0xFFFF, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+}
+
+inline void StoreF16(uint16_t* to, Vec value) {
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
+                      _mm512_maskz_cvtps_ph(0xFFFF, value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {
+  return reinterpret_cast<IntVec>(
+      _mm512_dpbusd_epi32(Raw(sums), Raw(codes), _mm512_set1_epi32(weights)));
+}
+
+inline IntVec WidenSums(IntVec sums) { return sums; }
+
+// Adds the products of both bf16 halves of each lane.
+#define LONGHAUL_HAS_BF16_DOT
+inline Vec DotBf16(IntVec a, IntVec b, Vec sums) {
+  return _mm512_dpbf16_ps(sums, reinterpret_cast<__m512bh>(a), reinterpret_cast<__m512bh>(b));
+}
+
+#include "kernels/cpu/kernels-inl.h"

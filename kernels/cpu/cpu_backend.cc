@@ -1,0 +1,228 @@
+// Deals each operation out to the threads. The arithmetic is the kernel table's.
+#include "kernels/cpu/cpu_backend.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/cpu/index_build.h"
+#include "kernels/cpu/kernel_table.h"
+#include "kernels/cpu/thread_pool.h"
+#include "kernels/cpu/top_k.h"
+#include "kernels/device.h"
+
+namespace longhaul::cpu {
+namespace {
+
+// Part `index` of `count` items, cut into `parts` at multiples of `unit`.
+Range PartOf(int64_t count, int64_t unit, int64_t parts, int64_t index) {
+  const int64_t units = CeilDiv(count, unit);
+  return {units * index / parts * unit, std::min(count, units * (index + 1) / parts * unit)};
+}
+
+template <typename Element>
+void PackRow(const Matrix& matrix, int64_t output, const std::byte* row) {
+  auto* panel = reinterpret_cast<Element*>(matrix.data + output / kPanel * PanelBytes(matrix));
+  for (int64_t i = 0; i < RoundUp(matrix.inputs, 2); ++i) {
+    Element element = 0;
+    if (row != nullptr && i < matrix.inputs) {
+      std::memcpy(&element, row + i * sizeof element, sizeof element);
+    }
+    panel[PanelIndex(matrix.type, output, i)] = element;
+  }
+}
+
+struct SelectWorkspace {
+  SelectWorkspace(Arena& arena, const HeadShape& shape, int64_t blocks)
+      : stride(RoundUp(blocks, kIndexPageBlocks)),
+        scores(arena.Take<float>(shape.heads * stride)),
+        votes(arena.Take<float>(shape.kv_heads * stride)),
+        keys(arena.Take<uint64_t>(shape.kv_heads * stride)) {}
+
+  int64_t stride;
+  float* scores;
+  float* votes;
+  uint64_t* keys;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const KernelTable& kernels, int threads) : kernels_(kernels), pool_(threads) {}
+
+  std::string name() const override { return std::string(kernels_.name); }
+
+  int64_t MatrixBytes(const Matrix& matrix) const override {
+    return CeilDiv(matrix.outputs, kPanel) * PanelBytes(matrix);
+  }
+
+  int64_t ProductWorkspaceBytes(int64_t rows, int64_t inputs) const override {
+    return kernels_.round_row == nullptr ? 0 : rows * RoundUp(inputs, 2) * 2;
+  }
+
+  int64_t PartialsBytes(const HeadShape& shape, int64_t rows) const override {
+    return PartialOffset(shape, rows, 0, 0);
+  }
+
+  int64_t StripBytes(const HeadShape& shape, bool per_token) const override {
+    return (per_token ? shape.block_tokens : 1) * SliceBytes(shape);
+  }
+
+  int64_t SelectWorkspaceBytes(const HeadShape& shape, int64_t blocks) const override {
+    Arena arena;
+    SelectWorkspace{arena, shape, blocks};
+    return arena.used_bytes();
+  }
+
+  void Pack(const Matrix& matrix, int64_t first_output, std::span<const std::byte> rows) override {
+    const int64_t row_bytes = matrix.inputs * SizeOf(matrix.type);
+    const int64_t count = std::ssize(rows) / row_bytes;
+    const bool last = first_output + count == matrix.outputs;
+    const int64_t padding = last ? RoundUp(matrix.outputs, kPanel) - matrix.outputs : 0;
+    const auto pack = matrix.type == DType::kF32 ? PackRow<uint32_t> : PackRow<uint16_t>;
+    ForRows(count + padding, [&](int64_t row) {
+      pack(matrix, first_output + row, row < count ? rows.data() + row * row_bytes : nullptr);
+    });
+  }
+
+  void Embed(const Matrix& table, std::span<const int32_t> tokens, float* out) override {
+    ForRows(std::ssize(tokens), [&](int64_t row) {
+      const std::byte* panel = table.data + tokens[row] / kPanel * PanelBytes(table);
+      for (int64_t i = 0; i < table.inputs; ++i) {
+        out[row * table.inputs + i] =
+            ReadElement(table.type, panel, PanelIndex(table.type, tokens[row], i));
+      }
+    });
+  }
+
+  void RmsNorm(const float* in, int64_t rows, int64_t width, const float* weight, float epsilon,
+               float* out) override {
+    ForRows(rows, [&](int64_t row) {
+      kernels_.rms_norm(in + row * width, width, weight, epsilon, out + row * width);
+    });
+  }
+
+  void Multiply(const Product& product) override {
+    const int64_t inputs = product.weights.inputs;
+    if (kernels_.round_row != nullptr && product.weights.type == DType::kBf16) {
+      auto* rounded = reinterpret_cast<uint16_t*>(product.workspace);
+      ForRows(product.rows, [&](int64_t row) {
+        kernels_.round_row(product.in + row * inputs, inputs, rounded + row * RoundUp(inputs, 2));
+      });
+    }
+    // A task's rows stay in the second-level cache while its weights stream by. A single tile of
+    // rows is bound by memory, where long runs of weights matter more than an even finish.
+    constexpr int64_t kTileRows = 6;
+    constexpr int64_t kRowBytesPerTask = 192 << 10;
+    const int64_t task_rows = std::clamp<int64_t>(kRowBytesPerTask / (4 * inputs), 24, 96);
+    const int64_t row_parts = CeilDiv(product.rows, task_rows);
+    const int64_t panels = CeilDiv(product.weights.outputs, kPanel);
+    const int64_t tasks_per_thread = product.rows > kTileRows || panels > 512 ? 16 : 1;
+    const int64_t unit = panels >= 16 * pool_.threads() ? 4 : 1;
+    const int64_t panel_parts =
+        std::min(CeilDiv(panels, unit), CeilDiv(pool_.threads() * tasks_per_thread, row_parts));
+    pool_.ForEach(row_parts * panel_parts, [&](int64_t task) {
+      kernels_.multiply(product, PartOf(product.rows, kTileRows, row_parts, task / panel_parts),
+                        PartOf(panels, unit, panel_parts, task % panel_parts));
+    });
+  }
+
+  void Gate(const float* in, int64_t rows, int64_t width, float* out) override {
+    ForRows(rows, [&](int64_t row) {
+      const float* gate = in + 2 * row * width;
+      kernels_.gate(gate, gate + width, width, out + row * width);
+    });
+  }
+
+  void AppendKv(const HeadShape& shape, const HeadNorms& norms, float* projections,
+                std::span<const KvTarget> rows) override {
+    ForRows(std::ssize(rows), [&](int64_t row) {
+      float* heads = projections + row * shape.row_floats();
+      for (int64_t h = 0; norms.query != nullptr && h < shape.heads + shape.kv_heads; ++h) {
+        float* head = heads + h * shape.head_dim;
+        kernels_.rms_norm(head, shape.head_dim, h < shape.heads ? norms.query : norms.key,
+                          norms.epsilon, head);
+      }
+      kernels_.append_kv(shape, heads, rows[row]);
+    });
+  }
+
+  void BeginAttention(const HeadShape& shape, int64_t rows, std::byte* partials) override {
+    ForRows(rows, [&](int64_t row) {
+      for (int64_t head = 0; head < shape.heads; ++head) {
+        for (int64_t set = 0; set < kAttentionSets; ++set) {
+          reinterpret_cast<Partial*>(partials + PartialOffset(shape, row, head, set))->offset =
+              Partial::kEmpty;
+        }
+      }
+    });
+  }
+
+  void Attend(const HeadShape& shape, const AttentionPass& pass) override {
+    pool_.ForEach(std::ssize(pass.tasks),
+                  [&](int64_t task) { kernels_.attend(shape, pass, pass.tasks[task]); });
+  }
+
+  void FinishAttention(const HeadShape& shape, int64_t rows, const std::byte* partials, float* out,
+                       float* log_sums) override {
+    ForRows(rows, [&](int64_t row) {
+      kernels_.merge(shape, partials, row, out + row * shape.heads * shape.head_dim,
+                     log_sums == nullptr ? nullptr : log_sums + row * shape.heads);
+    });
+  }
+
+  void FitIndex(const HeadShape& shape, const BlockRef& block, int64_t blocks_before,
+                float* statistics) override {
+    cpu::FitIndex(kernels_, shape, block, blocks_before, statistics);
+  }
+
+  void AddToIndex(const HeadShape& shape, std::span<const IndexEntry> entries) override {
+    pool_.ForEach(std::ssize(entries),
+                  [&](int64_t i) { cpu::AddToIndex(kernels_, shape, entries[i]); });
+  }
+
+  void Select(const HeadShape& shape, const Selection& selection) override {
+    Arena arena(selection.workspace);
+    const SelectWorkspace work(arena, shape, selection.blocks);
+    const int64_t group_floats = shape.group() * work.stride;
+    const int64_t pages = work.stride / kIndexPageBlocks;
+    // Heads with a representative per token are far more work than others, so all are cut up.
+    const int64_t parts = std::min<int64_t>(pool_.threads(), CeilDiv(pages, 8));
+    pool_.ForEach(shape.kv_heads * parts, [&](int64_t task) {
+      const int64_t head = task / parts;
+      kernels_.scan(shape, selection, head, PartOf(pages, 1, parts, task % parts),
+                    work.scores + head * group_floats, work.stride);
+    });
+    pool_.ForEach(shape.kv_heads, [&](int64_t head) {
+      const std::span votes(work.votes + head * work.stride, work.stride);
+      std::fill(votes.begin(), votes.end(), 0.0F);
+      for (int64_t at = 0; at < group_floats; at += work.stride) {
+        kernels_.vote(work.scores + head * group_floats + at, selection.blocks, votes.data());
+      }
+      Elect(selection, selection.voters[head], votes.first(selection.blocks),
+            work.keys + head * work.stride);
+    });
+  }
+
+ private:
+  // In runs, since neighbouring rows write to the same cache lines of a block or a panel.
+  template <typename Body>
+  void ForRows(int64_t rows, const Body& body) {
+    constexpr int64_t kRun = 32;
+    pool_.ForEach(CeilDiv(rows, kRun), [&](int64_t run) {
+      for (int64_t row = run * kRun; row < std::min(rows, (run + 1) * kRun); ++row) body(row);
+    });
+  }
+
+  const KernelTable& kernels_;
+  ThreadPool pool_;
+};
+
+}  // namespace
+}  // namespace longhaul::cpu
+
+namespace longhaul {
+
+std::unique_ptr<Backend> MakeCpuBackend(const cpu::KernelTable& kernels, int threads) {
+  return std::make_unique<cpu::CpuBackend>(kernels, threads);
+}
+
+}  // namespace longhaul

@@ -1,0 +1,40 @@
+#include "kernels/cpu/isa.h"
+
+#include <fmt/core.h>
+
+#include <string>
+
+#include "kernels/cpu/kernel_table.h"
+#include "longhaul/error.h"
+
+namespace longhaul::cpu {
+
+std::vector<const KernelTable*> SupportedKernels() {
+  std::vector<const KernelTable*> tables;
+#if defined(__x86_64__)
+  // These also check that the operating system saves the registers. F16C is older than AVX2.
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+      __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni")) {
+    tables.push_back(&Avx512Kernels());
+  }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    tables.push_back(&Avx2Kernels());
+  }
+#endif
+  tables.push_back(&PortableKernels());
+  return tables;
+}
+
+const KernelTable& PickKernels(std::string_view isa) {
+  std::string names = "auto";
+  for (const KernelTable* table : SupportedKernels()) {
+    if (isa == "auto" || isa == table->name) return *table;
+    names += fmt::format(", {}", table->name);
+  }
+  throw Error(
+      ErrorCode::kBadInput,
+      fmt::format("model.isa is \"{}\", which this processor lacks; it can run: {}", isa, names));
+}
+
+}  // namespace longhaul::cpu

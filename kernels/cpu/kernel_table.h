@@ -1,0 +1,63 @@
+// The single-threaded kernels of one instruction set.
+//
+// They are written once, in the *-inl.h files, over a small vector vocabulary. Each of portable.cc,
+// avx2.cc and avx512.cc defines that vocabulary and includes them into a namespace of its own. The
+// instruction set is switched on by a pragma, after the headers below: a compiler flag would also
+// apply to their inline functions, and the linker could give that copy to everyone.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <numbers>
+#include <span>
+#include <string_view>
+
+#include "io/dtype.h"
+#include "kernels/cpu/layout.h"
+#include "kernels/views.h"
+
+namespace longhaul::cpu {
+
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+struct KernelTable {
+  std::string_view name;
+
+  // Rounds a row to bf16, padded to an even length. Null unless products with bf16 weights read
+  // their input in that form, from the workspace.
+  void (*round_row)(const float* in, int64_t width, uint16_t* out);
+  void (*multiply)(const Product& product, Range rows, Range panels);
+
+  void (*rms_norm)(const float* in, int64_t width, const float* weight, float epsilon, float* out);
+  void (*gate)(const float* gate, const float* up, int64_t width, float* out);
+
+  // Writes kMaxHeadDim / 2 values at most to each.
+  void (*angles)(const Rope& rope, int64_t position, float* cosines, float* sines);
+  void (*append_kv)(const HeadShape& shape, const float* projections, const KvTarget& target);
+  void (*attend)(const HeadShape& shape, const AttentionPass& pass, const AttentionTask& task);
+  void (*merge)(const HeadShape& shape, const std::byte* partials, int64_t row, float* out,
+                float* log_sums);
+
+  // Writes scores[head of the group][block], in powers of two, `stride` floats to a head.
+  void (*scan)(const HeadShape& shape, const Selection& selection, int64_t kv_head, Range pages,
+               float* scores, int64_t stride);
+  // Adds a softmax of `scores`, which it overwrites, to `votes`. Both are padded to whole pages.
+  void (*vote)(float* scores, int64_t blocks, float* votes);
+
+  // The hardware's limits, for benchmarks. The first runs the multiply-add that products with bf16
+  // weights use, on registers alone, and returns the operations done. The second reads memory.
+  int64_t (*multiply_adds)(int64_t rounds, float* result);
+  uint32_t (*stream)(std::span<const std::byte> bytes);
+};
+
+const KernelTable& PortableKernels();
+const KernelTable& Avx2Kernels();
+const KernelTable& Avx512Kernels();
+
+}  // namespace longhaul::cpu

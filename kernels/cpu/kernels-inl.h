@@ -1,0 +1,26 @@
+// Every kernel, for the vocabulary in scope. See kernel_table.h.
+
+// clang-format off
+#include "kernels/cpu/rowwise-inl.h"
+#include "kernels/cpu/product-inl.h"
+#include "kernels/cpu/rope-inl.h"
+#include "kernels/cpu/attention-inl.h"
+#include "kernels/cpu/scan-inl.h"
+#include "kernels/cpu/limits-inl.h"
+// clang-format on
+
+constexpr KernelTable kTable = {
+    .name = kName,
+    .round_row = kRoundRow,
+    .multiply = Multiply,
+    .rms_norm = RmsNorm,
+    .gate = Gate,
+    .angles = Angles,
+    .append_kv = AppendKv,
+    .attend = Attend,
+    .merge = Merge,
+    .scan = Scan,
+    .vote = Vote,
+    .multiply_adds = MultiplyAdds,
+    .stream = Stream,
+};

@@ -1,0 +1,41 @@
+#include "kernels/cpu/top_k.h"
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+#include <limits>
+
+namespace longhaul::cpu {
+
+void Elect(const Selection& selection, const Voter& voter, std::span<float> votes, uint64_t* keys) {
+  if (voter.peak_votes != nullptr) {
+    for (size_t block = 0; block < votes.size(); ++block) {
+      voter.peak_votes[block] = std::max(voter.peak_votes[block], votes[block]);
+    }
+  }
+  // Votes aren't negative, so their bits order as they do, and a NaN can't upset the sorting. If
+  // the previous token had as many choices, a winner has at least the votes of the weakest of
+  // those, which rules out nearly every block at once.
+  const size_t count = voter.choices.size();
+  uint32_t least =
+      selection.carried == std::ssize(voter.choices) ? std::numeric_limits<uint32_t>::max() : 0;
+  for (const Choice& choice : voter.choices.first(selection.carried)) {
+    votes[choice.block] += selection.carry * choice.votes;
+    least = std::min(least, std::bit_cast<uint32_t>(votes[choice.block]));
+  }
+  uint64_t* end = keys;
+  for (size_t block = 0; block < votes.size(); ++block) {
+    const auto bits = std::bit_cast<uint32_t>(votes[block]);
+    *end = uint64_t{bits} << 32 | block;
+    end += bits >= least ? 1 : 0;
+  }
+  std::nth_element(keys, keys + count, end, std::greater<>());
+  for (size_t i = 0; i < count; ++i) {
+    const auto block = static_cast<int32_t>(keys[i] & 0xFFFFFFFF);
+    voter.choices[i] = {block, votes[block]};
+  }
+  std::sort(voter.choices.begin(), voter.choices.end(),
+            [](const Choice& a, const Choice& b) { return a.block < b.block; });
+}
+
+}  // namespace longhaul::cpu

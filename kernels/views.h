@@ -1,0 +1,160 @@
+// The arguments of a Backend's operations. Nothing here owns what it points to. Raw pointers are
+// the device's, and spans are the host's.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "io/dtype.h"
+
+namespace longhaul {
+
+inline constexpr int64_t kMaxHeadDim = 256;
+inline constexpr int64_t kMaxBlockTokens = 128;
+
+// Weights [outputs][inputs], in the back end's own layout.
+struct Matrix {
+  DType type = DType::kF32;
+  int64_t outputs = 0;
+  int64_t inputs = 0;
+  std::byte* data = nullptr;
+};
+
+// out[rows][outputs] = in[rows][inputs] x weights^T + bias (+ out, with `accumulate`).
+struct Product {
+  const float* in = nullptr;
+  int64_t rows = 0;
+  Matrix weights;
+  const float* bias = nullptr;
+  float* out = nullptr;
+  bool accumulate = false;
+  std::byte* workspace = nullptr;  // ProductWorkspaceBytes(rows, inputs).
+};
+
+// Rotary position embedding. Pair i is channels i and i + pairs() of a head.
+class Rope {
+ public:
+  Rope() = default;
+  explicit Rope(std::vector<double> radians_per_position);
+
+  int64_t pairs() const { return std::ssize(frequencies_); }
+  const std::vector<double>& frequencies() const { return frequencies_; }
+
+  // The frequencies in units of 2^-64 turns. A product with a position wraps at a whole turn, which
+  // reduces the angle exactly, however far into the text.
+  const uint64_t* phase_steps() const { return phase_steps_.data(); }
+
+ private:
+  std::vector<double> frequencies_;
+  std::vector<uint64_t> phase_steps_;
+};
+
+// A row of projections is [queries: heads][keys: kv_heads][values: kv_heads], head_dim floats each.
+struct HeadShape {
+  int64_t heads = 0;
+  int64_t kv_heads = 0;
+  int64_t head_dim = 0;      // A multiple of 16.
+  int64_t block_tokens = 0;  // A multiple of 16.
+  float scale = 0;           // Of query-key products.
+  Rope rope;
+
+  int64_t group() const { return heads / kv_heads; }
+  int64_t row_floats() const { return (heads + 2 * kv_heads) * head_dim; }
+  // Keys and values as f16, in the back end's own layout.
+  int64_t block_bytes() const { return 4 * block_tokens * head_dim; }
+  // The index keeps the slower half of the pairs: their first channels, then their second.
+  int64_t index_channels() const { return head_dim / 2; }
+};
+
+// Where a row's keys and values go.
+struct KvTarget {
+  int64_t position = 0;
+  std::span<std::byte* const> blocks;  // One per KV head.
+};
+
+// The RMS norms that some families apply to each query and key head.
+struct HeadNorms {
+  const float* query = nullptr;
+  const float* key = nullptr;
+  float epsilon = 0;
+};
+
+struct BlockRef {
+  const std::byte* data = nullptr;
+  int64_t position = 0;  // Of its first token, at which its keys were rotated.
+  int64_t shift = 0;     // The block is seen as if it began this many positions later.
+};
+
+// A row's blocks are dealt into this many sets, each with a partial result of its own.
+inline constexpr int64_t kAttentionSets = 4;
+
+// Advances one set of consecutive rows, for the query heads of one KV head, over some blocks in
+// order. A row sees the keys at or before its position.
+struct AttentionTask {
+  int64_t kv_head = 0;
+  int64_t set = 0;
+  int64_t first_row = 0;
+  int64_t rows = 0;
+  int64_t position = 0;  // Of the first row.
+  std::span<const BlockRef> blocks;
+};
+
+struct AttentionPass {
+  const float* projections = nullptr;  // [rows][row_floats], not rotated.
+  std::byte* partials = nullptr;
+  int64_t sliding_tokens =
+      0;  // If not 0, keys this far away or further, after shifting, are unseen.
+  std::span<const AttentionTask> tasks;  // No two share a row, a KV head and a set.
+};
+
+// The index is stored in pages of this many blocks. Each KV head has a strip of every page.
+inline constexpr int64_t kIndexPageBlocks = 16;
+
+// Representatives have 16 levels, this many times their RMS apart: the uniform quantiser with the
+// least squared error for a normal variable.
+inline constexpr float kIndexStep = 0.335F;
+
+// A channel that varies less than this counts as varying this much.
+inline constexpr float kIndexLeastDeviation = 1e-6F;
+
+// Statistics are [mean, deviation][index_channels] floats, of keys turned back to position 0.
+struct IndexEntry {
+  BlockRef block;
+  const float* statistics = nullptr;
+  bool per_token = false;  // Else one representative, the mean.
+  std::byte* strip = nullptr;
+  int64_t column = 0;  // The block's place in its page.
+};
+
+struct Choice {
+  int32_t block = 0;  // As the index counts them.
+  float votes = 0;    // Those carried included.
+};
+
+// One KV head's part in a selection.
+struct Voter {
+  int64_t strip_offset = 0;  // In each page.
+  bool per_token = false;
+  const float* statistics = nullptr;
+  // Holds the previous token's `carried` choices on entry, and is filled with this token's, in text
+  // order.
+  std::span<Choice> choices;
+  float* peak_votes = nullptr;  // If set, raised to each block's votes before carrying.
+};
+
+// Picks blocks for one row.
+struct Selection {
+  const float* queries = nullptr;  // [heads][head_dim], not rotated.
+  // [cosine, sine][index_channels / 2]: the turn that stands for the distance to a retrieved block.
+  std::span<const float> turn;
+  std::span<const std::byte* const> pages;
+  int64_t blocks = 0;  // The candidates are the index's first. No fewer than the choices.
+  int64_t carried = 0;
+  float carry = 0;
+  std::span<const Voter> voters;   // One per KV head.
+  std::byte* workspace = nullptr;  // SelectWorkspaceBytes(shape, blocks).
+};
+
+}  // namespace longhaul
