@@ -260,7 +260,13 @@ void HubClient::Reject(const HttpResponse& response, const std::string& revision
                                                   repo_, options_.endpoint, remedy));
   }
   if (code == "RevisionNotFound") {
-    throw Error(ErrorCode::kBadInput, fmt::format("{} has no revision {}", repo_, revision));
+    std::string message = fmt::format("{} has no revision {}", repo_, revision);
+    if (IsDigest(revision, DigestKind::kGitSha1)) {
+      message += fmt::format(
+          "\n  if that commit is the cache's choice, delete the model's refs folder in {}",
+          options_.cache_dir.string());
+    }
+    throw Error(ErrorCode::kBadInput, message);
   }
   // The hub doesn't tell a private model from a missing one.
   if (code == "RepoNotFound" || status == 401 || status == 403) {

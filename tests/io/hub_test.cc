@@ -129,6 +129,12 @@ TEST_F(Hub, AllFilesComeFromTheFirstCommit) {
   EXPECT_EQ(Open()->Find("empty.txt"), snapshot_ / "empty.txt");
 }
 
+TEST_F(Hub, ACachedCommitThatTheHubHasDroppedGetsARemedy) {
+  cache_.Write(repo_ / "refs/main", mock_.commit);
+  AlwaysReply({404, {{"X-Error-Code", "RevisionNotFound"}}});
+  EXPECT_THAT(Getting(kWeightsFile), Fails(ErrorCode::kBadInput, mock_.commit, "refs folder"));
+}
+
 TEST_F(Hub, RevisionsShareBlobs) {
   EXPECT_EQ(Get(kWeightsFile, "acme/tiny@refs/pr/1"), kWeights);
   EXPECT_EQ(Slurp(repo_ / "refs/refs/pr/1"), mock_.commit);
