@@ -62,6 +62,7 @@ std::vector<Block> RandomBlocks(int count) {
 // With a stride of one block, neighbours share a transfer. With more, each has its own.
 std::vector<IoRequest> Requests(std::vector<Block>& blocks, int64_t stride = 1, int64_t start = 0) {
   std::vector<IoRequest> requests;
+  requests.reserve(blocks.size());
   for (Block& block : blocks) {
     requests.push_back({start + std::ssize(requests) * stride * kBlock,
                         std::as_writable_bytes(std::span(&block, 1))});
