@@ -7,6 +7,6 @@ target_compile_definitions(longhaul_cli_parts PRIVATE LONGHAUL_VERSION="${PROJEC
 target_link_libraries(longhaul_cli_parts PUBLIC longhaul_engine
                       PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
-add_executable(longhaul_cli EXCLUDE_FROM_ALL commands.cc main.cc)
+add_executable(longhaul_cli commands.cc main.cc)
 set_target_properties(longhaul_cli PROPERTIES OUTPUT_NAME longhaul)
 target_link_libraries(longhaul_cli PRIVATE longhaul_cli_parts)

@@ -25,6 +25,10 @@ std::string Label(const Progress& progress) {
       return "loading weights";
     case Progress::Stage::kCalibrate:
       return "calibrating (once per model)";
+    case Progress::Stage::kResume:
+      return "checking an unfinished read";
+    case Progress::Stage::kQuestion:
+      return "reading the question";
     case Progress::Stage::kRead:
       break;
   }

@@ -1,0 +1,100 @@
+#include "engine/model/setup.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <utility>
+
+#include "io/system.h"
+#include "kernels/cpu/cpu_backend.h"
+#include "longhaul/error.h"
+
+namespace longhaul {
+namespace {
+
+HeadShape ShapeOf(const ModelSpec& spec, const Rules& rules) {
+  // YaRN scales queries and keys alike, which comes to its square on their product.
+  const double scale = spec.rope_magnitude * spec.rope_magnitude / std::sqrt(spec.head_dim);
+  return {.heads = spec.heads,
+          .kv_heads = spec.kv_heads,
+          .head_dim = spec.head_dim,
+          .block_tokens = rules.block_tokens,
+          .scale = static_cast<float>(scale),
+          .rope = Rope(spec.rope_frequencies)};
+}
+
+Platform Complete(Platform platform, const Config& config, int threads, Reporter& reporter) {
+  if (!platform.device) platform.device = MakeHostDevice();
+  if (!platform.backend)
+    platform.backend = MakeCpuBackend(cpu::PickKernels(config.model.isa), threads);
+  if (!platform.open_file) {
+    const IoMethod method = config.cache.io == "uring"     ? IoMethod::kUring
+                            : config.cache.io == "threads" ? IoMethod::kThreads
+                                                           : IoMethod::kAuto;
+    platform.open_file = [method,
+                          notice = reporter.NoticeCallback()](const std::filesystem::path& path) {
+      return OpenAsyncFile(path, method, notice);
+    };
+  }
+  return platform;
+}
+
+}  // namespace
+
+std::unique_ptr<ModelFiles> OpenModel(const Config& config, Reporter& reporter) {
+  config.Validate();
+  if (config.model.path.empty()) {
+    throw Error(ErrorCode::kBadInput,
+                "no model is named; set model.path to a folder or a Hugging Face id");
+  }
+  return OpenModelFiles(
+      config.model.path,
+      {.notice = reporter.NoticeCallback(),
+       .progress = [&reporter](std::string_view file, int64_t done, int64_t total) {
+         reporter.Report({Progress::Stage::kDownload, file, done, total});
+         reporter.ThrowIfCancelled();
+       }});
+}
+
+Tokenizer LoadTokenizer(ModelFiles& files) {
+  const std::optional<std::filesystem::path> path = files.Find("tokenizer.json");
+  if (!path)
+    throw Error(ErrorCode::kBadInput, fmt::format("{} has no tokenizer.json", files.name()));
+  return Tokenizer::FromFile(*path);
+}
+
+void NoticeDroppedBytes(const Encoding& encoding, Reporter& reporter) {
+  if (encoding.dropped_bytes == 0) return;
+  reporter.Notice(fmt::format(
+      "the model's vocabulary has no token for {} bytes of the text, so it won't see them",
+      encoding.dropped_bytes));
+}
+
+Setup::Setup(const Config& config, Reporter& reporter, Platform platform)
+    : config(config),
+      files(OpenModel(config, reporter)),
+      spec(LoadModelSpec(*files)),
+      rules(config.attention, spec),
+      shape(ShapeOf(spec, rules)),
+      geometry{spec.layers * spec.kv_heads, rules.block_tokens, shape.block_bytes()},
+      cache_dir(config.cache.dir.empty() ? UserCacheDir() / "longhaul"
+                                         : ExpandUser(config.cache.dir)),
+      threads(config.model.threads > 0 ? static_cast<int>(config.model.threads) : UsableCores()),
+      platform(Complete(std::move(platform), config, threads, reporter)) {
+  if (config.cache.device != Capacity{}) {
+    reporter.Notice("cache.device has no effect on the CPU, whose block cache is cache.host");
+  }
+}
+
+void Setup::NoticeLength(int64_t tokens, Reporter& reporter) const {
+  if (std::min(tokens, rules.exact_tokens) > spec.trained_tokens) {
+    reporter.Notice(fmt::format(
+        "attention.exact_tokens keeps attention exact past the {} tokens that the model was "
+        "trained on, where its answers may be poor",
+        spec.trained_tokens));
+  }
+  if (tokens <= rules.exact_tokens) return;
+  for (const std::string& adjustment : rules.adjustments) reporter.Notice(adjustment);
+}
+
+}  // namespace longhaul

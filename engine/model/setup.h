@@ -1,0 +1,64 @@
+// Everything that is known about a model and the machine before any weight is loaded.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "cache/disk_store.h"
+#include "cache/geometry.h"
+#include "engine/model/spec.h"
+#include "engine/reporter.h"
+#include "engine/retrieval/rules.h"
+#include "engine/text/tokenizer.h"
+#include "io/model_files.h"
+#include "kernels/backend.h"
+#include "kernels/device.h"
+#include "longhaul/config.h"
+
+namespace longhaul {
+
+// The machine. What is left empty is the real one, as the settings choose it; tests fill parts in.
+struct Platform {
+  std::shared_ptr<Device> device;
+  std::shared_ptr<Backend> backend;
+  DiskStore::Opener open_file;
+  std::optional<int64_t> available_memory_bytes;
+};
+
+// Validates the settings, and opens the model that they name. Downloads report to `reporter`.
+std::unique_ptr<ModelFiles> OpenModel(const Config& config, Reporter& reporter);
+
+Tokenizer LoadTokenizer(ModelFiles& files);
+
+// Gives the notice that is owed when a tokenizer could not spell all of a text.
+void NoticeDroppedBytes(const Encoding& encoding, Reporter& reporter);
+
+// Its parts refer to each other, so it stays where it was made.
+struct Setup {
+  Setup(const Config& config, Reporter& reporter, Platform platform);
+  Setup(const Setup&) = delete;
+  Setup& operator=(const Setup&) = delete;
+
+  Device& device() const { return *platform.device; }
+  Backend& backend() const { return *platform.backend; }
+  std::filesystem::path kv_dir() const { return cache_dir / "kv"; }
+
+  // Gives the notices that a text of this length calls for.
+  void NoticeLength(int64_t tokens, Reporter& reporter) const;
+
+  const Config config;
+  const std::unique_ptr<ModelFiles> files;
+  const ModelSpec spec;
+  const Rules rules;
+  const HeadShape shape;
+  const Geometry geometry;
+  const std::filesystem::path cache_dir;
+  const int threads;
+  const Platform platform;
+};
+
+}  // namespace longhaul

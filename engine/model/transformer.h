@@ -1,0 +1,77 @@
+// The forward pass of every supported family, for every back end.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/model/setup.h"
+#include "engine/model/weights.h"
+#include "engine/retrieval/block_attention.h"
+#include "engine/retrieval/copy_heads.h"
+#include "engine/retrieval/selector.h"
+
+namespace longhaul {
+
+class Transformer {
+ public:
+  // A step has at most `step_rows` rows.
+  Transformer(const Setup& setup, Weights weights, int64_t step_rows);
+
+  // What it needs besides the weights, for a text of `stripes`.
+  static int64_t ScratchBytes(const Setup& setup, int64_t step_rows, int64_t stripes);
+
+  int64_t step_rows() const { return step_rows_; }
+  uint64_t weights_checksum() const { return weights_.checksum; }
+
+  // Makes room for retrieving from a text of `stripes`.
+  void ReserveSelection(int64_t stripes) { selector_.Reserve(stripes); }
+
+  // Runs one step and adds its tokens to their tracks, which are all different. A retrieving
+  // track's index has caught up. Without `logits`, work that only Logits would use is left out.
+  void Forward(std::span<const Span> spans, bool logits, CopyProbe* probe = nullptr);
+
+  // The logits after a row of the last step, valid until the next call. They are computed a slice
+  // of rows at a time, so asking for rows in order is quick and takes little memory.
+  std::span<const float> Logits(int64_t row);
+
+ private:
+  struct Scratch {
+    Scratch(Arena& arena, const Setup& setup, int64_t rows);
+    static int64_t Bytes(const Setup& setup, int64_t rows);
+
+    float* residual;
+    float* normed;
+    float* projections;
+    std::byte* partials;
+    float* attended;
+    float* log_sums;
+    float* gate_up;
+    float* gated;
+    float* logits;
+    std::byte* workspace;
+  };
+
+  void StoreKv(std::span<const Span> spans, int64_t layer);
+  void Attend(std::span<const Span> spans, int64_t layer, CopyProbe* probe);
+  void FeedForward(const LayerWeights& layer);
+  void Project(const float* in, int64_t rows, const Linear& linear, float* out, bool accumulate);
+
+  const Setup& setup_;
+  Backend& backend_;
+  Weights weights_;
+  int64_t step_rows_;
+  Buffer scratch_memory_;
+  Scratch scratch_;
+  Selector selector_;
+  BlockAttention attention_;
+  std::vector<KvTarget> targets_;
+  std::vector<std::byte*> target_blocks_;  // [row][KV head]
+  std::vector<float> host_logits_;
+
+  int64_t rows_ = 0;  // Of the last step.
+  int64_t slice_begin_ = 0;
+  int64_t slice_end_ = 0;
+};
+
+}  // namespace longhaul

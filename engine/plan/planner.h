@@ -1,0 +1,60 @@
+// The memory plan: what a request needs, whether it fits, and the limits that the caches then get.
+// Each figure comes from the code that allocates it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "engine/model/setup.h"
+#include "longhaul/plan.h"
+
+namespace longhaul {
+
+struct Demand {
+  int64_t tokens = 0;         // Of a prompt.
+  int64_t answer_tokens = 0;  // The most that may follow it.
+  int64_t other_tokens = 0;   // Of the engine's other contexts.
+  int64_t pool_bytes = 0;     // What the block cache has taken already, and can't give back.
+};
+
+struct Sizing {
+  Plan plan;  // Without its estimates of time.
+  int64_t step_rows = 0;
+  int64_t reserved_blocks = 0;
+  int64_t cache_blocks = 0;
+};
+
+class Planner {
+ public:
+  // Measures the process and the memory that is free, so the tokenizer is loaded before it is made.
+  Planner(const Setup& setup, int64_t weights_bytes);
+
+  void set_weights_bytes(int64_t bytes) { weights_bytes_ = bytes; }
+  int64_t weights_bytes() const { return weights_bytes_; }
+
+  // Throws kDoesNotFit, itemised, with a setting that would fit. Unless `step_rows` is given, takes
+  // the widest step that fits.
+  Sizing Fit(const Demand& demand, std::optional<int64_t> step_rows = std::nullopt) const;
+
+ private:
+  struct Limits {
+    Capacity host;
+    int64_t disk_bytes = 0;
+  };
+
+  int64_t DiskBytes(const Capacity& disk) const;
+  std::optional<Sizing> TryFit(const Demand& demand, const Limits& limits,
+                               std::optional<int64_t> step_rows) const;
+  Sizing Size(const Demand& demand, const Limits& limits, int64_t step_rows) const;
+  int64_t IndexBytes(int64_t stripes) const;
+  std::string Remedy(const Demand& demand, const Limits& limits,
+                     std::optional<int64_t> step_rows) const;
+
+  const Setup& setup_;
+  int64_t weights_bytes_;
+  int64_t program_bytes_;
+  int64_t allowed_bytes_;
+};
+
+}  // namespace longhaul

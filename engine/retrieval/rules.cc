@@ -1,0 +1,88 @@
+#include "engine/retrieval/rules.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/integers.h"
+
+namespace longhaul {
+namespace {
+
+constexpr int64_t kLongestAutoExactTokens = 8192;
+constexpr int64_t kStatisticsTokens = 512;
+constexpr int64_t kCalibrationTokens = 512;
+
+// The longest distance that every layer was trained on.
+int64_t TrainedReach(const ModelSpec& spec) {
+  int64_t tokens = spec.trained_tokens;
+  for (const int64_t window : spec.sliding_window) {
+    if (window > 0) tokens = std::min(tokens, window);
+  }
+  return tokens;
+}
+
+}  // namespace
+
+Rules::Rules(const AttentionSettings& settings, const ModelSpec& spec)
+    : exact_tokens(settings.exact_tokens == AttentionSettings::kAuto
+                       ? std::min(spec.trained_tokens, kLongestAutoExactTokens)
+                       : settings.exact_tokens),
+      block_tokens(settings.block_tokens),
+      tail_tokens(settings.tail_tokens),
+      reread_tokens(settings.reread_tokens),
+      carry(static_cast<float>(settings.carry)) {
+  // In stripes. The sink, the retrieved blocks, the window and the token's own stripe have to fit
+  // the trained length side by side. The larger of the window and top-k gives way first.
+  const int64_t reach = TrainedReach(spec);
+  const int64_t room = std::max<int64_t>(reach / block_tokens - 1, 3);
+  const int64_t wanted_window = CeilDiv(settings.window_tokens, block_tokens);
+  int64_t sink = CeilDiv(settings.sink_tokens, block_tokens);
+  if (sink + wanted_window + settings.top_k > room) sink = std::min(sink, CeilDiv(room, 4));
+  const int64_t left = room - sink;
+  const int64_t window = std::min(wanted_window, std::max(left - settings.top_k, CeilDiv(left, 2)));
+  top_k = std::min(settings.top_k, left - window);
+  retention = {sink, window};
+  if (window < wanted_window)
+    reread_tokens = std::min(reread_tokens, window * block_tokens * 3 / 4);
+
+  const auto note = [&](const char* key, int64_t given, int64_t used) {
+    if (used == given) return;
+    adjustments.push_back(fmt::format(
+        "attention.{} is {} instead of {}, {}", key, used, given,
+        used > given ? "to make whole blocks"
+                     : fmt::format("to fit the {} tokens that the model can attend to", reach)));
+  };
+  note("sink_tokens", settings.sink_tokens, sink * block_tokens);
+  note("window_tokens", settings.window_tokens, window * block_tokens);
+  note("top_k", settings.top_k, top_k);
+  note("reread_tokens", settings.reread_tokens, reread_tokens);
+
+  // No more than the window, so that they exist by the time a block leaves it.
+  statistics_stripes = std::min(window, kStatisticsTokens / block_tokens);
+  const int64_t lanes = spec.layers * spec.kv_heads;
+  if (settings.copy_heads > 0) {
+    copy_lanes =
+        std::max<int64_t>(1, std::llround(settings.copy_heads * static_cast<double>(lanes)));
+  }
+  if (copy_lanes > 0 && copy_lanes < lanes) {
+    calibration_tokens = std::clamp<int64_t>(reach / 2, 8, kCalibrationTokens);
+  }
+}
+
+Reach Rules::ReachAt(int64_t position, Reach wanted) const {
+  if (position < exact_tokens) return Reach::kExact;
+  return wanted == Reach::kRetrieve && top_k == 0 ? Reach::kWindow : wanted;
+}
+
+int64_t Rules::StepTokens(int64_t position, int64_t tokens, Reach wanted) const {
+  if (position < exact_tokens) return std::min(tokens, exact_tokens - position);
+  if (ReachAt(position, wanted) != Reach::kRetrieve) return tokens;
+  // A step's candidates, and the statistics that index them, must be sealed before it starts.
+  const int64_t fitted = (retention.sink_stripes + statistics_stripes) * block_tokens;
+  return std::min(tokens,
+                  position < fitted ? fitted - position : retention.window_stripes * block_tokens);
+}
+
+}  // namespace longhaul

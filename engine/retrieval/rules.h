@@ -1,0 +1,54 @@
+// The attention settings as they apply to one model. docs/architecture.md explains them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "cache/sequence.h"
+#include "engine/model/spec.h"
+#include "longhaul/config.h"
+
+namespace longhaul {
+
+// What a token attends to.
+enum class Reach {
+  kExact,     // Everything before it.
+  kWindow,    // The sink and its window.
+  kRetrieve,  // Those, and the blocks that it selects.
+};
+
+struct Rules {
+  Rules(const AttentionSettings& settings, const ModelSpec& spec);
+
+  // The blocks between the sink and the window of the token at `position`.
+  int64_t Candidates(int64_t position) const {
+    return retention.WindowStart(position / block_tokens) - retention.sink_stripes;
+  }
+
+  // Whether a text of this length needs an index.
+  bool Retrieves(int64_t tokens) const { return top_k > 0 && tokens > exact_tokens; }
+
+  // `wanted`, unless the position is still exact or there is nothing to retrieve.
+  Reach ReachAt(int64_t position, Reach wanted) const;
+
+  // How many of `tokens` tokens from `position` can go through the model together.
+  int64_t StepTokens(int64_t position, int64_t tokens, Reach wanted) const;
+
+  int64_t exact_tokens = 0;
+  int64_t block_tokens = 0;
+  Retention retention;
+  int64_t top_k = 0;
+  int64_t tail_tokens = 0;
+  int64_t reread_tokens = 0;
+  int64_t copy_lanes = 0;
+  float carry = 0;
+  // The index takes its statistics from this many stripes after the sink.
+  int64_t statistics_stripes = 0;
+  // Copy heads are found by reading this many random tokens twice. 0 if there is no choice to make.
+  int64_t calibration_tokens = 0;
+  // Notices of the settings that had to change. They matter only past exact_tokens.
+  std::vector<std::string> adjustments;
+};
+
+}  // namespace longhaul
