@@ -53,5 +53,6 @@ add_subdirectory(engine)
 
 if(LONGHAUL_TESTS)
   enable_testing()
+  add_subdirectory(bench)
   add_subdirectory(tests)
 endif()

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "longhaul/config.h"
+
+namespace longhaul::bench {
+
+struct SpeedOptions {
+  int64_t short_tokens = 512;
+  int64_t depth_tokens = 32768;
+  int64_t decode_tokens = 64;
+  int rounds = 7;
+};
+
+// Reading and decoding, on a short prompt and deep in `text`, beside the machine's limits.
+void RunSpeed(const Config& config, const std::string& text, const SpeedOptions& options);
+
+struct RecallOptions {
+  int64_t tokens = 131072;
+  int64_t excerpt_tokens = 3072;
+  int facts = 32;
+  uint32_t seed = 1;
+};
+
+// Facts planted through `text`, beside exact attention on an excerpt around each.
+void RunRecall(const Config& config, const std::string& text, const RecallOptions& options);
+
+}  // namespace longhaul::bench

@@ -1,0 +1,85 @@
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <string>
+#include <vector>
+
+#include "bench/benchmarks.h"
+#include "bench/needles.h"
+#include "longhaul/engine.h"
+
+namespace longhaul::bench {
+namespace {
+
+struct Common {
+  std::string model;
+  std::string config_file;
+  std::vector<std::string> settings;
+  std::string text_file;
+
+  void AddTo(CLI::App& command) {
+    command.add_option("-m,--model", model, "A folder or a Hugging Face id");
+    command.add_option("--config", config_file, "A TOML file of settings");
+    command.add_option("--set", settings, "section.key=value")->allow_extra_args(false);
+    command.add_option("--text", text_file, "Prose to read, such as a novel")->required();
+  }
+
+  Config MakeConfig() const {
+    Config config = config_file.empty() ? Config{} : Config::FromFile(config_file);
+    for (const std::string& setting : settings) {
+      const size_t equals = setting.find('=');
+      if (equals == std::string::npos) {
+        throw Error(ErrorCode::kBadInput,
+                    fmt::format("--set {}: expected section.key=value", setting));
+      }
+      config.Set(setting.substr(0, equals), setting.substr(equals + 1));
+    }
+    if (!model.empty()) config.model.path = model;
+    return config;
+  }
+};
+
+int Main(int argc, char** argv) {
+  CLI::App app("Measures Longhaul on this machine.", "longhaul-bench");
+  app.require_subcommand(1);
+  app.option_defaults()->always_capture_default();
+  const CLI::Range count(1, 1 << 30);
+  Common common;
+
+  SpeedOptions speed;
+  CLI::App& speed_command =
+      *app.add_subcommand("speed", "Reading and decoding, beside the hardware's limits");
+  common.AddTo(speed_command);
+  speed_command.add_option("--depth", speed.depth_tokens, "Tokens before the deep measurement")
+      ->check(count);
+  speed_command.add_option("--rounds", speed.rounds)->check(count);
+
+  RecallOptions recall;
+  CLI::App& recall_command =
+      *app.add_subcommand("recall", "Planted facts, beside exact attention on excerpts");
+  common.AddTo(recall_command);
+  recall_command.add_option("--tokens", recall.tokens, "The length of the text")->check(count);
+  recall_command.add_option("--excerpt", recall.excerpt_tokens, "The length of an excerpt")
+      ->check(count);
+  recall_command.add_option("--facts", recall.facts)->check(CLI::Range(1, kMostNeedles));
+  recall_command.add_option("--seed", recall.seed);
+
+  try {
+    app.parse(argc, argv);
+    if (speed_command) RunSpeed(common.MakeConfig(), ReadTextFile(common.text_file), speed);
+    if (recall_command) RunRecall(common.MakeConfig(), ReadTextFile(common.text_file), recall);
+    return 0;
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  } catch (const Error& error) {
+    fmt::print(stderr, "error: {}\n", error.what());
+    return error.code() == ErrorCode::kBadInput     ? 2
+           : error.code() == ErrorCode::kDoesNotFit ? 3
+                                                    : 1;
+  }
+}
+
+}  // namespace
+}  // namespace longhaul::bench
+
+int main(int argc, char** argv) { return longhaul::bench::Main(argc, argv); }
