@@ -1,0 +1,299 @@
+// The built program, run as a user would run it, on a tiny model whose tokens are bytes.
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <pty.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "tests/engine/cli/child.h"
+#include "tests/support/tiny_model.h"
+
+namespace longhaul::testing {
+namespace {
+
+using nlohmann::json;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using Words = std::vector<std::string>;
+
+// Both ends of a pipe or a terminal, which a child inherits only when it is given them.
+struct Channel {
+  explicit Channel(bool terminal = false) {
+    EXPECT_EQ(terminal ? openpty(&ends[0], &ends[1], nullptr, nullptr, nullptr) : pipe(ends.data()),
+              0);
+    for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
+  }
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel() {
+    Close(0);
+    Close(1);
+  }
+
+  void Close(int end) { close(std::exchange(ends[end], -1)); }
+
+  // Waits for some bytes. Empty at the end.
+  std::string Read() const {
+    std::string bytes(4096, 0);
+    bytes.resize(std::max<ssize_t>(read(ends[0], bytes.data(), bytes.size()), 0));
+    return bytes;
+  }
+
+  std::array<int, 2> ends = {-1, -1};
+};
+
+class Program : public ::testing::Test {
+ protected:
+  Program() {
+    WriteTinyModel({}, dir_ / "tiny");
+    // Small enough that a page of text is retrieved from.
+    dir_.Write("tiny.toml", R"(
+model = {path = "tiny", threads = 1}
+sampling = {max_tokens = 8, ignore_eos = true}
+[attention]
+exact_tokens = 128
+sink_tokens = 32
+window_tokens = 64
+top_k = 2
+reread_tokens = 256
+)");
+    for (int line = 1; line <= 40; ++line) page_ += fmt::format("Café no. {} is shut.\n", line);
+    dir_.Write("page.txt", page_);
+  }
+
+  static Words WithConfig(Words words) {
+    words.insert(words.begin() + 1, {"--config", "tiny.toml"});
+    return words;
+  }
+
+  Outcome Run(const Words& words, const ChildOptions& options = {}) const {
+    return Child(dir_.path(), WithConfig(words), options).Wait();
+  }
+
+  std::vector<json> RunJson(Words words, const ChildOptions& options = {}) const {
+    words.push_back("--json");
+    const Outcome outcome = Run(words, options);
+    EXPECT_EQ(outcome.code, 0) << outcome.err;
+    std::vector<json> objects;
+    std::istringstream lines(outcome.out);
+    for (std::string line; std::getline(lines, line);) objects.push_back(json::parse(line));
+    return objects;
+  }
+
+  json One(const Words& words, const ChildOptions& options = {}) const {
+    const std::vector<json> objects = RunJson(words, options);
+    EXPECT_EQ(objects.size(), 1);
+    return objects.at(0);
+  }
+
+  TempDir dir_;
+  std::string page_;
+};
+
+void ExpectFailure(const Outcome& outcome, int code, const std::string& part) {
+  EXPECT_EQ(outcome.code, code) << outcome.err;
+  EXPECT_THAT(outcome.err, HasSubstr("error: "));
+  EXPECT_THAT(outcome.err, HasSubstr(part));
+}
+
+// So hot that every byte is about as likely as any other.
+const Words kEndless = {"generate", "--prompt",     "a",     "--temperature",
+                        "100",      "--max-tokens", "200000"};
+
+TEST_F(Program, AskGivesTheSameAnswerAsTextAndAsJson) {
+  const Words ask = {"ask", "-f", "page.txt", "Is no. 17 shut?"};
+  const json answer = One(ask);
+  EXPECT_EQ(answer.at("tokens").size(), 8);
+  EXPECT_EQ(answer.at("logprobs").size(), 8);
+  EXPECT_EQ(answer.at("finish_reason"), "length");
+  EXPECT_GT(answer.at("prompt_tokens"), page_.size());
+  EXPECT_GT(answer.at("stats").at("host").at("peak_bytes"), 0);
+  EXPECT_FALSE(answer.contains("prompt_logprobs"));
+
+  const Outcome plain = Run(ask);
+  EXPECT_EQ(plain.code, 0);
+  EXPECT_EQ(plain.out, answer.at("text").get<std::string>() + "\n");
+  EXPECT_THAT(plain.err, HasSubstr("--max-tokens"));
+  const json& source = answer.at("sources").at(0);
+  EXPECT_THAT(plain.err,
+              HasSubstr(fmt::format("source: page.txt:{}-{}\n", source.at("first_line").dump(),
+                                    source.at("last_line").dump())));
+}
+
+TEST_F(Program, AskNeedsNoFile) {
+  const json answer = One({"ask", "Who?"});
+  EXPECT_EQ(answer.at("tokens").size(), 8);
+  EXPECT_EQ(answer.at("sources"), json::array());
+}
+
+TEST_F(Program, ADocumentsEncodingDoesNotChangeTheAnswer) {
+  const Words ask = {"ask", "-f", "page.txt", "Which?"};
+  const json expected = One(ask).at("logprobs");
+  std::string crlf = "\xEF\xBB\xBF";
+  std::string windows;
+  for (const char c : page_) {
+    if (c == '\n') crlf += '\r';
+    crlf += c;
+    if (c != '\xC3') windows += c == '\xA9' ? '\xE9' : c;
+  }
+  std::string utf16 = "\xFF\xFE";
+  for (const char c : windows) utf16 += {c, '\0'};
+  for (const std::string& bytes : {crlf, windows, utf16}) {
+    dir_.Write("page.txt", bytes);
+    EXPECT_EQ(One(ask).at("logprobs"), expected);
+  }
+}
+
+TEST_F(Program, EachQuestionOfABatchGetsTheAnswerThatItGetsAlone) {
+  const json who = One({"ask", "-f", "page.txt", "Who?"});
+  const json why = One({"ask", "-f", "page.txt", "Why not?"});
+  ASSERT_NE(who.at("logprobs"), why.at("logprobs"));
+  for (const char* batch : {"\xEF\xBB\xBFWho?\r\n\r\nWhy not?\r\n", R"(["Who?", "Why not?"])",
+                            "{\"question\": \"Who?\"}\n\"Why not?\""}) {
+    const auto answers = RunJson({"ask", "-f", "page.txt", "--questions", "-"}, {.input = batch});
+    ASSERT_EQ(answers.size(), 2);
+    EXPECT_EQ(answers[0].at("logprobs"), who.at("logprobs"));
+    EXPECT_EQ(answers[1].at("logprobs"), why.at("logprobs"));
+  }
+}
+
+TEST_F(Program, APromptMayComeFromAnywhere) {
+  const json expected = One({"generate", "--prompt", page_}).at("logprobs");
+  EXPECT_EQ(One({"generate", "--prompt-file", "page.txt"}).at("logprobs"), expected);
+  EXPECT_EQ(One({"generate", "--prompt-file", "-"}, {.input = page_}).at("logprobs"), expected);
+  dir_.Write("prompts.json", json::array({"first", page_}).dump());
+  EXPECT_EQ(RunJson({"generate", "--prompts", "prompts.json"}).at(1).at("logprobs"), expected);
+}
+
+TEST_F(Program, APromptCanBeScoredWithoutGenerating) {
+  const json answer =
+      One({"generate", "--prompt", "abcde", "--prompt-logprobs", "--max-tokens", "0"});
+  EXPECT_EQ(answer.at("prompt_tokens"), 5);
+  EXPECT_EQ(answer.at("prompt_logprobs").size(), 4);
+  EXPECT_EQ(answer.at("tokens"), json::array());
+}
+
+TEST_F(Program, TheSeedDecidesASampledAnswer) {
+  const auto sample = [&](const char* seed) {
+    return One({"generate", "--prompt", "a", "--temperature", "5", "--seed", seed}).at("tokens");
+  };
+  EXPECT_EQ(sample("1"), sample("1"));
+  EXPECT_NE(sample("1"), sample("2"));
+}
+
+TEST_F(Program, TokenizeAndPlanNeedNoWeights) {
+  ASSERT_TRUE(std::filesystem::remove(dir_ / "tiny/model.safetensors"));
+  EXPECT_EQ(Run({"tokenize", "-f", "-"}, {.input = "ab"}).out, "97\n98\n");
+  EXPECT_EQ(One({"tokenize", "-f", "-"}, {.input = "ab"}), json::parse(R"({"tokens": [97, 98]})"));
+
+  EXPECT_GE(One({"plan", "-f", "page.txt"}).at("tokens"), page_.size() - 1);
+  const json plan = One({"plan", "--tokens", "5000"});
+  EXPECT_EQ(plan.at("tokens"), 5000);
+  const Outcome table = Run({"plan", "--tokens", "5000"});
+  EXPECT_THAT(table.out, HasSubstr("5,000 tokens"));
+  int64_t sum = 0;
+  for (const json& item : plan.at("memory")) {
+    sum += item.at("bytes").get<int64_t>();
+    EXPECT_THAT(table.out, HasSubstr(item.at("name").get<std::string>()));
+  }
+  EXPECT_EQ(plan.at("memory_bytes"), sum);
+}
+
+TEST_F(Program, BadInputIsNamedAndExitsWithTwo) {
+  dir_.Write("photo.png", std::string("\x89PNG\r\n\x1A\n\0\0\0\rIHDR\0\0\0\1", 20));
+  for (const auto& bad : std::vector<std::pair<Words, std::string>>{
+           {{"ask", "--frobnicate", "q"}, "--frobnicate"},
+           {{"ask", "--set", "cache.hots=1GiB", "q"}, "cache.host"},
+           {{"ask", "--device", "cuda", "q"}, "not supported by this version"},
+           {{"ask", "-m", "./absent", "q"}, "absent"},
+           {{"ask", "-m", "page.txt", "q"}, "page.txt"},
+           {{"ask", "-f", "photo.png", "q"}, "photo.png"},
+           {{"tokenize", "-f", "tiny"}, "tiny"}}) {
+    const Outcome outcome = Run(bad.first);
+    ExpectFailure(outcome, 2, bad.second);
+    EXPECT_EQ(outcome.out, "");
+  }
+}
+
+TEST_F(Program, QuickChecksComeBeforeTheModelIsLookedFor) {
+  std::filesystem::remove_all(dir_ / "tiny");
+  dir_.Write("q.json", R"(["Who?", " "])");
+  ExpectFailure(Run({"ask", " "}), 2, "the question is empty");
+  ExpectFailure(Run({"ask", "caf\xE9"}), 2, "the question is not valid UTF-8");
+  ExpectFailure(Run({"ask", "--questions", "q.json"}), 2, "q.json: item 2: the question is empty");
+  ExpectFailure(Run({"ask", "-f", "page.txt", "-f", "absent.txt", "q"}), 2, "absent.txt");
+  ExpectFailure(Run({"ask", "-f", "", "q"}), 2, "name is empty");
+  ExpectFailure(Run({"ask", "-f", "-", "--questions", "-"}), 2, "only once");
+  ExpectFailure(Run({"generate", "--prompt", ""}), 2, "the prompt is empty");
+}
+
+TEST_F(Program, WhatDoesNotFitExitsWithThree) {
+  ExpectFailure(Run({"plan", "--tokens", "1099511627776"}), 3, "allowed");
+  ExpectFailure(
+      Run({"ask", "-f", "page.txt", "--set", "cache.host=1 block", "--set", "cache.disk=0", "q"}),
+      3, "cache.");
+}
+
+TEST_F(Program, BrokenWeightsExitWithOne) {
+  WriteTinyModel({.nan_tensor = "model.norm.weight"}, dir_ / "tiny");
+  ExpectFailure(Run({"generate", "--prompt", "a"}), 1, "not finite");
+}
+
+TEST_F(Program, AnInterruptWhileAnsweringExitsWith130) {
+  for (const int signal : {SIGINT, SIGTERM}) {
+    Channel out;
+    Child child(dir_.path(), WithConfig(kEndless), {.out_fd = out.ends[1]});
+    out.Close(1);
+    ASSERT_NE(out.Read(), "");
+    child.Signal(signal);
+    const Outcome outcome = child.Wait();
+    EXPECT_EQ(outcome.code, 130);
+    EXPECT_THAT(outcome.err, ::testing::EndsWith("interrupted\n"));
+  }
+}
+
+TEST_F(Program, OneInterruptEndsAWaitForStandardInput) {
+  for (const Words& words : {Words{"ask", "-f", "-", "q"}, Words{"ask", "--questions", "-"}}) {
+    Channel in;
+    Child child(dir_.path(), WithConfig(words), {.in_fd = in.ends[0]});
+    // More than the pipe holds, so the write returns only once the program is reading.
+    const std::string text(fcntl(in.ends[1], F_GETPIPE_SZ) + 1, 'a');
+    in.Close(0);
+    ASSERT_EQ(write(in.ends[1], text.data(), text.size()), text.size());
+    child.Signal(SIGINT);
+    EXPECT_EQ(child.Wait().code, 130);
+  }
+}
+
+TEST_F(Program, AFailedWriteToStdoutIsAnErrorAndNoSignal) {
+  Channel out;
+  out.Close(0);
+  ExpectFailure(Run(kEndless, {.out_fd = out.ends[1]}), 1, "standard output");
+  for (const char* setup : {"exec >/dev/full", "exec >&-", "ulimit -f 1"}) {
+    ExpectFailure(Run({"tokenize", "-f", "page.txt"}, {.shell_setup = setup}), 1,
+                  "standard output");
+  }
+}
+
+TEST_F(Program, ATerminalGetsNoControlCharactersFromTheModel) {
+  Words words = kEndless;
+  words.back() = "1500";
+  ASSERT_THAT(Run(words).out, HasSubstr("\x1b"));
+
+  Channel terminal(true);
+  Child child(dir_.path(), WithConfig(words), {.out_fd = terminal.ends[1]});
+  terminal.Close(1);
+  std::string shown;
+  for (std::string more; !(more = terminal.Read()).empty();) shown += more;
+  EXPECT_EQ(child.Wait().code, 0);
+  EXPECT_THAT(shown, HasSubstr("\\u001b"));
+  EXPECT_THAT(shown, Not(HasSubstr("\x1b")));
+}
+
+}  // namespace
+}  // namespace longhaul::testing
