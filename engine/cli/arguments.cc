@@ -186,6 +186,23 @@ Arguments ReadCommand(const CLI::App& command) {
   return arguments;
 }
 
+// The words as the parser takes them: last first. It would give "--name=" the next word for its
+// value, so that becomes "--name" and an empty word.
+std::vector<std::string> ForParser(const std::vector<std::string>& words) {
+  std::vector<std::string> split;
+  bool options_ended = false;
+  for (const std::string& word : words) {
+    const bool is_text = options_ended || (!split.empty() && split.back() == "--prompt");
+    if (!is_text && word.starts_with("--") && word.find('=') == word.size() - 1) {
+      split.insert(split.end(), {word.substr(0, word.size() - 1), ""});
+    } else {
+      split.push_back(word);
+    }
+    options_ended = options_ended || (!is_text && word == "--");
+  }
+  return {split.rbegin(), split.rend()};
+}
+
 }  // namespace
 
 Arguments ParseArguments(const std::vector<std::string>& words) {
@@ -202,7 +219,7 @@ Arguments ParseArguments(const std::vector<std::string>& words) {
     return app.get_subcommands().empty() ? nullptr : app.get_subcommands().front();
   };
   try {
-    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+    app.parse(ForParser(words));
   } catch (const CLI::CallForVersion& version) {
     return {.message = std::string(version.what()) + "\n"};
   } catch (const CLI::CallForHelp&) {

@@ -95,7 +95,7 @@ std::string PlanTable(const Plan& plan) {
   row("disk", plan.disk_bytes == 0 ? "none needed"
                                    : fmt::format("{} of {} allowed", ShowBytes(plan.disk_bytes),
                                                  ShowBytes(plan.disk_allowed_bytes)));
-  row("reading", "about " + ShowDuration(plan.read_s));
+  row("reading", plan.read_s < 1 ? "under 1s" : "about " + ShowDuration(plan.read_s));
   row("decoding", fmt::format("about {:.{}f} tokens/s", plan.decode_tokens_per_s,
                               plan.decode_tokens_per_s < 10 ? 1 : 0));
   return table;

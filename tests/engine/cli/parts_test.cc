@@ -31,12 +31,20 @@ TEST(Arguments, ARepeatedOptionNeverSwallowsTheQuestion) {
 }
 
 TEST(Arguments, TextArrivesAsItWasTyped) {
-  for (const char* text : {"plan", "[a,b]", "{}", "", "a=b", "\"q\"", "- a list item", "++"}) {
+  for (const char* text :
+       {"plan", "[a,b]", "{}", "", "a=b", "\"q\"", "- a list item", "++", "--x="}) {
     EXPECT_EQ(ParseArguments({"generate", "--prompt", text}).text, text);
     EXPECT_EQ(ParseArguments({"ask", "--", text}).text, text);
   }
   EXPECT_EQ(ParseArguments({"ask", "plan"}).text, "plan");
   EXPECT_EQ(ParseArguments({"ask", "--", "--help"}).text, "--help");
+}
+
+TEST(Arguments, AnEmptyValueAfterAnEqualsSignDoesNotTakeTheNextWord) {
+  const Arguments arguments = ParseArguments({"generate", "--prompt=", "--json"});
+  EXPECT_EQ(arguments.text, "");
+  EXPECT_TRUE(arguments.json);
+  EXPECT_EQ(ParseArguments({"ask", "--model=", "Who?"}).text, "Who?");
 }
 
 TEST(Arguments, BadUsageSaysWhatToDo) {
