@@ -29,7 +29,7 @@ std::string StopFilter::Push(std::string_view piece) {
   if (stopped_) return text.substr(0, first.second);
 
   for (size_t at = 0; at < text.size(); ++at) {
-    const std::string_view ending = std::string_view(text).substr(at);
+    const std::string_view ending = std::string_view{text}.substr(at);
     if (std::any_of(stops_.begin(), stops_.end(),
                     [&](const std::string& stop) { return stop.starts_with(ending); })) {
       held_ = ending;

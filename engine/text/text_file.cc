@@ -17,16 +17,14 @@
 namespace longhaul {
 namespace {
 
-using std::string_view_literals::operator""sv;
-
 struct Signature {
   std::string_view bytes;
   std::string_view meaning;
 };
 
 // UTF-32LE comes before UTF-16LE, whose mark is a prefix of its own.
-constexpr std::array<Signature, 4> kWideMarks = {{{"\xFF\xFE\0\0"sv, "UTF-32LE"},
-                                                  {"\0\0\xFE\xFF"sv, "UTF-32BE"},
+constexpr std::array<Signature, 4> kWideMarks = {{{{"\xFF\xFE\0\0", 4}, "UTF-32LE"},
+                                                  {{"\0\0\xFE\xFF", 4}, "UTF-32BE"},
                                                   {"\xFF\xFE", "UTF-16LE"},
                                                   {"\xFE\xFF", "UTF-16BE"}}};
 constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
@@ -207,7 +205,7 @@ std::optional<std::string_view> BinaryKind(std::string_view head) {
 DecodedText DecodeText(std::string bytes, std::string_view name) {
   DecodedText decoded = DecodeBytes(std::move(bytes), name);
   size_t marks = 0;
-  while (std::string_view(decoded.text).substr(marks).starts_with(kUtf8Mark)) {
+  while (std::string_view{decoded.text}.substr(marks).starts_with(kUtf8Mark)) {
     marks += kUtf8Mark.size();
   }
   decoded.text.erase(0, marks);

@@ -46,8 +46,8 @@ class Reader final : public Json::json_sax_t {
     } else if (!value.starts_with("#version")) {
       const size_t space = value.find(' ');
       if (space == std::string::npos || space != value.rfind(' ')) BadMerge();
-      merges_.Add(std::string_view(value).substr(0, space));
-      merges_.Add(std::string_view(value).substr(space + 1));
+      merges_.Add(std::string_view{value}.substr(0, space));
+      merges_.Add(std::string_view{value}.substr(space + 1));
       ++merge_count_;
     }
     return true;
