@@ -15,34 +15,16 @@ constexpr float kOffsetSlack = 16;
 template <bool kAccumulate, int kRows, int kVecs>
 [[gnu::noinline]] void BlockTile(const float* left, const uint16_t* right, int64_t stride,
                                  int64_t depth, int64_t ahead, float* out) {
-  Vec sums[kRows][kVecs];
-#pragma GCC unroll 8
-  for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 4
-    for (int v = 0; v < kVecs; ++v) {
-      sums[r][v] = kAccumulate ? Load(out + r * kBandStride + v * kLanes) : Vec{};
-    }
-  }
+  Tile<kRows, kVecs> tile = {};
+  if constexpr (kAccumulate) tile.LoadFrom(out, kBandStride);
   const float* end = left + depth;
   do {
     Prefetch(right, ahead);
-    if constexpr (kVecs * kLanes > 32) Prefetch(right, ahead + 64);
-    Vec w[kVecs];
-#pragma GCC unroll 4
-    for (int v = 0; v < kVecs; ++v) w[v] = LoadF16(right + v * kLanes);
-#pragma GCC unroll 8
-    for (int r = 0; r < kRows; ++r) {
-      const Vec x = Splat(left[r * kBandStride]);
-#pragma GCC unroll 4
-      for (int v = 0; v < kVecs; ++v) sums[r][v] = MulAdd(x, w[v], sums[r][v]);
-    }
+    if constexpr (kVecs * kLanes > 32) Prefetch(right, ahead + kLine);
+    tile.Add(left, kBandStride, [&](int v) { return LoadF16(right + v * kLanes); });
     right += stride;
   } while (++left < end);
-#pragma GCC unroll 8
-  for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 4
-    for (int v = 0; v < kVecs; ++v) Store(out + r * kBandStride + v * kLanes, sums[r][v]);
-  }
+  tile.StoreTo(out, kBandStride);
 }
 
 struct BlockOperand {

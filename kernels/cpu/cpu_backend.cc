@@ -108,12 +108,11 @@ class CpuBackend final : public Backend {
         kernels_.round_row(product.in + row * inputs, inputs, rounded + row * RoundUp(inputs, 2));
       });
     }
-    // A task's rows stay in the second-level cache while its weights stream by. A single tile of
-    // rows is bound by memory, where long runs of weights matter more than an even finish.
+    // Many rows are bound by arithmetic, and small tasks even out the finish. A single tile of rows
+    // is bound by memory, where long runs of weights matter more.
     constexpr int64_t kTileRows = 6;
-    constexpr int64_t kRowBytesPerTask = 192 << 10;
-    const int64_t task_rows = std::clamp<int64_t>(kRowBytesPerTask / (4 * inputs), 24, 96);
-    const int64_t row_parts = CeilDiv(product.rows, task_rows);
+    static_assert(kMostProductRows % kTileRows == 0);
+    const int64_t row_parts = CeilDiv(product.rows, kMostProductRows);
     const int64_t panels = CeilDiv(product.weights.outputs, kPanel);
     const int64_t tasks_per_thread = product.rows > kTileRows || panels > 512 ? 16 : 1;
     const int64_t unit = panels >= 16 * pool_.threads() ? 4 : 1;

@@ -26,6 +26,8 @@ struct Range {
   int64_t end = 0;
 };
 
+inline constexpr int64_t kMostProductRows = 132;  // In one call of `multiply`.
+
 struct KernelTable {
   std::string_view name;
 
