@@ -76,10 +76,10 @@ BlockCache::BlockCache(Device& device, const Geometry& geometry, DiskStore& disk
                        const NoticeFn& notice)
     : geometry_(geometry), disk_(disk), pool_(device, geometry.slot_bytes(), notice) {}
 
-void BlockCache::SetLimits(int64_t reserved_blocks, int64_t capacity_blocks) {
+void BlockCache::SetLimits(int64_t pool_blocks, int64_t capacity_blocks) {
   LONGHAUL_CHECK(capacity_blocks > 0);
   capacity_blocks_ = capacity_blocks;
-  pool_.set_limit(reserved_blocks + capacity_blocks);
+  pool_.set_limit(pool_blocks);
 }
 
 void BlockCache::Trim() {

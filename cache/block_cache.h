@@ -74,7 +74,8 @@ class BlockCache {
  public:
   BlockCache(Device& device, const Geometry& geometry, DiskStore& disk, const NoticeFn& notice);
 
-  void SetLimits(int64_t reserved_blocks, int64_t capacity_blocks);
+  // What the pool has beyond the capacity is the reserve.
+  void SetLimits(int64_t pool_blocks, int64_t capacity_blocks);
 
   // Evicts down to the capacity, which released blocks may have passed.
   void Trim();

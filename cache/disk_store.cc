@@ -181,7 +181,12 @@ DiskStore::DiskStore(Device& host, const Geometry& geometry, fs::path dir, Opene
       notice_(std::move(notice)) {}
 
 int64_t DiskStore::AvailableBytes(const fs::path& dir) {
-  int64_t bytes = FreeDiskBytes(dir);
+  int64_t bytes = 0;
+  try {
+    bytes = FreeDiskBytes(dir);
+  } catch (const Error&) {
+    return 0;  // Only a text that needs the disk is refused for it.
+  }
   for (const Listed& file : ListFiles(dir)) bytes += file.bytes;
   return bytes;
 }

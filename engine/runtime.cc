@@ -49,7 +49,7 @@ Plan Runtime::Admit(int64_t tokens, int64_t answer_tokens, int64_t shared_tokens
       planner_.Fit({tokens, answer_tokens, context_tokens_ - shared_tokens, cache_.peak_bytes()},
                    transformer_ ? std::optional(transformer_->step_rows()) : std::nullopt);
   setup_.NoticeLength(tokens + answer_tokens, reporter_);
-  cache_.SetLimits(sizing.reserved_blocks, sizing.cache_blocks);
+  cache_.SetLimits(sizing.pool_blocks, sizing.cache_blocks);
   disk_.set_capacity_bytes(sizing.plan.disk_allowed_bytes);
   if (!transformer_) {
     transformer_ = std::make_unique<Transformer>(

@@ -34,4 +34,6 @@ endfunction()
 longhaul_test(layering_test SOURCES layering_test.cc)
 
 add_subdirectory(io)
+add_subdirectory(kernels)
+add_subdirectory(cache)
 add_subdirectory(engine)

@@ -97,10 +97,10 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
   const int64_t loose_blocks = blocks - std::min(own_stripes, retained_stripes) * geometry.lanes;
 
   Sizing sizing = {.step_rows = step_rows};
-  sizing.reserved_blocks =
+  const int64_t reserved_blocks =
       (retained_stripes + CeilDiv(step_rows, rules.block_tokens) + 1) * geometry.lanes;
   const int64_t slot_cost = geometry.slot_bytes() + kTableBytesPerSlot;
-  const int64_t reserve_bytes = std::min(blocks, sizing.reserved_blocks) * slot_cost;
+  const int64_t reserve_bytes = std::min(blocks, reserved_blocks) * slot_cost;
   Plan& plan = sizing.plan;
   plan.device = fmt::format("{} ({}, {} thread{})", setup_.device().name(), setup_.backend().name(),
                             setup_.threads, setup_.threads == 1 ? "" : "s");
@@ -140,10 +140,9 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
       break;
   }
   sizing.cache_blocks = std::max<int64_t>(1, sizing.cache_blocks);
-  const int64_t pool_blocks =
-      std::max(std::min(blocks, sizing.reserved_blocks + sizing.cache_blocks),
-               demand.pool_bytes / geometry.slot_bytes());
-  plan.memory.push_back({"block cache", pool_blocks * slot_cost - reserve_bytes});
+  sizing.pool_blocks = std::max(std::min(blocks, reserved_blocks + sizing.cache_blocks),
+                                demand.pool_bytes / geometry.slot_bytes());
+  plan.memory.push_back({"block cache", sizing.pool_blocks * slot_cost - reserve_bytes});
   plan.memory_bytes += plan.memory.back().bytes;
   plan.disk_bytes = loose_blocks > sizing.cache_blocks ? spill_bytes : 0;
   return sizing;
@@ -193,7 +192,8 @@ Sizing Planner::Fit(const Demand& demand, std::optional<int64_t> step_rows) cons
   std::string message;
   if (FitsMemory(plan)) {
     message = fmt::format(
-        "the KV of {} tokens doesn't fit the block cache, so it needs {} in {}, and {} are allowed",
+        "the KV of {} tokens doesn't fit the block cache, so it needs {} in {} (cache.dir), and {} "
+        "are allowed",
         tokens, FormatBytes(plan.disk_bytes), setup_.kv_dir().string(),
         FormatBytes(plan.disk_allowed_bytes));
   } else {

@@ -21,7 +21,7 @@ struct Demand {
 struct Sizing {
   Plan plan;  // Without its estimates of time.
   int64_t step_rows = 0;
-  int64_t reserved_blocks = 0;
+  int64_t pool_blocks = 0;
   int64_t cache_blocks = 0;
 };
 

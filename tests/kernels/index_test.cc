@@ -1,0 +1,182 @@
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/integers.h"
+#include "tests/kernels/kernel_test.h"
+
+namespace longhaul::testing {
+namespace {
+
+// KV head 0 keeps a representative per token, and any others keep means.
+struct Built {
+  Backend* on = nullptr;
+  HeadShape shape;
+  Floats statistics;
+  std::vector<const std::byte*> pages;
+  std::vector<Voter> voters;
+  std::vector<std::vector<Choice>> choices;  // By KV head, as are the peaks.
+  std::vector<Floats> peaks;
+
+  std::vector<int32_t> Chosen(int64_t head = 0) const {
+    std::vector<int32_t> blocks;
+    for (const Choice& choice : choices[head]) blocks.push_back(choice.block);
+    return blocks;
+  }
+};
+
+class Index : public KernelTest {
+ protected:
+  // Far into a text, so that keys have to be turned back a long way.
+  Built Build(Backend& on, const HeadShape& shape, Floats rows) {
+    const auto blocks = Store(on, shape, rows, 1 << 20);
+    const int64_t count = std::ssize(blocks[0]);
+    const int64_t strip_bytes = on.StripBytes(shape, true);
+    Built built = {&on, shape, Floats(shape.kv_heads * shape.head_dim, NAN)};
+    std::vector<IndexEntry> entries;
+    for (int64_t page = 0; page < CeilDiv(count, kIndexPageBlocks); ++page) {
+      built.pages.push_back(Memory(shape.kv_heads * strip_bytes));
+    }
+    for (int64_t head = 0; head < shape.kv_heads; ++head) {
+      float* statistics = &built.statistics[head * shape.head_dim];
+      for (int64_t b = 0; b < 4; ++b) on.FitIndex(shape, blocks[head][b], b, statistics);
+      for (int64_t b = 0; b < count; ++b) {
+        entries.push_back(
+            {blocks[head][b], statistics, head == 0,
+             const_cast<std::byte*>(built.pages[b / kIndexPageBlocks]) + head * strip_bytes,
+             b % kIndexPageBlocks});
+      }
+      built.voters.push_back({head * strip_bytes, head == 0, statistics});
+    }
+    on.AddToIndex(shape, entries);
+    built.choices.resize(shape.kv_heads);
+    built.peaks.resize(shape.kv_heads);
+    return built;
+  }
+
+  // Carries the choices of the call before.
+  void Select(Built& built, const Floats& queries, int64_t blocks, int64_t top_k, float carry = 0,
+              float angle = 0) {
+    Floats turn(built.shape.index_channels(), std::sin(angle));
+    std::fill_n(turn.begin(), turn.size() / 2, std::cos(angle));
+    const int64_t carried = std::ssize(built.choices[0]);
+    for (int64_t head = 0; head < built.shape.kv_heads; ++head) {
+      built.choices[head].resize(top_k);
+      built.peaks[head].resize(blocks);
+      built.voters[head].choices = built.choices[head];
+      built.voters[head].peak_votes = built.peaks[head].data();
+    }
+    built.on->Select(built.shape,
+                     {queries.data(), turn, built.pages, blocks, carried, carry, built.voters,
+                      Memory(built.on->SelectWorkspaceBytes(built.shape, blocks))});
+  }
+
+  // For a shape of one head: a query that matches the key of `token`.
+  static Floats QueryFor(const HeadShape& shape, const Floats& rows, int64_t token) {
+    const auto key = rows.begin() + token * shape.row_floats() + shape.head_dim;
+    Floats query(key, key + shape.head_dim);
+    for (float& x : query) x *= 6;
+    return query;
+  }
+};
+
+TEST_P(Index, StatisticsAndVotesMatchTheReference) {
+  for (const HeadShape& shape :
+       {Shape(2, 2, 16, 16), Shape(6, 2, 64), Shape(14, 2, 128, 16), Shape(4, 2, 80, 16)}) {
+    Floats rows = Normal(19 * shape.block_tokens * shape.row_floats());
+    for (size_t i = 0; i < rows.size(); ++i)
+      rows[i] = rows[i] * static_cast<float>(1 + i % 4) / 2 + 3;
+    Built ours = Build(backend(), shape, rows);
+    Built theirs = Build(reference(), shape, rows);
+    EXPECT_TRUE(Near(ours.statistics, theirs.statistics, 1e-4));
+    for (int token = 0; token < 2; ++token) {
+      const Floats queries = Normal(shape.heads * shape.head_dim, 2);
+      for (Built* built : {&ours, &theirs}) Select(*built, queries, 19, 4, 0.7F, 0.8F);
+    }
+    // The query is rounded to 8 bits, which moves a score by about a hundredth.
+    for (int64_t head = 0; head < 2; ++head) {
+      for (int64_t block = 0; block < 19; ++block) {
+        EXPECT_NEAR(ours.peaks[head][block] / theirs.peaks[head][block], 1, 0.06) << shape.head_dim;
+      }
+    }
+  }
+}
+
+TEST_P(Index, FindsTheBlockOfOneMatchingKeyDespiteAKeyBias) {
+  const HeadShape shape = Shape(1, 1, 64);
+  const Floats plain = Normal(40 * 32 * shape.row_floats());
+  Floats biased = plain;
+  for (float& x : biased) x += 300;
+  Built built = Build(backend(), shape, biased);
+  for (const int64_t token : {0, 511, 512, 700, 1279}) {
+    Select(built, QueryFor(shape, plain, token), 40, 1);
+    EXPECT_EQ(built.Chosen(), std::vector<int32_t>{static_cast<int32_t>(token / 32)});
+    EXPECT_GT(built.choices[0][0].votes, 0.5);
+  }
+}
+
+TEST_P(Index, SpreadsOneVotePerHeadOverTheCandidatesAlone) {
+  const HeadShape shape = Shape(5, 1, 32, 16);
+  const Floats rows = Normal(35 * 16 * shape.row_floats());
+  for (const int64_t blocks : {1, 15, 16, 17, 35}) {
+    Built built = Build(backend(), shape, rows);
+    Select(built, Normal(5 * 32), blocks, 1);
+    EXPECT_NEAR(std::accumulate(built.peaks[0].begin(), built.peaks[0].end(), 0.0), 5, 1e-5);
+  }
+}
+
+TEST_P(Index, GivesTiesToTheLaterBlock) {
+  const HeadShape shape = Shape(1, 1, 32, 16);
+  Built built = Build(backend(), shape, Normal(20 * 16 * shape.row_floats()));
+  Select(built, Floats(32), 20, 3);
+  EXPECT_EQ(built.Chosen(), (std::vector<int32_t>{17, 18, 19}));
+}
+
+TEST_P(Index, CarriesAccumulatedVotesToTheNextToken) {
+  const HeadShape shape = Shape(1, 1, 64, 16);
+  const Floats rows = Normal(20 * 16 * shape.row_floats());
+  for (Backend* on : {&backend(), &reference()}) {
+    Built built = Build(*on, shape, rows);
+    Select(built, QueryFor(shape, rows, 5 * 16), 20, 2, 0.5F);
+    const float first = std::max(built.choices[0][0].votes, built.choices[0][1].votes);
+    // With no preference, each block gets a twentieth.
+    Select(built, Floats(64), 20, 2, 0.5F);
+    Select(built, Floats(64), 20, 2, 0.5F);
+    const auto kept = std::find_if(built.choices[0].begin(), built.choices[0].end(),
+                                   [](const Choice& choice) { return choice.block == 5; });
+    ASSERT_NE(kept, built.choices[0].end());
+    EXPECT_NEAR(kept->votes, (first * 0.5 + 0.05) * 0.5 + 0.05, 1e-6);
+    EXPECT_FLOAT_EQ(built.peaks[0][5], first);
+    Select(built, QueryFor(shape, rows, 11 * 16), 20, 2, 0.5F);
+    EXPECT_EQ(built.Chosen(), (std::vector<int32_t>{5, 11}));
+  }
+}
+
+TEST_P(Index, ChoosesValidBlocksForANanQuery) {
+  const HeadShape shape = Shape(1, 1, 32, 16);
+  Built built = Build(backend(), shape, Normal(20 * 16 * shape.row_floats()));
+  for (int token = 0; token < 2; ++token) Select(built, Floats(32, NAN), 20, 20, 0.7F);
+  std::vector<int32_t> all(20);
+  std::iota(all.begin(), all.end(), 0);
+  EXPECT_EQ(built.Chosen(), all);
+}
+
+TEST_P(Index, ScansAroundTwoToTheSixteenBlocksOnAnyThreads) {
+  // One page over and over, and then a second that holds the match.
+  const HeadShape shape = Shape(1, 1, 64, 16);
+  const Floats rows = Normal(32 * 16 * shape.row_floats());
+  for (const int32_t blocks : {65'535, 65'536, 65'537}) {
+    const std::shared_ptr<Backend> on = MakeBackend(GetParam(), blocks % 4 + 1);
+    Built built = Build(*on, shape, rows);
+    const std::byte* last = built.pages[1];
+    built.pages.assign(CeilDiv(blocks, kIndexPageBlocks), built.pages[0]);
+    built.pages.back() = last;
+    Floats query = QueryFor(shape, rows, (16 + (blocks - 1) % 16) * 16);
+    Select(built, query, blocks, 1);
+    EXPECT_EQ(built.Chosen(), std::vector<int32_t>{blocks - 1});
+  }
+}
+
+LONGHAUL_ON_EVERY_BACKEND(Index);
+
+}  // namespace
+}  // namespace longhaul::testing
