@@ -1,6 +1,6 @@
 set(isa_sources cpu/portable.cc)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND isa_sources cpu/avx2.cc cpu/avx512.cc)
+  list(APPEND isa_sources cpu/avx2.cc cpu/avx512.cc cpu/avx512_bf16.cc)
 endif()
 
 add_library(

@@ -16,7 +16,7 @@ std::vector<Setting> SettingsOf(Config& config) {
        "The weights' type in memory. auto keeps them as stored."},
       {"model.threads", CountField(model.threads, 0, 1024),
        "Threads for arithmetic. 0 takes the cores that the process may use."},
-      {"model.isa", ChoiceField(model.isa, {"auto", "portable", "avx2", "avx512"}),
+      {"model.isa", ChoiceField(model.isa, {"auto", "portable", "avx2", "avx512", "avx512_bf16"}),
        "The instruction set of the CPU kernels. auto takes the best that the CPU has."},
 
       {"attention.exact_tokens", ExactTokensField(attention.exact_tokens),

@@ -1,7 +1,5 @@
-// The AVX-512 vocabulary. It is apart from avx512.cc so that the tests can also build it over
-// emulated intrinsics, and run it on any processor.
+// The vocabulary that both AVX-512 builds share.
 
-constexpr std::string_view kName = "avx512";
 constexpr int kLanes = 16;
 constexpr int kAccumulators = 24;
 
@@ -22,18 +20,3 @@ inline void StoreF16(uint16_t* to, Vec value) {
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
                       _mm512_maskz_cvtps_ph(0xFFFF, value, _MM_FROUND_TO_NEAREST_INT));
 }
-
-inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {
-  return reinterpret_cast<IntVec>(
-      _mm512_dpbusd_epi32(Raw(sums), Raw(codes), _mm512_set1_epi32(weights)));
-}
-
-inline IntVec WidenSums(IntVec sums) { return sums; }
-
-// Adds the products of both bf16 halves of each lane.
-#define LONGHAUL_HAS_BF16_DOT
-inline Vec DotBf16(IntVec a, IntVec b, Vec sums) {
-  return _mm512_dpbf16_ps(sums, reinterpret_cast<__m512bh>(a), reinterpret_cast<__m512bh>(b));
-}
-
-#include "kernels/cpu/kernels-inl.h"

@@ -1,4 +1,4 @@
-// The kernels for AVX-512 with BF16 and VNNI.
+// The kernels for AVX-512 without BF16, as from Skylake to Ice Lake.
 #include <immintrin.h>
 
 #include "kernels/cpu/kernel_table.h"
@@ -6,16 +6,31 @@
 namespace longhaul::cpu {
 
 #ifdef __clang__
-#pragma clang attribute push(                                                                \
-    __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512bf16,avx512vnni,fma"))), \
-    apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,fma"))), \
+                             apply_to = function)
 #else
 #pragma GCC push_options
-#pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl,avx512bf16,avx512vnni,fma")
+#pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl,fma")
 #endif
 
 namespace avx512 {
+
+constexpr std::string_view kName = "avx512";
+
 #include "kernels/cpu/avx512-inl.h"
+
+// The sums are pairs of 16-bit halves: eight calls add at most 8 * 2 * 15 * 127 to each.
+inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {
+  const __m512i products = _mm512_maddubs_epi16(Raw(codes), _mm512_set1_epi32(weights));
+  return reinterpret_cast<IntVec>(_mm512_add_epi16(Raw(sums), products));
+}
+
+inline IntVec WidenSums(IntVec sums) {
+  return reinterpret_cast<IntVec>(_mm512_madd_epi16(Raw(sums), _mm512_set1_epi16(1)));
+}
+
+#include "kernels/cpu/kernels-inl.h"
+
 }  // namespace avx512
 
 #ifdef __clang__

@@ -14,8 +14,10 @@ std::vector<const KernelTable*> SupportedKernels() {
 #if defined(__x86_64__)
   // These also check that the operating system saves the registers. F16C is older than AVX2.
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-      __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni")) {
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+    if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni")) {
+      tables.push_back(&Avx512Bf16Kernels());
+    }
     tables.push_back(&Avx512Kernels());
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {

@@ -1,7 +1,7 @@
 // The single-threaded kernels of one instruction set.
 //
 // They are written once, in the *-inl.h files, over a small vector vocabulary. Each of portable.cc,
-// avx2.cc and avx512.cc defines that vocabulary and includes them into a namespace of its own. The
+// avx2.cc and so on defines that vocabulary and includes them into a namespace of its own. The
 // instruction set is switched on by a pragma, after the headers below: a compiler flag would also
 // apply to their inline functions, and the linker could give that copy to everyone.
 #pragma once
@@ -61,5 +61,6 @@ struct KernelTable {
 const KernelTable& PortableKernels();
 const KernelTable& Avx2Kernels();
 const KernelTable& Avx512Kernels();
+const KernelTable& Avx512Bf16Kernels();
 
 }  // namespace longhaul::cpu

@@ -194,16 +194,17 @@ void MultiplyDirectly(const Product& product, Range rows, Range panels) {
 // Their tiles then leave every arithmetic unit to the multiply-adds.
 constexpr int kSliceVecs = TilePanels(kTileRows) * kPanelVecs;
 constexpr int64_t kSliceWidth = kSliceVecs * kLanes;
-constexpr int64_t kSliceInputs = 3072 / kSliceWidth;
+// 12 KiB, unless so few inputs would make a tile spend its time loading and storing its sums.
+constexpr int64_t kSliceInputs = std::max<int64_t>(96, 3072 / kSliceWidth);
 
 template <int kRows = kTileRows>
 [[gnu::noinline]] void SliceTile(const float* in, int64_t stride, int64_t rows, const float* slice,
-                                 int64_t inputs, float* sums) {
+                                 int64_t inputs, bool fresh, float* sums) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return SliceTile<kRows - 1>(in, stride, rows, slice, inputs, sums);
+    if (rows < kRows) return SliceTile<kRows - 1>(in, stride, rows, slice, inputs, fresh, sums);
   }
-  Tile<kRows, kSliceVecs> tile;
-  tile.LoadFrom(sums, kSliceWidth);
+  Tile<kRows, kSliceVecs> tile = {};
+  if (!fresh) tile.LoadFrom(sums, kSliceWidth);
   const float* end = in + inputs;
   do {
     tile.Add(in, stride, [&](int v) { return Load(slice + v * kLanes); });
@@ -223,7 +224,6 @@ void MultiplyInSlices(const Product& product, Range rows, Range panels) {
   alignas(64) float slice[kSliceInputs * kSliceWidth];
   alignas(64) float sums[kMostProductRows * kSliceWidth];
   for (; panels.begin + kPanels <= panels.end; panels.begin += kPanels) {
-    std::fill_n(sums, count * kSliceWidth, 0.0F);
     for (int64_t first = 0; first < inputs; first += kSliceInputs) {
       const int64_t depth = std::min(kSliceInputs, inputs - first);
       const std::byte* pair =
@@ -235,17 +235,26 @@ void MultiplyInSlices(const Product& product, Range rows, Range panels) {
                 WeightsOf<kType>(pair, panel_bytes, i / kSliceVecs, i % kSliceVecs));
         }
       }
-      // Each tile fetches its share of the next slice.
-      int64_t ahead = first + depth < inputs ? 0 : (kPanels - 1) * panel_bytes;
+      // Each tile fetches its share of the next slice and, in the last, its own outputs.
+      const bool last = first + depth == inputs;
+      int64_t ahead = last ? (kPanels - 1) * panel_bytes : 0;
       for (int64_t row = 0; row < count; row += kTileRows) {
         for (const int64_t end = ahead + share; ahead < end; ahead += kLine) {
           for (int64_t p = 0; p < kPanels; ++p) Prefetch(pair, p * panel_bytes + ahead);
         }
-        SliceTile(product.in + (rows.begin + row) * inputs + first, inputs, count - row, slice,
-                  depth, sums + row * kSliceWidth);
+        const Range tile = {rows.begin + row, std::min(rows.end, rows.begin + row + kTileRows)};
+        for (int64_t r = tile.begin; last && r < tile.end; ++r) {
+          const float* out = product.out + r * product.weights.outputs + panels.begin * kPanel;
+          for (int64_t p = 0; p < kPanels; ++p) Prefetch(out, p * kLine);
+        }
+        SliceTile(product.in + tile.begin * inputs + first, inputs, count - row, slice, depth,
+                  first == 0, sums + row * kSliceWidth);
+        if (last) {
+          Deliver(product, sums + row * kSliceWidth, kSliceWidth, tile,
+                  {panels.begin, panels.begin + kPanels});
+        }
       }
     }
-    Deliver(product, sums, kSliceWidth, rows, {panels.begin, panels.begin + kPanels});
   }
   MultiplyDirectly<kType>(product, rows, panels);
 }

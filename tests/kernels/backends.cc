@@ -7,7 +7,7 @@
 namespace longhaul::testing {
 
 std::vector<std::string> BackendNames() {
-  std::vector<std::string> names = {"avx512_emulated"};
+  std::vector<std::string> names = {"avx512_bf16_emulated"};
   for (const cpu::KernelTable* table : cpu::SupportedKernels()) names.emplace_back(table->name);
   return names;
 }
@@ -15,7 +15,7 @@ std::vector<std::string> BackendNames() {
 std::shared_ptr<Backend> MakeBackend(const std::string& name, int threads) {
   if (name == "reference") return MakeReferenceBackend();
   return MakeCpuBackend(
-      name == "avx512_emulated" ? EmulatedAvx512Kernels() : cpu::PickKernels(name), threads);
+      name == "avx512_bf16_emulated" ? EmulatedAvx512Kernels() : cpu::PickKernels(name), threads);
 }
 
 }  // namespace longhaul::testing

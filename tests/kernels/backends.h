@@ -18,6 +18,6 @@ std::vector<std::string> BackendNames();
 std::shared_ptr<Backend> MakeBackend(const std::string& name, int threads = 2);
 
 // Whether its products with bf16 weights round their input to bf16.
-inline bool RoundsToBf16(const std::string& name) { return name.starts_with("avx512"); }
+inline bool RoundsToBf16(const std::string& name) { return name.starts_with("avx512_bf16"); }
 
 }  // namespace longhaul::testing

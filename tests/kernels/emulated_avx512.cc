@@ -1,4 +1,5 @@
-// The AVX-512 kernels over SIMDe's portable intrinsics, so that every machine tests their logic.
+// The avx512_bf16 kernels over SIMDe's portable intrinsics, so that every machine tests their
+// logic.
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #define SIMDE_NO_NATIVE
 #include <simde/x86/avx512/dpbf16.h>
@@ -31,7 +32,7 @@ inline __m256i _mm512_maskz_cvtps_ph(int /*mask*/, __m512 floats, int /*rounding
 }
 // NOLINTEND(readability-identifier-naming)
 
-#include "kernels/cpu/avx512-inl.h"
+#include "kernels/cpu/avx512_bf16-inl.h"
 
 }  // namespace longhaul::cpu::emulated
 

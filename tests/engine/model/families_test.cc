@@ -25,31 +25,33 @@ TEST_P(TinyFamily, MatchesTransformers) {
 INSTANTIATE_TEST_SUITE_P(, TinyFamily, ::testing::ValuesIn(Recordings()),
                          [](const auto& test) { return test.param.name; });
 
-// Whether a recording still matches when the engine is given `config_patch` in place of its own.
+// Whether a recording still matches when the engine is given `config_patch` in place of its own,
+// within the tolerance of `isa`.
 bool StillMatches(const std::string& name, const std::string& config_patch,
                   const std::string& isa) {
   for (Recording& recording : Recordings()) {
     if (recording.name != name) continue;
     recording.tiny.config_patch = config_patch;
-    return recording.Matches(recording.Replay(isa), isa);
+    return recording.Matches(recording.Replay("portable"), isa);
   }
   throw std::invalid_argument("no recording is named " + name);
 }
 
 TEST(Tolerance, TheWidestCatchesAWrongRopeTypeOrWindow) {
-  EXPECT_FALSE(StillMatches("LinearRope", "{}", "auto"));
-  EXPECT_FALSE(StillMatches("Llama3Rope", "{}", "auto"));
+  constexpr const char* kWidest = "avx512_bf16";
+  EXPECT_FALSE(StillMatches("LinearRope", "{}", kWidest));
+  EXPECT_FALSE(StillMatches("Llama3Rope", "{}", kWidest));
   EXPECT_FALSE(StillMatches("Llama3Rope", R"({"rope_scaling": {"type": "yarn", "factor": 8,
       "original_max_position_embeddings": 256, "attention_factor": 1}})",
-                            "auto"));
+                            kWidest));
   EXPECT_FALSE(StillMatches("YarnRope", R"({"rope_scaling": {"type": "yarn", "factor": 8,
       "original_max_position_embeddings": 256, "attention_factor": 1}})",
-                            "auto"));
-  EXPECT_FALSE(StillMatches("WindowOnEveryLayer", "{}", "auto"));
-  EXPECT_FALSE(StillMatches("WindowByLayerType", "{}", "auto"));
+                            kWidest));
+  EXPECT_FALSE(StillMatches("WindowOnEveryLayer", "{}", kWidest));
+  EXPECT_FALSE(StillMatches("WindowByLayerType", "{}", kWidest));
   EXPECT_FALSE(StillMatches(
       "WindowOnUpperLayers",
-      R"({"sliding_window": 70, "use_sliding_window": true, "max_window_layers": 2})", "auto"));
+      R"({"sliding_window": 70, "use_sliding_window": true, "max_window_layers": 2})", kWidest));
 }
 
 TEST(Tolerance, TheTightestCatchesAWindowThatIsOneTokenOut) {

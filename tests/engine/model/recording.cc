@@ -6,6 +6,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "kernels/cpu/isa.h"
+#include "kernels/cpu/kernel_table.h"
 #include "longhaul/engine.h"
 #include "tests/support/files.h"
 
@@ -60,8 +62,7 @@ Answer Recording::Replay(const std::string& isa) const {
 }
 
 ::testing::AssertionResult Recording::Matches(const Answer& answer, const std::string& isa) const {
-  // "auto" may pick AVX-512, which rounds the inputs of products with bf16 weights.
-  const bool bf16_inputs = isa == "auto" && tiny.type == DType::kBf16;
+  const bool bf16_inputs = isa == "avx512_bf16" && tiny.type == DType::kBf16;
   const float tolerance = kHeadroom * (bf16_inputs ? bf16_input_error : f16_kv_error);
   const auto near = [&](float a, float b) { return std::abs(a - b) <= tolerance; };
   const auto differs = [&](const char* part, size_t at, float actual, float expected) {
@@ -127,11 +128,8 @@ std::vector<Recording> ReadRecordings(const std::filesystem::path& path) {
 }
 
 std::vector<std::string> IsasToCompare() {
-  std::vector<std::string> isas = {"portable"};
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) isas.emplace_back("avx2");
-#endif
-  isas.emplace_back("auto");
+  std::vector<std::string> isas;
+  for (const cpu::KernelTable* table : cpu::SupportedKernels()) isas.emplace_back(table->name);
   return isas;
 }
 

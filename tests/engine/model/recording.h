@@ -44,7 +44,7 @@ inline void PrintTo(const Recording& recording, std::ostream* out) { *out << rec
 
 std::vector<Recording> ReadRecordings(const std::filesystem::path& path);
 
-// The values of model.isa to compare: this CPU's that compute in fp32, and then "auto".
+// Every value of model.isa that this CPU can run.
 std::vector<std::string> IsasToCompare();
 
 }  // namespace longhaul::testing
