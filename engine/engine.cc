@@ -9,7 +9,7 @@
 #include "engine/decode/question.h"
 #include "engine/plan/estimate.h"
 #include "engine/runtime.h"
-#include "engine/text/utf8.h"
+#include "engine/text/text_file.h"
 
 namespace longhaul {
 namespace {
@@ -67,6 +67,14 @@ struct ContextState {
   std::shared_ptr<Runtime> runtime;
   std::unique_ptr<ReadContext> context;
 };
+
+std::string ReadTextFile(const std::filesystem::path& path, const Monitor& monitor) {
+  DecodedText decoded = Typed([&] { return LoadText(path); });
+  if (!decoded.guess.empty()) {
+    Reporter(monitor).Notice("read as " + decoded.guess + ": " + DisplayName(path));
+  }
+  return std::move(decoded.text);
+}
 
 std::vector<int32_t> Tokenize(const Config& config, std::string_view text, const Monitor& monitor) {
   return Typed([&] {

@@ -66,6 +66,13 @@ class SafetensorsModel final : public ModelFiles {
     return &stored.info;
   }
 
+  std::vector<std::string> TensorNames() override {
+    if (!weights_) weights_ = OpenWeights();
+    std::vector<std::string> names;
+    for (const auto& [name, stored] : weights_->tensors) names.push_back(name);
+    return names;
+  }
+
   void ReadTensor(const TensorInfo& tensor, int64_t offset_bytes,
                   std::span<std::byte> bytes) override {
     LONGHAUL_CHECK(weights_ && weights_->files.contains(tensor.file));

@@ -42,6 +42,9 @@ class ModelFiles {
   // weights and checks their headers. A tensor whose type is no DType is an error.
   virtual const TensorInfo* Tensor(const std::string& name) = 0;
 
+  // Of every tensor, sorted. It fetches as Tensor does.
+  virtual std::vector<std::string> TensorNames() = 0;
+
   // Fills `bytes` from `offset_bytes` into a tensor that Tensor returned.
   virtual void ReadTensor(const TensorInfo& tensor, int64_t offset_bytes,
                           std::span<std::byte> bytes) = 0;

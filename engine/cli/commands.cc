@@ -43,10 +43,12 @@ void CheckInputs(const Arguments& arguments, Console& console) {
 std::vector<Request> LoadRequests(const Arguments& arguments, Console& console) {
   std::vector<Request> requests;
   if (arguments.batch_file) {
-    requests = ParseBatch(ReadTextFile(*arguments.batch_file), *arguments.batch_file,
-                          [&](std::string_view text) { console.Notice(text); });
+    requests =
+        ParseBatch(ReadTextFile(*arguments.batch_file, console.MakeMonitor()),
+                   *arguments.batch_file, [&](std::string_view text) { console.Notice(text); });
   } else if (arguments.text_file) {
-    requests.push_back({ReadTextFile(*arguments.text_file), arguments.text_file->string()});
+    requests.push_back(
+        {ReadTextFile(*arguments.text_file, console.MakeMonitor()), arguments.text_file->string()});
   } else {
     requests.push_back({*arguments.text, ""});
   }
@@ -111,7 +113,7 @@ void PrintPlan(const Arguments& arguments, const Config& config, Console& consol
 }
 
 void PrintTokens(const Arguments& arguments, const Config& config, Console& console) {
-  const std::string text = ReadTextFile(arguments.files.front());
+  const std::string text = ReadTextFile(arguments.files.front(), console.MakeMonitor());
   DeferInterrupts();
   const std::vector<int32_t> tokens = Tokenize(config, text, console.MakeMonitor());
   if (arguments.json) {

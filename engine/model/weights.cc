@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -64,10 +65,12 @@ class Layout {
 
   Weights weights;
   std::vector<Placement> placements;
+  std::set<std::string> used;
 
  private:
   const TensorInfo* Require(const std::string& name, const std::vector<int64_t>& shape) {
     if (files_ == nullptr) return nullptr;
+    used.insert(name);
     const TensorInfo* tensor = files_->Tensor(name);
     if (tensor == nullptr) {
       throw Error(ErrorCode::kBadInput,
@@ -121,6 +124,40 @@ class Layout {
   Arena arena_;
 };
 
+bool SameBytes(ModelFiles& files, const TensorInfo& a, const TensorInfo& b) {
+  if (a.bytes != b.bytes) return false;
+  std::vector<std::byte> of_a;
+  std::vector<std::byte> of_b;
+  for (int64_t at = 0; at < a.bytes && of_a == of_b; at += std::ssize(of_a)) {
+    of_a.resize(std::min(Weights::kStagingBytes / 2, a.bytes - at));
+    of_b.resize(of_a.size());
+    files.ReadTensor(a, at, of_a);
+    files.ReadTensor(b, at, of_b);
+  }
+  return of_a == of_b;
+}
+
+// A tensor with no place usually means that config.json belongs to another model.
+void NoticeUnused(ModelFiles& files, const std::set<std::string>& used, Reporter& reporter) {
+  std::vector<std::string> unused;
+  for (const std::string& name : files.TensorNames()) {
+    // Older checkpoints store the RoPE frequencies, which follow from config.json.
+    if (used.contains(name) || name.ends_with("rotary_emb.inv_freq")) continue;
+    if (name != "lm_head.weight") {
+      unused.push_back(name);
+    } else if (!SameBytes(files, *files.Tensor(name), *files.Tensor("model.embed_tokens.weight"))) {
+      reporter.Notice(fmt::format(
+          "{} has an lm_head.weight unlike its embedding, but config.json ties the two; to use it, "
+          "set tie_word_embeddings to false there",
+          files.name()));
+    }
+  }
+  if (unused.empty()) return;
+  reporter.Notice(fmt::format(
+      "{} has tensors that its config.json has no use for: {}{}", files.name(), unused.front(),
+      unused.size() > 1 ? fmt::format(" and {} more", unused.size() - 1) : ""));
+}
+
 }  // namespace
 
 int64_t Weights::Bytes(const ModelSpec& spec, const Backend& backend, ModelFiles* files) {
@@ -133,6 +170,7 @@ Weights Weights::Load(const ModelSpec& spec, ModelFiles& files, Device& device, 
   Layout layout(spec, backend, &files, memory.data());
   Weights weights = std::move(layout.weights);
   weights.memory = std::move(memory);
+  NoticeUnused(files, layout.used, reporter);
 
   Progress progress = {.stage = Progress::Stage::kLoad, .name = files.name()};
   for (const Placement& placement : layout.placements) progress.total += placement.tensor->bytes;

@@ -11,7 +11,6 @@
 
 #include "engine/text/utf8.h"
 #include "io/file.h"
-#include "longhaul/engine.h"
 #include "longhaul/error.h"
 
 namespace longhaul {
@@ -224,7 +223,5 @@ std::string DisplayName(const std::filesystem::path& path) {
 DecodedText LoadText(const std::filesystem::path& path) {
   return DecodeText(path == "-" ? ReadStandardInput() : ReadFile(path), DisplayName(path));
 }
-
-std::string ReadTextFile(const std::filesystem::path& path) { return LoadText(path).text; }
 
 }  // namespace longhaul

@@ -37,7 +37,8 @@ struct Options {
 };
 
 // A text file as clean UTF-8 with LF line ends, whatever it was saved as. "-" is standard input.
-std::string ReadTextFile(const std::filesystem::path& path);
+// An encoding that had to be guessed gets a notice.
+std::string ReadTextFile(const std::filesystem::path& path, const Monitor& monitor = {});
 
 // The ids that Generate would read for `text`. Needs only the model's tokenizer.
 std::vector<int32_t> Tokenize(const Config& config, std::string_view text,

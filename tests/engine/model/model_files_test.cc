@@ -21,6 +21,7 @@ using ::testing::AllOf;
 using ::testing::Each;
 using ::testing::ElementsAre;
 using ::testing::Ge;
+using ::testing::HasSubstr;
 using ::testing::Le;
 using ::testing::SizeIs;
 
@@ -153,6 +154,21 @@ TEST_F(ModelFolder, TensorOfTheWrongShapeIsNamed) {
   ExpectRefused("model.layers.0.self_attn.k_proj.weight");
   Write({.tied = true, .config_patch = R"({"vocab_size": 300})"});
   ExpectRefused("model.embed_tokens.weight", "300", "320");
+}
+
+TEST_F(ModelFolder, TensorsThatGoUnusedGetANotice) {
+  const auto notices_of = [&](const TinyModel& model) {
+    Write(model);
+    std::vector<std::string> notices;
+    Engine(config_, {.on_notice = [&](std::string_view text) { notices.emplace_back(text); }})
+        .Generate("a");
+    return notices;
+  };
+  EXPECT_THAT(notices_of({.tied = true, .store_tied_head = true}), ElementsAre());
+  EXPECT_THAT(notices_of({.config_patch = R"({"tie_word_embeddings": true})"}),
+              ElementsAre(HasSubstr("lm_head.weight unlike its embedding")));
+  EXPECT_THAT(notices_of({.config_patch = R"({"num_hidden_layers": 1})"}),
+              ElementsAre(HasSubstr("model.layers.1.input_layernorm.weight and 8 more")));
 }
 
 TEST_F(ModelFolder, DamagedShardIsNamed) {

@@ -40,6 +40,11 @@ class Documents : public ::testing::Test {
  protected:
   std::string Read(std::string_view bytes) { return ReadTextFile(dir.Write("a.txt", bytes)); }
 
+  Monitor Listener() {
+    return {
+        .on_notice = [&](std::string_view line) { notices.push_back(Short(std::string(line))); }};
+  }
+
   Document Load(const std::vector<fs::path>& paths) {
     return Document::Load(paths, [&](const std::string& line) { notices.push_back(Short(line)); });
   }
@@ -64,6 +69,12 @@ class Documents : public ::testing::Test {
   TempDir dir;
   std::vector<std::string> notices;
 };
+
+TEST_F(Documents, OneFileGetsANoticeOnlyForAGuessedEncoding) {
+  EXPECT_EQ(ReadTextFile(dir.Write("a.txt", "caf\xC3\xA9"), Listener()), "café");
+  EXPECT_EQ(ReadTextFile(dir.Write("b.txt", "caf\xE9"), Listener()), "café");
+  EXPECT_THAT(notices, ::testing::ElementsAre("read as Windows-1252: b.txt"));
+}
 
 TEST_F(Documents, EveryEncodingAndLineEndGivesTheCleanTwin) {
   const std::string clean = "“Café”\n\ncosts 3 €\n";
