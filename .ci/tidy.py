@@ -23,7 +23,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "longhaul-ci" / "tidy"
 # The flags are g++'s, and so is the last word on compiler warnings.
-TIDY = ["clang-tidy", "--quiet", "--extra-arg=-Wno-error"]
+TIDY = ["clang-tidy", "--quiet", "--extra-arg=-w"]
 INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">]+)[">])?', re.MULTILINE)
 
 
