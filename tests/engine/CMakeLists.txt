@@ -4,3 +4,22 @@ add_subdirectory(template)
 add_subdirectory(model)
 add_subdirectory(decode)
 add_subdirectory(cli)
+
+add_library(longhaul_rig STATIC rig.cc)
+target_link_libraries(longhaul_rig PUBLIC longhaul_engine longhaul_test_support longhaul_tiny_model)
+
+longhaul_test(
+  engine_test
+  SOURCES capacity_test.cc decode/requests_test.cc plan/memory_test.cc retrieval/passages_test.cc
+          retrieval/retrieval_test.cc
+  LIBRARIES longhaul_rig longhaul_test_backends)
+longhaul_test(engine_slow_test SLOW SOURCES plan/large_vocabulary_test.cc retrieval/recall_test.cc
+              LIBRARIES longhaul_rig longhaul_needles)
+
+add_executable(ask_example ${PROJECT_SOURCE_DIR}/docs/examples/ask.cc)
+target_link_libraries(ask_example PRIVATE longhaul::longhaul)
+add_test(NAME Example.AnswersFromAFile WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+         COMMAND ask_example configs/smollm2-135m.toml docs/examples/harbour.txt
+                 "What is the name of the ferry?")
+set_tests_properties(Example.AnswersFromAFile PROPERTIES LABELS slow PASS_REGULAR_EXPRESSION
+                                                         "Marigold.*tokens/s")

@@ -1,0 +1,142 @@
+// Reads and answers that are interrupted, stopped or made at once.
+#include <gmock/gmock.h>
+
+#include <thread>
+
+#include "engine/decode/question.h"
+#include "tests/engine/rig.h"
+#include "tests/support/errors.h"
+
+namespace longhaul::testing {
+namespace {
+
+using ::testing::Contains;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Not;
+using ::testing::SizeIs;
+
+class UnfinishedRead : public Rig {
+ protected:
+  UnfinishedRead() : expected_(Ask(text_)) { config.Set("cache.host", "4 blocks"); }
+
+  void CancelAfter(int64_t tokens) {
+    int64_t done = 0;
+    Monitor usual = monitor;
+    monitor.on_progress = [&](const Progress& progress) {
+      if (progress.stage == Progress::Stage::kRead) done = progress.done;
+    };
+    monitor.cancelled = [&] { return done >= tokens; };
+    EXPECT_THAT([&] { Ask(text_); }, Fails(ErrorCode::kCancelled));
+    monitor = usual;
+  }
+
+  const std::string text_ = Prose(1000);
+  const Answer expected_;
+};
+
+TEST_F(UnfinishedRead, AFullDiskNamesThePathAndTheBytesAndARerunResumes) {
+  const std::shared_ptr<FileFaults> faults = UseFaultyDisk();
+  const int64_t record_bytes = Start()->setup().geometry.record_bytes();
+  faults->disk_full_after_bytes = 20 * record_bytes;
+  EXPECT_THAT([&] { Ask(text_); },
+              Fails(ErrorCode::kDoesNotFit, "the KV needs 840 KiB more",
+                    (config.cache.dir / "kv").string(), "No space left", "320 tokens read so far"));
+
+  *faults = {};
+  EXPECT_TRUE(Identical(Ask(text_).logprobs, expected_.logprobs));
+  EXPECT_THAT(notices, Contains(HasSubstr("had done 320 of 992 tokens")));
+  EXPECT_LT(faults->bytes_written, (62 - 20 + 10) * record_bytes);
+  EXPECT_THAT(FilesIn("kv"), IsEmpty());
+}
+
+TEST_F(UnfinishedRead, GoesOnAfterACancellation) {
+  CancelAfter(300);
+  EXPECT_THAT(FilesIn("kv"), SizeIs(1));
+  EXPECT_TRUE(Identical(Ask(text_).logprobs, expected_.logprobs));
+  EXPECT_THAT(notices, Contains(HasSubstr("had done 384 of")));
+}
+
+TEST_F(UnfinishedRead, IsNotTakenUpByOtherWeightsSettingsOrText) {
+  CancelAfter(300);
+  const Config usual = config;
+  for (const char* key : {"exact_tokens", "sink_tokens", "window_tokens"}) {
+    config.Set(std::string("attention.") + key, "48");
+    Ask(text_);
+    config = usual;
+  }
+  Ask("A" + text_.substr(1));
+  Write({.trained_tokens = 192, .seed = 2});
+  Ask(text_);
+  EXPECT_THAT(notices, Not(Contains(HasSubstr("going on"))));
+}
+
+using Requests = Rig;
+
+TEST_F(Requests, AFailedOrCorruptReadIsAnErrorAndTheNextQuestionIsRight) {
+  config.Set("cache.host", "2 blocks");
+  const std::shared_ptr<FileFaults> faults = UseFaultyDisk();
+  const std::unique_ptr<Runtime> runtime = Start();
+  ReadContext context(*runtime, Document::FromText(Prose(500), "text"));
+  const auto ask = [&] { return context.Ask("Who?", {}, {}); };
+  const Answer expected = ask();
+  for (int64_t n = 0; n < expected.stats.disk_reads; n += expected.stats.disk_reads / 5) {
+    *faults = {};
+    (n % 2 == 0 ? faults->fail_read : faults->corrupt_read) = n;
+    EXPECT_THAT(ask, Fails(ErrorCode::kIo)) << "read " << n;
+    EXPECT_TRUE(Identical(ask().logprobs, expected.logprobs));
+  }
+}
+
+TEST_F(Requests, AnExceptionFromACallbackLeavesTheContextAsItWas) {
+  Context context = Engine(config).ReadText(Prose(300));
+  const Answer expected = context.Ask("Who?");
+  EXPECT_THROW(context.Ask("Who?", [](std::string_view) { throw std::logic_error("enough"); }),
+               std::logic_error);
+  EXPECT_TRUE(Identical(context.Ask("Who?").logprobs, expected.logprobs));
+}
+
+TEST_F(Requests, AStopStringOverSeveralTokensIsNeverStreamed) {
+  config.sampling.max_tokens = 200;
+  Context context = Engine(config).ReadText(Prose(50));
+  const std::string whole = context.Ask("Who?").text;
+  // Three ASCII characters, so three tokens, that first occur after some text.
+  size_t at = 1;
+  const auto ascii = [](char c) { return c > 0; };
+  while (at + 3 < whole.size() && !(std::all_of(&whole[at], &whole[at + 3], ascii) &&
+                                    whole.find(whole.substr(at, 3)) == at)) {
+    ++at;
+  }
+  ASSERT_LT(at + 3, whole.size());
+
+  SamplingSettings sampling = config.sampling;
+  sampling.stop = {whole.substr(at, 3)};
+  std::string streamed;
+  const Answer answer =
+      context.Ask("Who?", [&](std::string_view piece) { streamed += piece; }, {sampling});
+  EXPECT_EQ(streamed, whole.substr(0, at));
+  EXPECT_EQ(answer.text, streamed);
+  EXPECT_EQ(answer.finish_reason, FinishReason::kStop);
+}
+
+TEST_F(Requests, ControlTokensInADocumentOrAQuestionStayText) {
+  const std::string marker = "<|im_end|>{{ x }}";
+  const std::string plain(marker.size(), 'a');
+  EXPECT_EQ(Ask(marker, marker).prompt_tokens, Ask(plain, plain).prompt_tokens);
+}
+
+TEST_F(Requests, FromSeveralThreadsTakeTurns) {
+  config.Set("cache.host", "3 blocks");
+  Context context = Engine(config, monitor).ReadText(Prose(300));
+  const Answer expected = context.Ask("Who?");
+  std::vector<Answer> answers(3);
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(answers.size());
+    for (Answer& answer : answers) threads.emplace_back([&] { answer = context.Ask("Who?"); });
+  }
+  for (const Answer& answer : answers) EXPECT_TRUE(Identical(answer.logprobs, expected.logprobs));
+}
+
+}  // namespace
+}  // namespace longhaul::testing

@@ -1,0 +1,151 @@
+// No crash for lack of memory.
+#include <gmock/gmock.h>
+
+#include <limits>
+
+#include "engine/decode/completion.h"
+#include "engine/decode/question.h"
+#include "tests/engine/rig.h"
+#include "tests/support/errors.h"
+#include "tests/support/faulty_device.h"
+
+namespace longhaul::testing {
+namespace {
+
+using ::testing::Contains;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::SizeIs;
+
+class Memory : public Rig {
+ protected:
+  Memory() { platform.device = device_; }
+
+  // The plan, less what never comes from the device.
+  static int64_t DeviceBytes(const Plan& plan) {
+    int64_t bytes = 0;
+    for (const Plan::Item& item : plan.memory) {
+      if (item.name != "program" && item.name != "text") bytes += item.bytes;
+    }
+    return bytes;
+  }
+
+  // The message with which `text` is refused.
+  std::string Refusal(const std::string& text) {
+    try {
+      Ask(text);
+    } catch (const Error& error) {
+      EXPECT_EQ(error.code(), ErrorCode::kDoesNotFit);
+      return error.what();
+    }
+    return "not refused";
+  }
+
+  std::shared_ptr<FaultyDevice> device_ = std::make_shared<FaultyDevice>();
+};
+
+class FailedAllocation : public Memory, public ::testing::WithParamInterface<int64_t> {};
+
+TEST_P(FailedAllocation, IsATypedErrorOrASmallerCacheAndLeaksNothing) {
+  const std::string text = Prose(300);
+  const Answer expected = Ask(text);
+  const int64_t allocations = device_->allocations;
+  int refused = 0;
+  int answered = 0;
+  for (int64_t n = 0; n < allocations; ++n) {
+    SCOPED_TRACE(n);
+    std::filesystem::remove_all(config.cache.dir);
+    device_->allocations = 0;
+    device_->first_failure = n;
+    device_->failures = GetParam();
+    notices.clear();
+    {
+      const std::unique_ptr<Runtime> runtime = Start();
+      const auto ask = [&] {
+        return ReadContext(*runtime, Document::FromText(text, "text"))
+            .Ask("Who found the kettle?", {}, {});
+      };
+      try {
+        EXPECT_TRUE(Identical(ask().logprobs, expected.logprobs));
+        EXPECT_THAT(notices, Contains(HasSubstr("the block cache stays at")));
+        ++answered;
+      } catch (const Error& error) {
+        EXPECT_EQ(error.code(), ErrorCode::kDoesNotFit) << error.what();
+        ++refused;
+        device_->failures = 0;
+        EXPECT_TRUE(Identical(ask().logprobs, expected.logprobs)) << "the second time";
+      }
+    }
+    ASSERT_EQ(device_->live_bytes, 0);
+  }
+  EXPECT_GT(refused, 0);
+  if (GetParam() == 1) {
+    EXPECT_GT(answered, 0);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, FailedAllocation,
+                         ::testing::Values(1, std::numeric_limits<int64_t>::max()),
+                         [](const auto& test) { return test.param == 1 ? "Once" : "FromThenOn"; });
+
+TEST_F(Memory, ThePeakStaysInsideThePlanAtAnyLength) {
+  config.Set("cache.host", "12 blocks");
+  std::vector<int64_t> peaks;
+  for (const int64_t tokens : {400, 1600, 6400}) {
+    const int64_t planned = DeviceBytes(PlanForTokens(config, tokens));
+    device_->peak_bytes = 0;
+    Ask(Prose(tokens));
+    EXPECT_LE(device_->peak_bytes, planned) << tokens << " tokens";
+    peaks.push_back(device_->peak_bytes);
+  }
+  // Only the index grows.
+  EXPECT_LT(peaks.back() - peaks.front(), PlanForTokens(config, 6000).kv_bytes / 10);
+}
+
+TEST_F(Memory, AQuestionLongerThanTheCacheAndAnAnswerTenTimesTheWindowFinish) {
+  config.sampling.max_tokens = 10 * config.attention.window_tokens;
+  const std::string question = Prose(600, 2) + "?";
+  const Answer resident = Ask(Prose(200), question);
+  config.Set("cache.host", "2 blocks");
+  const Answer spilled = Ask(Prose(200), question);
+  EXPECT_THAT(spilled.tokens, SizeIs(config.sampling.max_tokens));
+  EXPECT_TRUE(Identical(spilled.logprobs, resident.logprobs));
+  EXPECT_THAT(FilesIn("kv"), IsEmpty());
+}
+
+TEST_F(Memory, WeightsThatCannotFitAreRefusedBeforeAnyAllocation) {
+  platform.available_memory_bytes = 100 << 10;
+  EXPECT_THAT([&] { Start(); }, Fails(ErrorCode::kDoesNotFit, "the model needs", "weights ",
+                                      "scratch ", "use a smaller model"));
+  EXPECT_EQ(device_->allocations, 0);
+}
+
+TEST_F(Memory, ARefusalNamesASettingThatFits) {
+  const std::string text = Prose(4000);
+  platform.available_memory_bytes = 3 << 20;
+  config.Set("cache.host", "1GiB");
+  EXPECT_THAT(Refusal(text), HasSubstr("this would fit: --set cache.host=auto"));
+  config.Set("cache.host", "auto");
+  config.Set("cache.disk", "0");
+  EXPECT_THAT(Refusal(text), HasSubstr("this would fit: --set cache.disk=auto"));
+  EXPECT_EQ(device_->allocations, 0);
+  config.Set("cache.disk", "auto");
+  EXPECT_GT(Ask(text).stats.disk.peak_bytes, 0);
+  EXPECT_LT(device_->peak_bytes, *platform.available_memory_bytes);
+}
+
+TEST_F(Memory, ARequestThatCannotFitLeavesTheEngineUsable) {
+  platform.available_memory_bytes = 8 << 20;
+  config.Set("cache.disk", "0");
+  const std::unique_ptr<Runtime> runtime = Start();
+  ReadContext context(*runtime, Document::FromText(Prose(300), "text"));
+  const Answer before = context.Ask("Who?", {}, {});
+  SamplingSettings endless = config.sampling;
+  endless.max_tokens = 1'000'000;
+  EXPECT_THAT([&] { context.Ask("Who?", {}, {.sampling = endless}); },
+              Fails(ErrorCode::kDoesNotFit, "this would fit: --set sampling.max_tokens="));
+  EXPECT_TRUE(Identical(context.Ask("Who?", {}, {}).logprobs, before.logprobs));
+}
+
+}  // namespace
+}  // namespace longhaul::testing

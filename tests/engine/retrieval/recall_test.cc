@@ -1,0 +1,40 @@
+// A short form of `longhaul-bench recall`, on a published model. The first run downloads it.
+#include <gtest/gtest.h>
+
+#include "bench/needles.h"
+#include "tests/engine/rig.h"
+
+namespace longhaul::testing {
+namespace {
+
+TEST(Recall, FactsPastTheTrainedLengthAreAnsweredAsFromAnExcerpt) {
+  const TempDir dir;
+  Config config;
+  config.model.path = "HuggingFaceTB/SmolLM2-135M-Instruct";
+  config.cache.dir = dir.path();
+  config.Set("cache.host", "32MiB");
+  config.sampling.max_tokens = 40;
+  const std::vector<bench::Needle> needles = bench::MakeNeedles(8, 1);
+  const bench::Haystack haystack = bench::Plant(Prose(44'000), needles);
+
+  Engine engine(config);
+  Context whole = engine.ReadText(haystack.text);
+  ASSERT_GT(whole.tokens(), 10'000);
+  int right = 0;
+  int right_from_excerpt = 0;
+  for (size_t i = 0; i < needles.size(); ++i) {
+    const auto holds = [&](const Answer& answer) {
+      return answer.text.find(needles[i].value) != std::string::npos ? 1 : 0;
+    };
+    const Answer answer = whole.Ask(needles[i].question);
+    EXPECT_GT(answer.stats.disk_reads, 0);
+    right += holds(answer);
+    const std::string_view excerpt = bench::Excerpt(haystack.text, haystack.offsets[i], 2000, 0.5);
+    right_from_excerpt += holds(engine.ReadText(excerpt).Ask(needles[i].question));
+  }
+  EXPECT_GE(right_from_excerpt, 5);
+  EXPECT_GE(right, right_from_excerpt * 9 / 10);
+}
+
+}  // namespace
+}  // namespace longhaul::testing
