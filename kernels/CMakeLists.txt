@@ -15,7 +15,11 @@ add_library(
   ${isa_sources})
 target_link_libraries(longhaul_kernels PUBLIC longhaul_io)
 # Unoptimised kernels would make even the tests of a debug build take minutes.
-target_compile_options(longhaul_kernels PRIVATE $<IF:$<BOOL:${LONGHAUL_SANITIZE}>,-O1,-O3>)
+if(LONGHAUL_SANITIZE)
+  target_compile_options(longhaul_kernels PRIVATE -O1)
+else()
+  target_compile_options(longhaul_kernels PRIVATE -O3)
+endif()
 
 # Only tests need the oracle, so a first answer doesn't wait for Eigen to compile.
 if(LONGHAUL_TESTS)
