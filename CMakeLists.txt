@@ -3,6 +3,7 @@ project(longhaul VERSION 0.1.0 LANGUAGES CXX)
 
 option(LONGHAUL_TESTS "Build the tests, the example and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(LONGHAUL_WERROR "Treat warnings as errors" OFF)
+option(LONGHAUL_CUDA "Build the CUDA back end if a CUDA Toolkit is found" ON)
 set(LONGHAUL_SANITIZE "" CACHE STRING "Value of -fsanitize=, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -21,19 +22,21 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
       ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
 endif()
 
-# With contraction off, a product and a sum fuse only where the source says so. Otherwise two
-# instantiations of one kernel could round differently, and a row would depend on its batch.
-add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${LONGHAUL_WERROR}>:-Werror>)
-# Designated initialisers leave members at their defaults on purpose.
-add_compile_options(-Wno-missing-field-initializers)
+# Designated initialisers leave members at their defaults on purpose. With contraction off, a product
+# and a sum fuse only where the source says so. Otherwise two instantiations of one kernel could
+# round differently, and a row would depend on its batch.
+set(flags -Wall -Wextra -ffp-contract=off $<$<BOOL:${LONGHAUL_WERROR}>:-Werror>
+          -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  add_compile_options(-Wno-restrict) # GCC bug 105329: fires on "a" + std::string
+  list(APPEND flags -Wno-restrict) # GCC bug 105329: fires on "a" + std::string
 endif()
 if(LONGHAUL_SANITIZE)
-  add_compile_options(-fsanitize=${LONGHAUL_SANITIZE} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer)
+  list(APPEND flags -fsanitize=${LONGHAUL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${LONGHAUL_SANITIZE})
 endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+
+include(kernels/cuda/toolkit.cmake)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
