@@ -1,0 +1,40 @@
+// Lets a test steer gpusim from inside the process. See docs/gpusim.md.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <cstdint>
+
+namespace gpusim {
+
+// Change it only while no other thread is inside a CUDA call. A change holds from the next call.
+struct Control {
+  uint64_t seed;
+  int64_t memory_bytes;
+  int64_t pinned_limit_bytes;
+  // `failures` cudaMalloc calls in a row fail, from the one made when `allocations` is
+  // `first_failure`.
+  int64_t first_failure;
+  int64_t failures;
+  int devices;
+  // cudaStreamWaitEvent is ignored on the stream created when `streams` had this value. -1: none.
+  int64_t drop_waits_of_stream;
+
+  // Counters, which tests may read or reset.
+  int64_t allocations;  // cudaMalloc calls, failed ones too
+  int64_t streams;      // streams created
+  int64_t live_bytes;
+  int64_t peak_bytes;
+  int64_t pinned_bytes;
+  int64_t launches;        // kernels queued, apart from cuBLAS
+  int64_t copies_to_host;  // device-to-host copies queued
+  int64_t bytes_to_host;
+};
+
+// Null when the process uses the real CUDA runtime.
+inline Control* FindControl() {
+  void* function = dlsym(RTLD_DEFAULT, "GpusimControl");
+  return function == nullptr ? nullptr : reinterpret_cast<Control* (*)()>(function)();
+}
+
+}  // namespace gpusim
