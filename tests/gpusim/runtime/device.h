@@ -1,0 +1,56 @@
+// The one simulated device. Every call of the runtime holds its lock from start to end, and device
+// work runs inside the call that waits for it.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <random>
+
+#include "tests/gpusim/control.h"
+#include "tests/gpusim/ptx/global_memory.h"
+#include "tests/gpusim/runtime/streams.h"
+
+namespace gpusim {
+
+// The limits of compute capability 8.0, but with the smaller shared memory of 8.6.
+inline constexpr int kMaxThreads = 1024;
+inline constexpr int kMaxBlock[] = {1024, 1024, 64};
+inline constexpr int kMaxGrid[] = {0x7FFFFFFF, 65535, 65535};
+inline constexpr int kMaxParameterBytes = 32764;
+inline constexpr int kSharedBytes = 48 << 10;
+inline constexpr int kOptInSharedBytes = 101376;
+inline constexpr int kProcessorSharedBytes = 100 << 10;
+inline constexpr int kProcessorThreads = 2048;
+
+// Thrown to end a call with an error that does not stick.
+struct Refusal {
+  cudaError_t code;
+};
+
+inline void Require(bool condition, cudaError_t code = cudaErrorInvalidValue) {
+  if (!condition) throw Refusal{code};
+}
+
+struct Device {
+  Stream* StreamOf(cudaStream_t handle) const;
+  Point Enqueue(cudaStream_t handle, std::function<void()> run) {
+    return streams.Enqueue(StreamOf(handle), {std::move(run)});
+  }
+  void Wait(const Point& point) { streams.RunUntil(point, random); }
+  void WaitForAll() { streams.RunAll(random); }
+
+  Control control{};
+  GlobalMemory memory;
+  Streams streams;
+  std::map<const void*, std::unique_ptr<Point>> events;
+  std::mt19937_64 random;
+  cudaError_t sticky = cudaSuccess;
+};
+
+// Runs the body of an API call, and turns what it throws into the call's status.
+cudaError_t Call(const std::function<void(Device&)>& body);
+
+}  // namespace gpusim

@@ -1,0 +1,99 @@
+// Streams and events.
+#include "tests/gpusim/runtime/device.h"
+#include "tests/gpusim/runtime/hook.h"
+
+namespace gpusim {
+namespace {
+
+Point& EventOf(Device& device, cudaEvent_t event) {
+  const auto found = device.events.find(event);
+  Require(found != device.events.end(), cudaErrorInvalidResourceHandle);
+  return *found->second;
+}
+
+}  // namespace
+
+extern "C" {
+
+cudaError_t GpusimEnqueue(cudaStream_t stream, const NativeWork& work) {
+  return Call([&](Device& device) {
+    device.Enqueue(stream, [&device, work] {
+      work([&](const void* pointer, uint64_t bytes) {
+        const auto address = reinterpret_cast<uint64_t>(pointer);
+        return device.memory.Require(address, bytes).At(address);
+      });
+    });
+  });
+}
+
+cudaError_t cudaDeviceSynchronize() {
+  return Call([](Device& device) { device.WaitForAll(); });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  return Call([&](Device& device) {
+    Require(flags == cudaStreamDefault || flags == cudaStreamNonBlocking);
+    *stream = reinterpret_cast<cudaStream_t>(
+        device.streams.Create(device.control.streams++, flags == cudaStreamDefault));
+  });
+}
+
+// Its queued work still runs.
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return Call([&](Device& device) {
+    Stream* found = device.StreamOf(stream);
+    Require(found != device.streams.default_stream(), cudaErrorInvalidResourceHandle);
+    found->destroyed = true;
+  });
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return Call([&](Device& device) { device.Wait(device.Enqueue(stream, {})); });
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
+  return Call([&](Device& device) {
+    Require(flags == 0);
+    Stream* waiter = device.StreamOf(stream);
+    const Point& point = EventOf(device, event);
+    if (waiter->number >= 0 && waiter->number == device.control.drop_waits_of_stream) return;
+    device.streams.Enqueue(waiter, {.after = {point}});
+  });
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
+  return Call([&](Device& device) {
+    auto point = std::make_unique<Point>();
+    *event = reinterpret_cast<cudaEvent_t>(point.get());
+    device.events[*event] = std::move(point);
+  });
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return Call([&](Device& device) {
+    Require(device.events.erase(event) != 0, cudaErrorInvalidResourceHandle);
+  });
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return Call([&](Device& device) {
+    Point& point = EventOf(device, event);
+    point = device.Enqueue(stream, {});
+  });
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return Call([&](Device& device) { device.Wait(EventOf(device, event)); });
+}
+
+// Now and then the work turns out to be done, so that a loop that polls ends.
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  return Call([&](Device& device) {
+    const Point& point = EventOf(device, event);
+    if (device.random() % 4 == 0) device.Wait(point);
+    Require(point.reached(), cudaErrorNotReady);
+  });
+}
+
+}  // extern "C"
+}  // namespace gpusim

@@ -1,0 +1,21 @@
+# These link NVIDIA's libraries, as the product does, and meet the stand-ins only when they run.
+function(gpusim_test name)
+  add_executable(${name} ${ARGN})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+  target_link_libraries(${name} PRIVATE CUDA::cudart GTest::gmock GTest::gtest_main ${CMAKE_DL_LIBS})
+  set_target_properties(${name} PROPERTIES CUDA_ARCHITECTURES 80-virtual)
+  add_dependencies(${name} gpusim_cudart gpusim_cublas)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES LABELS quick TIMEOUT 600 ENVIRONMENT_MODIFICATION
+                                          LD_LIBRARY_PATH=path_list_prepend:${GPUSIM_DIR})
+endfunction()
+
+gpusim_test(gpusim_cub_test cub_test.cc cub_kernels.cu)
+
+set(LONGHAUL_CUTLASS_DIR "" CACHE PATH "CUTLASS's include folder, for an optional test of gpusim")
+if(LONGHAUL_CUTLASS_DIR)
+  gpusim_test(gpusim_cutlass_test cutlass_test.cc cutlass_kernels.cu)
+  target_include_directories(gpusim_cutlass_test SYSTEM PRIVATE ${LONGHAUL_CUTLASS_DIR})
+  target_compile_options(gpusim_cutlass_test PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
+endif()
