@@ -16,37 +16,44 @@ T Get(const std::byte* at) {
   return value;
 }
 
+// A register wider than T takes the value extended by T's sign.
+template <typename T>
+using Extended = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
+
 // For ld and st, Instruction::mode holds the Access.
 template <typename T>
 void Load(Warp& warp, const Instruction& in, uint32_t lanes) {
-  // A register wider than T takes the value extended by T's sign.
-  using Wide = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
-  const Operand base = in.operands[in.results];
-  const bool uniform = base.constant && in.space == Space::kParam;
-  const int first = std::countr_zero(lanes);
-  const Pointers at = Resolve(warp, in.space, static_cast<Access>(in.mode), base, in.offsets[0],
-                              uniform ? 1U << first : lanes, in.results * sizeof(T));
+  const Pointers at = Resolve(warp, in.space, static_cast<Access>(in.mode), in.operands[in.results],
+                              in.offsets[0], lanes, in.access_bytes);
   for (int i = 0; i < in.results; ++i) {
-    const Operand out = in.operands[i];
-    const auto value = [&](int lane) -> Wide { return Get<T>(at[lane] + i * sizeof(T)); };
-    Row* rows = warp.registers + out.row;
-    if (uniform) {
-      warp.Write(out, lanes, [same = value(first)](int) { return same; });
-    } else if (out.wide) {
-      ForLanes(lanes, [&](int lane) {
-        rows[0][lane] = value(lane);
-        rows[1][lane] = value(lane) >> 32;
-      });
-    } else {
-      ForLanes(lanes, [&](int lane) { rows[0][lane] = value(lane); });
-    }
+    const auto value = [&](int lane) -> Extended<T> { return Get<T>(at[lane] + i * sizeof(T)); };
+    Row* rows = warp.registers + in.operands[i].row;
+    ForLanes(lanes, [&](int lane) { rows[0][lane] = value(lane); });
+    if (in.operands[i].wide) ForLanes(lanes, [&](int lane) { rows[1][lane] = value(lane) >> 32; });
+  }
+}
+
+// At a constant address, so the same in every lane. Short kernels do little else.
+template <typename T>
+void LoadParameter(Warp& warp, const Instruction& in, uint32_t lanes) {
+  const uint64_t offset = warp.Read(in.operands[in.results])[0] + in.offsets[0];
+  if (offset + in.access_bytes > warp.parameters.size() || (offset & (in.access_bytes - 1)) != 0) {
+    return Load<T>(warp, in, lanes);  // which reports the fault
+  }
+  for (int i = 0; i < in.results; ++i) {
+    const Extended<T> value = Get<T>(&warp.parameters[offset + i * sizeof(T)]);
+    const auto fill = [&](uint32_t row, uint32_t word) {
+      warp.Write({.row = row}, lanes, [=](int) { return word; });
+    };
+    fill(in.operands[i].row, value);
+    if (in.operands[i].wide) fill(in.operands[i].row + 1, value >> 32);
   }
 }
 
 template <typename T>
 void Store(Warp& warp, const Instruction& in, uint32_t lanes) {
   const Pointers at = Resolve(warp, in.space, static_cast<Access>(in.mode), in.operands[0],
-                              in.offsets[0], lanes, (in.count - 1) * sizeof(T));
+                              in.offsets[0], lanes, in.access_bytes);
   for (int i = 0; i < in.count - 1; ++i) {
     const Values<T> values = warp.Read<T>(in.operands[i + 1]);
     ForLanes(lanes, [&](int lane) {
@@ -169,6 +176,7 @@ Handler DecodeLoadOrStore(Opcode& op, Instruction& in) {
   in.mode = static_cast<uint8_t>(TakeOrdering(op) ? Access::kAtomic : weak);
   in.access_bytes = elements * in.type.bits / 8;
   const auto choose = [&]<typename T>(T) -> Handler {
+    if (in.space == Space::kParam && in.operands[elements].constant) return LoadParameter<T>;
     return is_load ? Load<T> : Store<std::make_unsigned_t<T>>;
   };
   if (in.type.bits == 8)

@@ -85,21 +85,27 @@ void SharedMemory::SyncWarp(int warp, uint32_t lanes) {
 
 template <int kCells>
 void SharedMemory::TouchCells(Access access, int warp, uint32_t lanes, const uint64_t* offsets) {
+  // Copies, which the stores below can't be taken to change.
+  const int shift = cell_shift_;
+  const uint32_t warp_stamp = now_ | warp << 6;
+  const uint32_t block_synced = block_synced_;
+  const uint64_t cells = writes_.size();
   for (; lanes != 0; lanes &= lanes - 1) {
     const int lane = std::countr_zero(lanes);
     const uint64_t offset = offsets[lane];
-    if (offset >= data_.size() || offset + (kCells << cell_shift_) > data_.size()) {
+    const uint64_t cell = offset >> shift;
+    if (cell >= cells || cell + kCells > cells) {
       throw Fault{cudaErrorIllegalAddress,
                   "out of bounds: " + std::to_string(kCells << cell_shift_) +
                       " bytes at shared offset " + std::to_string(offset) + " of " +
                       std::to_string(data_.size()),
                   lane};
     }
-    const Observer me{now_ | warp << 6 | lane, block_synced_,
-                      std::max(block_synced_, warp_synced_[warp * 32 + lane])};
-    uint32_t* writes = &writes_[offset >> cell_shift_];
-    uint32_t* reads = &reads_[offset >> cell_shift_];
-    uint32_t* atomics = &atomics_[offset >> cell_shift_];
+    const Observer me{warp_stamp | lane, block_synced,
+                      std::max(block_synced, warp_synced_[warp * 32 + lane])};
+    uint32_t* writes = &writes_[cell];
+    uint32_t* reads = &reads_[cell];
+    uint32_t* atomics = &atomics_[cell];
     const auto check = [&](const uint32_t* stamps, const char* earlier) {
       uint32_t latest = 0;
       for (int i = 0; i < kCells; ++i)

@@ -105,6 +105,10 @@ struct Warp {
 
 template <typename Visit>
 void ForLanes(uint32_t lanes, const Visit& visit) {
+  if (lanes == kAllLanes) {
+    for (int lane = 0; lane < kLanes; ++lane) visit(lane);
+    return;
+  }
   for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
 }
 
