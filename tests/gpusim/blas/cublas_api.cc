@@ -46,6 +46,7 @@ struct Matrix {
 
 }  // namespace
 
+// NOLINTBEGIN(readability-identifier-naming): the names are CUDA's
 extern "C" {
 
 cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
@@ -100,28 +101,28 @@ const char* cublasGetStatusString(cublasStatus_t status) {
 
 cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
                             cublasOperation_t transb, int m, int n, int k, const void* alpha,
-                            const void* a, cudaDataType a_type, int lda, const void* b,
-                            cudaDataType b_type, int ldb, const void* beta, void* c,
-                            cudaDataType c_type, int ldc, cublasComputeType_t compute_type,
+                            const void* A, cudaDataType Atype, int lda, const void* B,
+                            cudaDataType Btype, int ldb, const void* beta, void* C,
+                            cudaDataType Ctype, int ldc, cublasComputeType_t computeType,
                             cublasGemmAlgo_t) {
   if (handle == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
-  if ((a_type != CUDA_R_16BF && a_type != CUDA_R_16F && a_type != CUDA_R_32F) || b_type != a_type ||
-      c_type != CUDA_R_32F || compute_type != CUBLAS_COMPUTE_32F) {
+  if ((Atype != CUDA_R_16BF && Atype != CUDA_R_16F && Atype != CUDA_R_32F) || Btype != Atype ||
+      Ctype != CUDA_R_32F || computeType != CUBLAS_COMPUTE_32F) {
     return CUBLAS_STATUS_NOT_SUPPORTED;
   }
   const bool turn_a = transa != CUBLAS_OP_N;
   const bool turn_b = transb != CUBLAS_OP_N;
-  const int element_bytes = a_type == CUDA_R_32F ? 4 : 2;
-  const Matrix in_a{"A", a, turn_a ? k : m, turn_a ? m : k, lda, element_bytes};
-  const Matrix in_b{"B", b, turn_b ? n : k, turn_b ? k : n, ldb, element_bytes};
-  const Matrix out{"C", c, m, n, ldc, sizeof(float)};
+  const int element_bytes = Atype == CUDA_R_32F ? 4 : 2;
+  const Matrix in_a{"A", A, turn_a ? k : m, turn_a ? m : k, lda, element_bytes};
+  const Matrix in_b{"B", B, turn_b ? n : k, turn_b ? k : n, ldb, element_bytes};
+  const Matrix out{"C", C, m, n, ldc, sizeof(float)};
   if (!in_a.is_valid() || !in_b.is_valid() || !out.is_valid() || alpha == nullptr ||
       beta == nullptr) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
   if (m == 0 || n == 0) return CUBLAS_STATUS_SUCCESS;
   const Product product{
-      a_type, m, n, k, *static_cast<const float*>(alpha), *static_cast<const float*>(beta), ldc};
+      Atype, m, n, k, *static_cast<const float*>(alpha), *static_cast<const float*>(beta), ldc};
   const Handle state = HandleOf(handle);
   const auto workspace_bytes = static_cast<int64_t>(state.workspace_bytes);
   const Matrix workspace{"workspace", state.workspace, workspace_bytes, 1, workspace_bytes, 1};
@@ -135,4 +136,6 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
 }
 
 }  // extern "C"
+// NOLINTEND(readability-identifier-naming)
+
 }  // namespace gpusim

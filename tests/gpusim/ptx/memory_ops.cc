@@ -41,7 +41,7 @@ void LoadParameter(Warp& warp, const Instruction& in, uint32_t lanes) {
     return Load<T>(warp, in, lanes);  // which reports the fault
   }
   for (int i = 0; i < in.results; ++i) {
-    const Extended<T> value = Get<T>(&warp.parameters[offset + i * sizeof(T)]);
+    const auto value = Extended<T>{Get<T>(&warp.parameters[offset + i * sizeof(T)])};
     const auto fill = [&](uint32_t row, uint32_t word) {
       warp.Write({.row = row}, lanes, [=](int) { return word; });
     };

@@ -94,14 +94,18 @@ void CheckLimits(const Function& function, const Launch& launch) {
 
 }  // namespace
 
+// NOLINTBEGIN(readability-identifier-naming): the names are CUDA's
 extern "C" {
 
-cudaError_t cudaLaunchKernel(const void* func, dim3 grid, dim3 block, void** args,
-                             size_t shared_bytes, cudaStream_t stream) {
+cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void** args,
+                             size_t sharedMem, cudaStream_t stream) {
   return Call([&](Device& device) {
     const Function& function = Load(device, func);
     const Kernel& kernel = *function.kernel;
-    Launch launch{&kernel, {grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared_bytes};
+    Launch launch{&kernel,
+                  {gridDim.x, gridDim.y, gridDim.z},
+                  {blockDim.x, blockDim.y, blockDim.z},
+                  sharedMem};
     CheckLimits(function, launch);
     launch.parameters.resize(kernel.parameter_bytes);
     for (const Parameter& parameter : kernel.parameters) {
@@ -142,16 +146,15 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* func) {
   });
 }
 
-// NOLINTBEGIN(readability-identifier-naming)
-
-cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void* func,
-                                                                   int threads,
-                                                                   size_t dynamic_bytes, unsigned) {
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* numBlocks, const void* func,
+                                                                   int blockSize,
+                                                                   size_t dynamicSMemSize,
+                                                                   unsigned) {
   return Call([&](Device& device) {
-    Require(threads > 0);
-    const uint64_t shared_bytes = Load(device, func).kernel->shared_bytes + dynamic_bytes;
-    *blocks =
-        std::min<int>(kProcessorThreads / threads, kProcessorSharedBytes / (shared_bytes + 1024));
+    Require(blockSize > 0);
+    const uint64_t shared_bytes = Load(device, func).kernel->shared_bytes + dynamicSMemSize;
+    *numBlocks =
+        std::min<int>(kProcessorThreads / blockSize, kProcessorSharedBytes / (shared_bytes + 1024));
   });
 }
 
@@ -203,7 +206,7 @@ cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void*
   return cudaLaunchKernel(kernel, grid, block, args, shared_bytes, stream);
 }
 
+}  // extern "C"
 // NOLINTEND(readability-identifier-naming)
 
-}  // extern "C"
 }  // namespace gpusim

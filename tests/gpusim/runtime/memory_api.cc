@@ -87,6 +87,7 @@ cudaError_t CallCopy(void* to, const void* from, size_t count, cudaMemcpyKind ki
 
 }  // namespace
 
+// NOLINTBEGIN(readability-identifier-naming): the names are CUDA's
 extern "C" {
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
@@ -96,37 +97,37 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   });
 }
 
-cudaError_t cudaMalloc(void** pointer, size_t size) {
+cudaError_t cudaMalloc(void** devPtr, size_t size) {
   return Call([&](Device& device) {
     Control& control = device.control;
-    *pointer = nullptr;
+    *devPtr = nullptr;
     const int64_t since_first = control.allocations++ - control.first_failure;
     const bool fails =
         control.first_failure >= 0 && since_first >= 0 && since_first < control.failures;
     Require(!fails && Fits(size, control.live_bytes, control.memory_bytes),
             cudaErrorMemoryAllocation);
     if (size == 0) return;
-    *pointer = std::bit_cast<void*>(device.memory.Allocate(Kind::kDevice, size).address);
+    *devPtr = std::bit_cast<void*>(device.memory.Allocate(Kind::kDevice, size).address);
     control.live_bytes += size;
     control.peak_bytes = std::max(control.peak_bytes, control.live_bytes);
   });
 }
 
-cudaError_t cudaFree(void* pointer) {
+cudaError_t cudaFree(void* devPtr) {
   return Call([&](Device& device) {
-    if (pointer == nullptr) return;
+    if (devPtr == nullptr) return;
     device.WaitForAll();
-    device.control.live_bytes -= Release(device, pointer, Kind::kDevice, cudaErrorInvalidValue);
+    device.control.live_bytes -= Release(device, devPtr, Kind::kDevice, cudaErrorInvalidValue);
   });
 }
 
-cudaError_t cudaHostAlloc(void** pointer, size_t size, unsigned) {
+cudaError_t cudaHostAlloc(void** pHost, size_t size, unsigned) {
   return Call([&](Device& device) {
     Control& control = device.control;
-    *pointer = nullptr;
+    *pHost = nullptr;
     Require(Fits(size, control.pinned_bytes, control.pinned_limit_bytes),
             cudaErrorMemoryAllocation);
-    if (size != 0) *pointer = device.memory.Allocate(Kind::kHostAlloc, size).data;
+    if (size != 0) *pHost = device.memory.Allocate(Kind::kHostAlloc, size).data;
     control.pinned_bytes += size;
   });
 }
@@ -158,11 +159,11 @@ cudaError_t cudaHostUnregister(void* ptr) {
   });
 }
 
-cudaError_t cudaHostGetDevicePointer(void** mapped, void* host, unsigned flags) {
+cudaError_t cudaHostGetDevicePointer(void** pDevice, void* pHost, unsigned flags) {
   return Call([&](Device& device) {
-    const Range* range = device.memory.Find(AddressOf(host));
+    const Range* range = device.memory.Find(AddressOf(pHost));
     Require(flags == 0 && range != nullptr && range->on_host());
-    *mapped = host;
+    *pDevice = pHost;
   });
 }
 
@@ -175,14 +176,16 @@ cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpy
   return CallCopy(dst, src, count, kind, stream, true);
 }
 
-cudaError_t cudaMemsetAsync(void* pointer, int value, size_t count, cudaStream_t stream) {
+cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t stream) {
   return Call([&](Device& device) {
     if (count == 0) return;
-    const Place to(device, pointer, count);
+    const Place to(device, devPtr, count);
     Require(!to.pageable);
     device.Enqueue(stream, [&device, to, value] { std::memset(to.Bytes(device), value, to.size); });
   });
 }
 
 }  // extern "C"
+// NOLINTEND(readability-identifier-naming)
+
 }  // namespace gpusim
