@@ -30,11 +30,14 @@ set(flags -Wall -Wextra -ffp-contract=off $<$<BOOL:${LONGHAUL_WERROR}>:-Werror>
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   list(APPEND flags -Wno-restrict) # GCC bug 105329: fires on "a" + std::string
 endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+set(sanitizer_flags "")
 if(LONGHAUL_SANITIZE)
-  list(APPEND flags -fsanitize=${LONGHAUL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  set(sanitizer_flags -fsanitize=${LONGHAUL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  list(TRANSFORM sanitizer_flags REPLACE ".+" "$<$<COMPILE_LANGUAGE:CXX>:\\0>")
+  add_compile_options(${sanitizer_flags})
   add_link_options(-fsanitize=${LONGHAUL_SANITIZE})
 endif()
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 
 include(kernels/cuda/toolkit.cmake)
 
@@ -48,6 +51,7 @@ add_library(longhaul_base INTERFACE)
 target_include_directories(longhaul_base INTERFACE ${PROJECT_SOURCE_DIR}
                                                    ${PROJECT_SOURCE_DIR}/engine/include)
 target_link_libraries(longhaul_base INTERFACE fmt::fmt Threads::Threads)
+target_compile_features(longhaul_base INTERFACE cxx_std_20)
 
 add_subdirectory(io)
 add_subdirectory(kernels)

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
+#include "engine/model/random_model.h"
 #include "longhaul/config.h"
 
 namespace longhaul::bench {
@@ -12,6 +14,7 @@ struct SpeedOptions {
   int64_t depth_tokens = 32768;
   int64_t decode_tokens = 64;
   int rounds = 7;
+  std::optional<RandomShape> random;  // In place of the model and the text.
 };
 
 // Reading and decoding, on a short prompt and deep in `text`, beside the machine's limits.

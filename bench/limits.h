@@ -18,6 +18,11 @@ class Limits {
   double BytesPerSecond();
 
  private:
+  template <typename Work>
+  double DeviceRate(int64_t amount, const Work& work);
+  double DeviceFlopsPerSecond();
+
+  const Setup& setup_;
   const cpu::KernelTable& kernels_;
   ThreadPool pool_;
   Buffer memory_;

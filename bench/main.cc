@@ -21,7 +21,12 @@ struct Common {
     command.add_option("-m,--model", model, "A folder or a Hugging Face id");
     command.add_option("--config", config_file, "A TOML file of settings");
     command.add_option("--set", settings, "section.key=value")->allow_extra_args(false);
-    command.add_option("--text", text_file, "Prose to read, such as a novel")->required();
+    command.add_option("--text", text_file, "Prose to read, such as a novel");
+  }
+
+  std::string Text() const {
+    if (text_file.empty()) throw Error(ErrorCode::kBadInput, "--text is required");
+    return ReadTextFile(text_file);
   }
 
   Config MakeConfig() const {
@@ -35,6 +40,7 @@ struct Common {
       config.Set(setting.substr(0, equals), setting.substr(equals + 1));
     }
     if (!model.empty()) config.model.path = model;
+    config.Validate();
     return config;
   }
 };
@@ -53,6 +59,14 @@ int Main(int argc, char** argv) {
   speed_command.add_option("--depth", speed.depth_tokens, "Tokens before the deep measurement")
       ->check(count);
   speed_command.add_option("--rounds", speed.rounds)->check(count);
+  speed_command.add_option("--decode", speed.decode_tokens, "Tokens to decode in a round")
+      ->check(count);
+  std::string shape;
+  speed_command
+      .add_option("--random", shape,
+                  "Random weights and tokens of this shape, in place of -m and --text")
+      ->check(CLI::IsMember({"llama-3.1-8b", "tiny"}))
+      ->excludes("--model", "--text");
 
   RecallOptions recall;
   CLI::App& recall_command =
@@ -66,8 +80,9 @@ int Main(int argc, char** argv) {
 
   try {
     app.parse(argc, argv);
-    if (speed_command) RunSpeed(common.MakeConfig(), ReadTextFile(common.text_file), speed);
-    if (recall_command) RunRecall(common.MakeConfig(), ReadTextFile(common.text_file), recall);
+    if (!shape.empty()) speed.random = shape == "tiny" ? kTinyShape : RandomShape{};
+    if (speed_command) RunSpeed(common.MakeConfig(), speed.random ? "" : common.Text(), speed);
+    if (recall_command) RunRecall(common.MakeConfig(), common.Text(), recall);
     return 0;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;

@@ -36,17 +36,17 @@ int64_t SourceRank(const Answer& answer, int64_t line) {
 
 }  // namespace
 
-void RunRecall(const Config& given, const std::string& text, const RecallOptions& options) {
-  Config config = given;
-  config.sampling.max_tokens = std::min<int64_t>(config.sampling.max_tokens, 64);
-  const size_t bytes = BytesOfTokens(config, text, options.tokens);
+void RunRecall(const Config& config, const std::string& text, const RecallOptions& options) {
+  Config own = config;
+  own.sampling.max_tokens = std::min<int64_t>(own.sampling.max_tokens, 64);
+  const size_t bytes = BytesOfTokens(own, text, options.tokens);
   const std::vector<Needle> needles = MakeNeedles(options.facts, options.seed);
   const Haystack haystack = Plant(Excerpt(text, 0, bytes, 0), needles);
 
-  Engine engine(config);
+  Engine engine(own);
   Context whole = engine.ReadText(haystack.text);
-  config.attention.exact_tokens = AttentionSettings::kAll;
-  Engine exact(config);
+  own.attention.exact_tokens = AttentionSettings::kAll;
+  Engine exact(own);
   int found = 0;
   int right = 0;
   int right_from_excerpt = 0;

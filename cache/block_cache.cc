@@ -3,14 +3,29 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "cache/wave.h"
 #include "io/check.h"
 #include "io/units.h"
 #include "longhaul/error.h"
 
 namespace longhaul {
 
+Segment::Segment(BlockCache& cache)
+    : cache_(cache),
+      below_(cache.below_ != nullptr ? std::make_unique<Segment>(*cache.below_) : nullptr) {}
+
 Segment::~Segment() {
+  if (below_ != nullptr) {
+    try {
+      if (cache_.sender_ == this) cache_.link_->Wait(cache_.sent_);
+    } catch (const Error&) {
+      cache_.sent_ = 0;  // The device has failed, and nothing on it will run again.
+    }
+    if (cache_.sender_ == this) cache_.sender_ = nullptr;
+    for (int64_t stripe = saved(); stripe < below_->stripes(); ++stripe) below_->Release(stripe);
+  }
   for (const int32_t slot : slots_) {
     if (slot != Lru::kNone) cache_.Free(slot);
   }
@@ -36,14 +51,23 @@ void Segment::Open() {
 }
 
 void Segment::Hold(int64_t stripe) {
-  const int64_t lanes = cache_.geometry_.lanes;
-  Wave wave(cache_);
-  for (int64_t lane = 0; lane < lanes; ++lane) {
-    if (!wave.Stage({this, stripe * lanes + lane}, true)) cache_.ThrowNoRoom();
+  const int64_t first = stripe * cache_.geometry_.lanes;
+  const int64_t end = first + cache_.geometry_.lanes;
+  int64_t held = first;
+  try {
+    // A small cache in main memory passes a stripe up in several waves.
+    while (held < end) {
+      Wave wave(cache_);
+      int64_t staged = held;
+      while (staged < end && wave.Stage({this, staged}, true)) ++staged;
+      wave.Start();
+      wave.Wait();
+      for (; held < staged; ++held) cache_.lru_.Pin(slots_[held]);
+    }
+  } catch (...) {
+    while (--held >= first) cache_.lru_.Unpin(slots_[held]);
+    throw;
   }
-  wave.Start();
-  wave.Wait();
-  for (int64_t lane = 0; lane < lanes; ++lane) cache_.lru_.Pin(slots_[stripe * lanes + lane]);
 }
 
 void Segment::Release(int64_t stripe) {
@@ -51,18 +75,55 @@ void Segment::Release(int64_t stripe) {
   for (int64_t lane = 0; lane < lanes; ++lane) cache_.lru_.Unpin(slots_[stripe * lanes + lane]);
 }
 
-void Segment::Flush() {
+void Segment::WriteBehind() {
+  if (below_ != nullptr) {
+    do {
+      Send();
+    } while (below_->stripes() < sealed_);
+  }
+  if (file() != nullptr) bottom().Save(bottom().sealed_);
+}
+
+int64_t Segment::stripes() const { return std::ssize(slots_) / cache_.geometry_.lanes; }
+
+int64_t Segment::saved() const {
+  if (below_ != nullptr) return below_->sealed_;
+  return file_ != nullptr ? file_->stripes() : 0;
+}
+
+void Segment::Save(int64_t stripes) {
+  if (saved() >= stripes) return;
+  if (below_ != nullptr) {
+    for (cache_.Land(); saved() < stripes; cache_.Land()) Send();
+    return;
+  }
+  if (cache_.disk_.capacity_bytes() == 0) cache_.ThrowNoRoom();
   if (file_ == nullptr) file_ = cache_.disk_.OpenScratch();
   std::vector<const std::byte*> blocks(cache_.geometry_.lanes);
-  while (file_->stripes() < sealed_) {
-    int64_t block = file_->stripes() * cache_.geometry_.lanes;
+  while (saved() < stripes) {
+    int64_t block = saved() * cache_.geometry_.lanes;
     for (const std::byte*& pointer : blocks) pointer = data(block++);
     file_->Append(blocks);
   }
 }
 
+void Segment::Send() {
+  cache_.Land();
+  const int64_t lanes = cache_.geometry_.lanes;
+  const int64_t end = std::min(sealed_, saved() + cache_.batch_stripes_);
+  while (below_->stripes() < end) below_->Open();
+  cache_.batch_.clear();
+  for (int64_t block = saved() * lanes; block < below_->stripes() * lanes; ++block) {
+    cache_.batch_.push_back({data(block), below_->data(block)});
+  }
+  if (cache_.batch_.empty()) return;
+  cache_.sent_ =
+      cache_.link_->Start(Link::Direction::kToHost, cache_.batch_, cache_.geometry_.block_bytes);
+  cache_.sender_ = this;
+}
+
 bool Segment::Recover() {
-  if (!file_->Recover()) return false;
+  if (!(below_ != nullptr ? below_->Recover() : file_->Recover())) return false;
   slots_.resize(++sealed_ * cache_.geometry_.lanes, Lru::kNone);
   return true;
 }
@@ -76,15 +137,21 @@ BlockCache::BlockCache(Device& device, const Geometry& geometry, DiskStore& disk
                        const NoticeFn& notice)
     : geometry_(geometry), disk_(disk), pool_(device, geometry.slot_bytes(), notice) {}
 
-void BlockCache::SetLimits(int64_t pool_blocks, int64_t capacity_blocks) {
+BlockCache::BlockCache(Device& device, BlockCache& below, const NoticeFn& notice)
+    : BlockCache(device, below.geometry_, below.disk_, notice) {
+  below_ = &below;
+  link_ = device.link();
+}
+
+void BlockCache::SetLimits(int64_t pool_blocks, int64_t capacity_blocks, bool spills) {
   LONGHAUL_CHECK(capacity_blocks > 0);
   capacity_blocks_ = capacity_blocks;
+  spills_ = spills;
   pool_.set_limit(pool_blocks);
 }
 
 void BlockCache::Trim() {
-  // With no disk to go to, blocks may as well stay in what the reserve isn't using.
-  while (disk_.capacity_bytes() > 0 && lru_.evictable() > capacity_blocks_) Evict();
+  while (spills_ && lru_.evictable() > capacity_blocks_) Evict();
 }
 
 int32_t BlockCache::Claim(BlockId id) {
@@ -104,10 +171,7 @@ void BlockCache::Evict() {
   Segment& segment = *owners_[slot].segment;
   const int64_t stripe = owners_[slot].block / geometry_.lanes;
   LONGHAUL_CHECK(stripe < segment.sealed_);
-  if (segment.file_ == nullptr || stripe >= segment.file_->stripes()) {
-    if (disk_.capacity_bytes() == 0) ThrowNoRoom();
-    segment.Flush();
-  }
+  segment.Save(stripe + 1);
   Free(slot);
 }
 
@@ -117,73 +181,21 @@ void BlockCache::Free(int32_t slot) {
   pool_.Return(slot);
 }
 
+void BlockCache::Land() {
+  if (sender_ == nullptr) return;
+  link_->Wait(sent_);
+  Segment& arrived = *std::exchange(sender_, nullptr)->below_;
+  for (; arrived.sealed_ < arrived.stripes(); ++arrived.sealed_) arrived.Release(arrived.sealed_);
+  below_->Trim();
+}
+
 void BlockCache::ThrowNoRoom() const {
   throw Error(
       ErrorCode::kDoesNotFit,
-      fmt::format("the block cache could get only {}, which is too little; free some memory{}",
-                  FormatBytes(pool_.size() * geometry_.slot_bytes()),
-                  disk_.capacity_bytes() == 0 ? ", or --set cache.disk=auto" : ""));
-}
-
-Wave::~Wave() {
-  // After a failure, reads may still be on their way into slots that are about to be freed.
-  for (StripeFile* file : cache_.reading_) {
-    try {
-      file->AbandonReads();
-    } catch (const Error&) {
-      continue;  // The failure that is unwinding the stack comes first.
-    }
-  }
-  cache_.reading_.clear();
-  for (const auto& [slot, loaded] : cache_.staged_) {
-    cache_.lru_.Unpin(slot);
-    if (!loaded) cache_.Free(slot);
-  }
-  cache_.staged_.clear();
-}
-
-bool Wave::Stage(BlockId id, bool reserved) {
-  Lru& lru = cache_.lru_;
-  int32_t slot = id.segment->slots_[id.block];
-  if (slot != Lru::kNone) {
-    if (!reserved && !lru.pinned(slot)) {
-      ++counted_;
-      ++cache_.counters_.hits;
-    }
-    cache_.staged_.push_back({slot, true});
-    lru.Pin(slot);
-    return true;
-  }
-
-  while (!reserved && lru.evictable() + counted_ >= cache_.capacity_blocks_) {
-    if (lru.victim() == Lru::kNone) return false;
-    cache_.Evict();
-  }
-  slot = cache_.Claim(id);
-  if (slot == Lru::kNone) {
-    if (cache_.staged_.empty()) cache_.ThrowNoRoom();
-    return false;
-  }
-  cache_.staged_.push_back({slot, false});
-  ++counted_;
-  ++cache_.counters_.disk_reads;
-  cache_.counters_.misses += reserved ? 0 : 1;
-  StripeFile* file = id.segment->file_.get();
-  std::vector<StripeFile*>& reading = cache_.reading_;
-  if (std::find(reading.begin(), reading.end(), file) == reading.end()) reading.push_back(file);
-  file->QueueRead(id.block, cache_.pool_.data(slot));
-  return true;
-}
-
-bool Wave::Start() {
-  for (StripeFile* file : cache_.reading_) file->StartReads();
-  return !cache_.reading_.empty();
-}
-
-void Wave::Wait() {
-  for (StripeFile* file : cache_.reading_) file->FinishReads();
-  cache_.reading_.clear();
-  for (BlockCache::Staged& staged : cache_.staged_) staged.loaded = true;
+      fmt::format(
+          "the block cache could get only {} on {}, which is too little; free some memory{}",
+          FormatBytes(pool_.size() * geometry_.slot_bytes()), pool_.device().name(),
+          below_ == nullptr && disk_.capacity_bytes() == 0 ? ", or --set cache.disk=auto" : ""));
 }
 
 }  // namespace longhaul

@@ -1,8 +1,16 @@
-// Where each block lives: in a slot of the pool, on disk, or both.
+// Where each block lives: in a slot of the pool, in the tier below, or both. Below a cache in main
+// memory is the disk. Below a cache on a GPU is a cache in main memory.
 //
 // A block in a slot is *held* (a sequence's sink, window or tail), *staged* (in the current wave)
 // or merely cached. Held blocks come out of the reserve; the other two together stay within the
-// capacity. Only cached blocks are evicted, and a block is on disk before it is.
+// capacity. Only cached blocks are evicted, and a block is in the tier below before it is.
+//
+// On a GPU, kernels and transfers run later than the calls that start them. Four rules keep a slot
+// from being reused while either may still touch it:
+//   - a transfer waits for the kernels started before it (Link::Start);
+//   - kernels wait for the transfer that fills their wave;
+//   - a stripe counts as below only once the host has seen its transfer end;
+//   - the host waits for the last wave's transfer before the disk may write to the slots it reads.
 #pragma once
 
 #include <cstddef>
@@ -18,11 +26,12 @@
 namespace longhaul {
 
 class BlockCache;
+class Wave;
 
 // Consecutive stripes that one sequence wrote, and that its forks share.
 class Segment {
  public:
-  explicit Segment(BlockCache& cache) : cache_(cache) {}
+  explicit Segment(BlockCache& cache);
   Segment(const Segment&) = delete;
   Segment& operator=(const Segment&) = delete;
   ~Segment();
@@ -36,12 +45,13 @@ class Segment {
   void Hold(int64_t stripe);
   void Release(int64_t stripe);
 
-  // Writes the sealed stripes that aren't on disk yet.
-  void Flush();
+  // Sends the sealed stripes on their way down before they are evicted: to main memory without
+  // waiting for them, and from there to the file, if one was set.
+  void WriteBehind();
 
   // Gives an empty segment the file to write to, in place of a scratch file opened at need.
-  void set_file(std::unique_ptr<StripeFile> file) { file_ = std::move(file); }
-  StripeFile* file() const { return file_.get(); }
+  void set_file(std::unique_ptr<StripeFile> file) { bottom().file_ = std::move(file); }
+  StripeFile* file() { return bottom().file_.get(); }
   // Adds the next stripe of that file as sealed, if it has one. See StripeFile::Recover.
   bool Recover();
 
@@ -52,9 +62,20 @@ class Segment {
   friend class BlockCache;
   friend class Wave;
 
+  Segment& bottom() { return below_ != nullptr ? *below_ : *this; }
+  int64_t stripes() const;
+  // The first stripes, which the tier below has.
+  int64_t saved() const;
+  // Makes sure that it has at least this many.
+  void Save(int64_t stripes);
+  // Starts one batch of stripes on its way to main memory.
+  void Send();
+
   BlockCache& cache_;
   std::vector<int32_t> slots_;  // By block, or Lru::kNone.
   int64_t sealed_ = 0;
+  // The same stripes in the tier below. In `below_`, those that aren't sealed yet are held.
+  std::unique_ptr<Segment> below_;
   std::unique_ptr<StripeFile> file_;
 };
 
@@ -66,21 +87,27 @@ struct BlockId {
 struct CacheCounters {
   int64_t hits = 0;
   int64_t misses = 0;
-  int64_t disk_reads = 0;  // The misses, and the blocks read back to be held.
+  int64_t reads = 0;  // From the tier below: the misses, and the blocks brought back to be held.
 };
 
 // Outlives its segments. One thread uses it at a time.
 class BlockCache {
  public:
   BlockCache(Device& device, const Geometry& geometry, DiskStore& disk, const NoticeFn& notice);
+  // On a device with a link, over a cache in that link's main memory.
+  BlockCache(Device& device, BlockCache& below, const NoticeFn& notice);
 
-  // What the pool has beyond the capacity is the reserve.
-  void SetLimits(int64_t pool_blocks, int64_t capacity_blocks);
+  // What the pool has beyond the capacity is the reserve. Below another cache, the reserve is what
+  // one batch of arriving stripes may take. Unless the tier below is expected to be used
+  // (`spills`), blocks may stay in what the reserve isn't using.
+  void SetLimits(int64_t pool_blocks, int64_t capacity_blocks, bool spills);
+  void set_batch_stripes(int64_t stripes) { batch_stripes_ = stripes; }
 
   // Evicts down to the capacity, which released blocks may have passed.
   void Trim();
 
   const Geometry& geometry() const { return geometry_; }
+  bool spills() const { return spills_; }
   const CacheCounters& counters() const { return counters_; }
   int64_t peak_bytes() const { return pool_.peak_bytes(); }
 
@@ -97,44 +124,31 @@ class BlockCache {
   int32_t Claim(BlockId id);
   void Evict();
   void Free(int32_t slot);
+  // Waits for the batch on its way down, if there is one, and seals it below.
+  void Land();
   [[noreturn]] void ThrowNoRoom() const;
 
   Geometry geometry_;
   DiskStore& disk_;
+  BlockCache* below_ = nullptr;
+  Link* link_ = nullptr;
   SlotPool pool_;
   Lru lru_;
   std::vector<BlockId> owners_;  // By slot.
   int64_t capacity_blocks_ = 0;
+  bool spills_ = false;
   CacheCounters counters_;
+
+  int64_t batch_stripes_ = 1;
+  Segment* sender_ = nullptr;  // Of the batch on its way down.
+  Link::Ticket sent_ = 0;
+  std::vector<Link::Transfer> batch_;
 
   // The wave's, kept here so that a token allocates nothing.
   std::vector<Staged> staged_;
   std::vector<StripeFile*> reading_;
-};
-
-// Brings as many blocks into memory as the capacity allows, and keeps them there while it lives.
-// Work on more blocks than that takes several waves. A cache has one wave at a time.
-class Wave {
- public:
-  explicit Wave(BlockCache& cache) : cache_(cache) {}
-  Wave(const Wave&) = delete;
-  Wave& operator=(const Wave&) = delete;
-  ~Wave();
-
-  // False when the wave is full. It always takes its first block.
-  bool Add(BlockId id) { return Stage(id, false); }
-
-  // Sends the misses out as one batch. True if there are any: their data is valid after Wait.
-  bool Start();
-  void Wait();
-
- private:
-  friend class Segment;
-
-  bool Stage(BlockId id, bool reserved);
-
-  BlockCache& cache_;
-  int64_t counted_ = 0;  // The staged blocks that are not also held.
+  std::vector<Link::Transfer> gather_;
+  Link::Ticket gathered_ = 0;
 };
 
 }  // namespace longhaul

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "cache/wave.h"
+
 namespace longhaul {
 namespace {
 

@@ -23,6 +23,7 @@ class SlotPool {
   std::optional<int32_t> Take();
   void Return(int32_t slot) { free_.push_back(slot); }
 
+  const Device& device() const { return device_; }
   std::byte* data(int32_t slot) const { return slots_[slot]; }
   int64_t size() const { return std::ssize(slots_); }
   // Freed slots are reused first, so no more than this was ever touched.

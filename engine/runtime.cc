@@ -34,9 +34,12 @@ Runtime::Runtime(const Config& config, const Monitor& monitor, Platform platform
       tokenizer_(LoadTokenizer(*setup_.files)),
       end_tokens_(EndTokens(setup_.spec, tokenizer_)),
       planner_(setup_, Weights::Bytes(setup_.spec, setup_.backend(), nullptr)),
-      disk_(setup_.device(), setup_.geometry, setup_.kv_dir(), setup_.platform.open_file,
+      disk_(setup_.host(), setup_.geometry, setup_.kv_dir(), setup_.platform.open_file,
             reporter_.NoticeCallback()),
-      cache_(setup_.device(), setup_.geometry, disk_, reporter_.NoticeCallback()) {
+      host_cache_(setup_.host(), setup_.geometry, disk_, reporter_.NoticeCallback()) {
+  if (setup_.device().link() != nullptr) {
+    device_cache_.emplace(setup_.device(), host_cache_, reporter_.NoticeCallback());
+  }
   // First from the configuration, so that weights that can't fit aren't downloaded.
   planner_.Fit({});
   planner_.set_weights_bytes(Weights::Bytes(setup_.spec, setup_.backend(), setup_.files.get()));
@@ -46,10 +49,16 @@ Runtime::Runtime(const Config& config, const Monitor& monitor, Platform platform
 Plan Runtime::Admit(int64_t tokens, int64_t answer_tokens, int64_t shared_tokens) {
   const Rules& rules = setup_.rules;
   const Sizing sizing =
-      planner_.Fit({tokens, answer_tokens, context_tokens_ - shared_tokens, cache_.peak_bytes()},
+      planner_.Fit({tokens, answer_tokens, context_tokens_ - shared_tokens,
+                    host_cache_.peak_bytes(), device_cache_ ? device_cache_->peak_bytes() : 0},
                    transformer_ ? std::optional(transformer_->step_rows()) : std::nullopt);
   setup_.NoticeLength(tokens + answer_tokens, reporter_);
-  cache_.SetLimits(sizing.pool_blocks, sizing.cache_blocks);
+  host_cache_.SetLimits(sizing.host.pool_blocks, sizing.host.cache_blocks,
+                        sizing.plan.disk_bytes > 0);
+  if (device_cache_) {
+    device_cache_->SetLimits(sizing.device.pool_blocks, sizing.device.cache_blocks, sizing.spills);
+    device_cache_->set_batch_stripes(sizing.batch_stripes);
+  }
   disk_.set_capacity_bytes(sizing.plan.disk_allowed_bytes);
   if (!transformer_) {
     transformer_ = std::make_unique<Transformer>(
@@ -80,9 +89,10 @@ void Runtime::Feed(Track& track, std::span<const int32_t> tokens, Reach reach, b
   while (!tokens.empty()) {
     reporter_.ThrowIfCancelled();
     const int64_t position = track.kv.tokens();
+    const bool reading = reach != Reach::kRetrieve;
     const int64_t rows = setup_.rules.StepTokens(
-        position, std::min(std::ssize(tokens), transformer_->step_rows()), reach);
-    const Span span = {&track, tokens.first(rows), setup_.rules.ReachAt(position, reach)};
+        position, std::min(std::ssize(tokens), transformer_->MostRows(position, reading)), reach);
+    const Span span = {&track, tokens.first(rows), setup_.rules.ReachAt(position, reach), reading};
     if (span.reach == Reach::kRetrieve) UpdateIndex(track);
     transformer_->Forward({&span, 1}, logits);
     tokens = tokens.subspan(rows);
@@ -137,8 +147,9 @@ std::vector<float> Runtime::CopyScores() {
   reporter_.Report(progress);
   while (progress.done < progress.total) {
     reporter_.ThrowIfCancelled();
-    const int64_t rows = std::min(progress.total - progress.done, transformer_->step_rows());
-    const Span span = {&track, std::span(tokens).subspan(progress.done, rows), Reach::kExact};
+    const int64_t rows =
+        std::min(progress.total - progress.done, transformer_->MostRows(progress.done, true));
+    const Span span = {&track, std::span(tokens).subspan(progress.done, rows), Reach::kExact, true};
     transformer_->Forward({&span, 1}, false, &probe);
     progress.done += rows;
     reporter_.Report(progress);

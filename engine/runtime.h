@@ -37,9 +37,10 @@ class Runtime {
   // Counts the tokens of the contexts that are alive.
   void AddContextTokens(int64_t tokens) { context_tokens_ += tokens; }
 
-  Track NewTrack() { return Track(Sequence(cache_, setup_.rules.retention)); }
+  Track NewTrack() { return Track(Sequence(cache(), setup_.rules.retention)); }
 
-  // Appends admitted tokens to a track. With `logits`, each step's can be had from transformer().
+  // Appends admitted tokens to a track: as document, unless they retrieve. With `logits`, each
+  // step's can be had from transformer().
   void Feed(Track& track, std::span<const int32_t> tokens, Reach reach, bool logits,
             const StepCallback& on_step = {});
 
@@ -56,7 +57,9 @@ class Runtime {
   Reporter& reporter() { return reporter_; }
   Transformer& transformer() { return *transformer_; }
   DiskStore& disk() { return disk_; }
-  const BlockCache& cache() const { return cache_; }
+  // The one that the kernels read, and the one in main memory. On the CPU they are the same.
+  BlockCache& cache() { return device_cache_ ? *device_cache_ : host_cache_; }
+  const BlockCache& host_cache() const { return host_cache_; }
   std::mutex& mutex() { return mutex_; }
 
  private:
@@ -70,7 +73,8 @@ class Runtime {
   std::vector<int32_t> end_tokens_;
   Planner planner_;
   DiskStore disk_;
-  BlockCache cache_;
+  BlockCache host_cache_;
+  std::optional<BlockCache> device_cache_;
   // Each is made by the first request that needs it.
   std::optional<ChatTemplate> chat_template_;
   std::unique_ptr<Transformer> transformer_;

@@ -3,7 +3,7 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 add_library(
   longhaul_io STATIC
-  async_file.cc check.cc checksum.cc file.cc json.cc model_files.cc safetensors.cc system.cc
+  async_file.cc check.cc checksum.cc disk_speed.cc file.cc json.cc model_files.cc safetensors.cc system.cc
   thread_queue.cc units.cc uring_queue.cc)
 target_link_libraries(
   longhaul_io PUBLIC longhaul_base

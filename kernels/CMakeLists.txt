@@ -21,10 +21,9 @@ else()
   target_compile_options(longhaul_kernels PRIVATE -O3)
 endif()
 
-# Only tests need the oracle, so a first answer doesn't wait for Eigen to compile.
-if(LONGHAUL_TESTS)
-  find_package(Eigen3 REQUIRED NO_MODULE)
-  add_library(longhaul_reference STATIC reference/reference_backend.cc)
-  target_link_libraries(longhaul_reference PUBLIC longhaul_kernels PRIVATE Eigen3::Eigen)
-  target_compile_options(longhaul_reference PRIVATE -O1)
-endif()
+add_subdirectory(cuda)
+
+find_package(Eigen3 REQUIRED NO_MODULE)
+add_library(longhaul_reference STATIC reference/reference_backend.cc)
+target_link_libraries(longhaul_reference PUBLIC longhaul_kernels PRIVATE Eigen3::Eigen)
+target_compile_options(longhaul_reference PRIVATE -O1)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -12,16 +13,56 @@
 
 namespace longhaul {
 
+// How a back end wants its steps.
+struct StepRules {
+  int64_t rows = 256;  // The most that are worth having.
+  int64_t sets = 4;    // For HeadShape.
+  // If not 0, the back end has another arithmetic for reading a document, and the two above are for
+  // asking. A step that reads has tokens of one sequence, and doesn't cross a multiple of this.
+  int64_t reading_rows = 0;
+  int64_t reading_sets = 4;
+};
+
+// The public SamplingSettings say what these mean.
+struct SamplingRule {
+  int64_t vocab = 0;
+  int64_t candidates = 0;  // The ids from here on are padding.
+  double temperature = 0;
+  int64_t top_k = 0;
+  double top_p = 1;
+  double min_p = 0;
+  double repetition_penalty = 1;
+  double presence_penalty = 0;
+  double frequency_penalty = 0;
+  uint64_t seed = 0;
+};
+
+struct Picked {
+  int32_t token = 0;
+  float logprob = 0;  // The model's own. NaN if any logit isn't finite.
+};
+
+// Picks tokens from logits that stay on the device.
+class DeviceSampler {
+ public:
+  virtual ~DeviceSampler() = default;
+
+  // Counts a generated token for the penalties.
+  virtual void Accept(int32_t token) = 0;
+  virtual Picked Pick(const float* logits, int64_t position) = 0;
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
 
   // Such as "avx2". Back ends of one name give the same bits.
   virtual std::string name() const = 0;
+  virtual StepRules step_rules() const { return {}; }
 
   // Sizes of what the back end lays out in its own way.
   virtual int64_t MatrixBytes(const Matrix& matrix) const = 0;
-  virtual int64_t ProductWorkspaceBytes(int64_t rows, int64_t inputs) const = 0;
+  virtual int64_t ProductWorkspaceBytes(int64_t rows, int64_t inputs, int64_t outputs) const = 0;
   virtual int64_t PartialsBytes(const HeadShape& shape, int64_t rows) const = 0;
   virtual int64_t StripBytes(const HeadShape& shape, bool per_token) const = 0;
   virtual int64_t SelectWorkspaceBytes(const HeadShape& shape, int64_t blocks) const = 0;
@@ -62,6 +103,11 @@ class Backend {
   // A block scores as its best representative. Each query head spreads one vote over the blocks by
   // a softmax, the heads of a group add up, and the most votes win. Ties go to the later block.
   virtual void Select(const HeadShape& shape, const Selection& selection) = 0;
+
+  // Null where the logits are in main memory already. The back end outlives it.
+  virtual std::unique_ptr<DeviceSampler> MakeSampler(const SamplingRule& /*rule*/) {
+    return nullptr;
+  }
 };
 
 }  // namespace longhaul

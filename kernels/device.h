@@ -2,32 +2,81 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "kernels/integers.h"
+
 namespace longhaul {
 
-// The memory that a back end's kernels work on.
+class Link;
+
+// The memory that a back end's kernels work on. Kernels and copies may run after their calls
+// return, but always in order.
 class Device {
  public:
   virtual ~Device() = default;
 
   virtual std::string name() const = 0;
 
-  // Page-aligned, with any contents. Returns null when there is no room.
+  // With any contents, aligned to 256 bytes, and in main memory to a page. Null if there is no
+  // room.
   virtual std::byte* Allocate(int64_t bytes) = 0;
   virtual void Free(std::byte* data, int64_t bytes) = 0;
+  // What an allocation really takes.
+  virtual int64_t Footprint(int64_t bytes) const { return RoundUp(bytes, 4096); }
 
+  // Both are done with the host's memory when they return.
   virtual void CopyIn(void* device, const void* host, int64_t bytes) = 0;
   virtual void CopyOut(void* host, const void* device, int64_t bytes) = 0;
   virtual void Copy(void* to, const void* from, int64_t bytes) = 0;
+
+  // Waits for everything that has been started.
+  virtual void Synchronize() {}
+
+  // Null where the device's memory is main memory.
+  virtual Link* link() { return nullptr; }
+};
+
+// Between a device's own memory and main memory. Transfers run in order, beside the kernels.
+class Link {
+ public:
+  enum class Direction { kToDevice, kToHost };
+  struct Transfer {
+    std::byte* device = nullptr;
+    std::byte* host = nullptr;
+  };
+  using Ticket = int64_t;  // 0 has always finished.
+
+  // The main memory that transfers can reach.
+  virtual Device& host() = 0;
+  // Of the device's memory.
+  virtual int64_t AvailableBytes() const = 0;
+
+  // Moves blocks of `bytes` each, a multiple of 16, once the kernels started so far have finished.
+  virtual Ticket Start(Direction direction, std::span<const Transfer> transfers, int64_t bytes) = 0;
+  // Makes later kernels wait for those transfers. The host goes on.
+  virtual void HoldKernelsFor(Ticket ticket) = 0;
+  virtual void Wait(Ticket ticket) = 0;
+
+ protected:
+  ~Link() = default;
 };
 
 // Main memory. Pages become resident when first touched, and go back to the system when freed.
-std::unique_ptr<Device> MakeHostDevice();
+class HostDevice : public Device {
+ public:
+  std::string name() const override { return "cpu"; }
+  std::byte* Allocate(int64_t bytes) override;
+  void Free(std::byte* data, int64_t bytes) override;
+  void CopyIn(void* device, const void* host, int64_t bytes) override { Copy(device, host, bytes); }
+  void CopyOut(void* host, const void* device, int64_t bytes) override {
+    Copy(host, device, bytes);
+  }
+  void Copy(void* to, const void* from, int64_t bytes) override;
+};
 
 // Owns one allocation. The device outlives it.
 class Buffer {
@@ -60,20 +109,20 @@ class Buffer {
 // arrays is also the code that sizes them.
 class Arena {
  public:
+  static constexpr int64_t kAlignment = 256;
+
   explicit Arena(std::byte* base = nullptr) : base_(base) {}
 
   template <typename T>
   T* Take(int64_t count) {
     const int64_t offset = used_;
-    used_ += (count * int64_t{sizeof(T)} + kCacheLine - 1) / kCacheLine * kCacheLine;
+    used_ += RoundUp(count * int64_t{sizeof(T)}, kAlignment);
     return base_ == nullptr ? nullptr : reinterpret_cast<T*>(base_ + offset);
   }
 
   int64_t used_bytes() const { return used_; }
 
  private:
-  static constexpr int64_t kCacheLine = 64;
-
   std::byte* base_;
   int64_t used_ = 0;
 };

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -13,6 +14,7 @@ namespace longhaul {
 
 inline constexpr int64_t kMaxHeadDim = 256;
 inline constexpr int64_t kMaxBlockTokens = 128;
+inline constexpr int64_t kMostAttentionSets = 32;
 
 // Weights [outputs][inputs], in the back end's own layout.
 struct Matrix {
@@ -30,7 +32,9 @@ struct Product {
   const float* bias = nullptr;
   float* out = nullptr;
   bool accumulate = false;
-  std::byte* workspace = nullptr;  // ProductWorkspaceBytes(rows, inputs).
+  std::byte* workspace = nullptr;  // ProductWorkspaceBytes, of these sizes or larger.
+  // For a step that reads, as StepRules has it: the position of the first row.
+  std::optional<int64_t> reading_position;
 };
 
 // Rotary position embedding. Pair i is channels i and i + pairs() of a head.
@@ -59,6 +63,9 @@ struct HeadShape {
   int64_t block_tokens = 0;  // A multiple of 16.
   float scale = 0;           // Of query-key products.
   Rope rope;
+  // A row's blocks are dealt into this many sets, each with a partial result of its own. It is
+  // even, and at most kMostAttentionSets.
+  int64_t sets = 4;
 
   int64_t group() const { return heads / kv_heads; }
   int64_t row_floats() const { return (heads + 2 * kv_heads) * head_dim; }
@@ -86,9 +93,6 @@ struct BlockRef {
   int64_t position = 0;  // Of its first token, at which its keys were rotated.
   int64_t shift = 0;     // The block is seen as if it began this many positions later.
 };
-
-// A row's blocks are dealt into this many sets, each with a partial result of its own.
-inline constexpr int64_t kAttentionSets = 4;
 
 // Advances one set of consecutive rows, for the query heads of one KV head, over some blocks in
 // order. A row sees the keys at or before its position.

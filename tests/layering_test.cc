@@ -25,7 +25,7 @@ int Layer(std::string_view path) {
   if (path.starts_with("io/")) return 1;
   if (path.starts_with("kernels/")) return 2;
   if (path.starts_with("cache/")) return 3;
-  if (StartsWithAny(path, {"engine/cli/", "engine/server/", "bench/"})) return 5;
+  if (StartsWithAny(path, {"engine/cli/", "engine/server/", "engine/doctor/", "bench/"})) return 5;
   if (StartsWithAny(path, {"engine/", "longhaul/"})) return 4;
   if (path.starts_with("tests/")) return 6;
   return -1;
@@ -38,8 +38,9 @@ std::string_view BrokenRule(std::string_view file, std::string_view header) {
   if (header.find("..") != std::string_view::npos) return "headers are named from the root";
   if (Layer(header) > Layer(file)) return "a layer includes only those below it";
   for (const std::string_view program : {"engine/cli/", "engine/server/"}) {
-    if (file.starts_with(program) && is_ours && !is_public && !header.starts_with(program)) {
-      return "the command line and the server use only the public headers";
+    if (file.starts_with(program) && is_ours && !is_public &&
+        !StartsWithAny(header, {program, "engine/doctor/doctor.h"})) {
+      return "the command line and the server use only the public headers and the doctor's";
     }
   }
   const bool is_standard = header.find_first_of("./") == std::string_view::npos;

@@ -9,4 +9,4 @@ target_link_libraries(longhaul_cli_parts PUBLIC longhaul_engine
 
 add_executable(longhaul_cli commands.cc main.cc)
 set_target_properties(longhaul_cli PROPERTIES OUTPUT_NAME longhaul)
-target_link_libraries(longhaul_cli PRIVATE longhaul_cli_parts)
+target_link_libraries(longhaul_cli PRIVATE longhaul_cli_parts longhaul_doctor)

@@ -24,7 +24,7 @@ constexpr std::array<SettingFlag, 6> kSettingFlags = {{
     {"--temperature", "T", "sampling.temperature", "0 always picks the likeliest token"},
     {"--seed", "N", "sampling.seed", "The seed for sampling"},
     {"--threads", "N", "model.threads", "0 takes every core that may be used"},
-    {"--device", "NAME", "model.device", "auto or cpu"},
+    {"--device", "NAME", "model.device", "auto, cpu, cuda or cuda:N"},
 }};
 
 constexpr const char* kFooter = R"(Examples:
@@ -86,7 +86,10 @@ void AddCommands(CLI::App& app) {
   CLI::App& tokenize = *app.add_subcommand("tokenize", "Print a text's token ids, one a line");
   AddValue(tokenize, "-f,--file", "FILE", "A text file, or - for standard input");
 
-  for (CLI::App* command : {&ask, &generate, &plan, &tokenize}) {
+  CLI::App& doctor =
+      *app.add_subcommand("doctor", "Check the CPU, the GPU and the disk, in a few seconds");
+
+  for (CLI::App* command : {&ask, &generate, &plan, &tokenize, &doctor}) {
     AddCommonOptions(*command);
     command->allow_extras()->footer("");  // RefuseExtras says more than the parser would.
   }
@@ -111,7 +114,8 @@ void RefuseExtras(const CLI::App& app, const CLI::App* command) {
       Refuse(fmt::format("unknown option {}; see longhaul {}--help", word, name));
     }
     if (command == nullptr) {
-      Refuse(fmt::format("unknown command \"{}\"; use ask, generate, plan or tokenize", word));
+      Refuse(
+          fmt::format("unknown command \"{}\"; use ask, generate, plan, tokenize or doctor", word));
     }
     Refuse(fmt::format("unexpected argument \"{}\"; {}", word,
                        name == "ask " ? "put the question in quotes, and give each file its own -f"
@@ -179,6 +183,10 @@ Arguments ReadCommand(const CLI::App& command) {
       if (!arguments.files.empty()) Refuse("plan takes either -f PATH or --tokens N, not both");
       arguments.tokens = ReadTokens(*tokens);
     }
+  } else if (name == "doctor") {
+    arguments.command = Command::kDoctor;
+    if (Value(command, "--model"))
+      Refuse("doctor checks the machine, not a model; try plan -m MODEL");
   } else {
     arguments.command = Command::kTokenize;
     if (arguments.files.empty()) Refuse("tokenize needs -f FILE");
@@ -243,7 +251,7 @@ Config LoadConfig(const Arguments& arguments) {
     }
   }
   config.Validate();
-  if (config.model.path.empty()) {
+  if (config.model.path.empty() && arguments.command != Command::kDoctor) {
     Refuse(
         "no model was given; add -m with a folder or a Hugging Face id, such as "
         "-m HuggingFaceTB/SmolLM2-360M-Instruct");

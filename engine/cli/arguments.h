@@ -10,7 +10,7 @@
 
 namespace longhaul::cli {
 
-enum class Command { kPrint, kAsk, kGenerate, kPlan, kTokenize };
+enum class Command { kPrint, kAsk, kGenerate, kPlan, kTokenize, kDoctor };
 
 // One setting from the command line.
 struct Override {
@@ -39,7 +39,8 @@ struct Arguments {
 // `words` follow the program's name. Opens no file. Throws Error (kBadInput) for bad usage.
 Arguments ParseArguments(const std::vector<std::string>& words);
 
-// The defaults, then the file, then --set, then the flags. The result is valid and names a model.
+// The defaults, then the file, then --set, then the flags. The result is valid, and names a model
+// if the command needs one.
 Config LoadConfig(const Arguments& arguments);
 
 }  // namespace longhaul::cli

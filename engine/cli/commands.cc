@@ -10,6 +10,7 @@
 #include "engine/cli/batch_file.h"
 #include "engine/cli/report.h"
 #include "engine/cli/signals.h"
+#include "engine/doctor/doctor.h"
 #include "longhaul/engine.h"
 
 namespace longhaul::cli {
@@ -123,6 +124,19 @@ void PrintTokens(const Arguments& arguments, const Config& config, Console& cons
   }
 }
 
+void PrintDiagnosis(const Arguments& arguments, const Config& config, Console& console) {
+  DeferInterrupts();
+  int failures = 0;
+  Diagnose(config, console.MakeMonitor(), [&](const Finding& finding) {
+    failures += finding.ok ? 0 : 1;
+    console.Print(arguments.json ? FindingJson(finding)
+                                 : fmt::format("{:<11}{}{}\n", finding.subject,
+                                               finding.ok ? "" : "FAILED: ", finding.text));
+  });
+  if (failures > 0)
+    throw Error(ErrorCode::kDevice, fmt::format("{} of the checks failed", failures));
+}
+
 }  // namespace
 
 void RunCommand(const Arguments& arguments, Console& console) {
@@ -134,6 +148,8 @@ void RunCommand(const Arguments& arguments, Console& console) {
   const Config config = LoadConfig(arguments);
   if (arguments.command == Command::kPlan) {
     PrintPlan(arguments, config, console);
+  } else if (arguments.command == Command::kDoctor) {
+    PrintDiagnosis(arguments, config, console);
   } else if (arguments.command == Command::kTokenize) {
     PrintTokens(arguments, config, console);
   } else {

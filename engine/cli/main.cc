@@ -21,6 +21,7 @@ int ExitCode(ErrorCode code) {
       return kExitInterrupted;
     case ErrorCode::kIo:
     case ErrorCode::kNumeric:
+    case ErrorCode::kDevice:
       break;
   }
   return 1;

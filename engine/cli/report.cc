@@ -29,6 +29,7 @@ Json StatsJson(const Stats& stats) {
           {"drafted", stats.drafted},
           {"accepted", stats.accepted},
           {"disk_reads", stats.disk_reads},
+          {"device", TierJson(stats.device)},
           {"host", TierJson(stats.host)},
           {"disk", TierJson(stats.disk)}};
 }
@@ -55,20 +56,29 @@ std::string AnswerJson(const Answer& answer, bool with_prompt_logprobs) {
 }
 
 std::string PlanJson(const Plan& plan) {
-  Json memory = Json::array();
-  for (const Plan::Item& item : plan.memory) {
-    memory.push_back({{"name", item.name}, {"bytes", item.bytes}});
-  }
+  const auto list = [](const std::vector<Plan::Item>& items) {
+    Json json = Json::array();
+    for (const Plan::Item& item : items)
+      json.push_back({{"name", item.name}, {"bytes", item.bytes}});
+    return json;
+  };
   return Line({{"device", plan.device},
                {"tokens", plan.tokens},
-               {"memory", memory},
+               {"memory", list(plan.memory)},
                {"memory_bytes", plan.memory_bytes},
                {"memory_allowed_bytes", plan.memory_allowed_bytes},
+               {"device_memory", list(plan.device_memory)},
+               {"device_memory_bytes", plan.device_memory_bytes},
+               {"device_memory_allowed_bytes", plan.device_memory_allowed_bytes},
                {"kv_bytes", plan.kv_bytes},
                {"disk_bytes", plan.disk_bytes},
                {"disk_allowed_bytes", plan.disk_allowed_bytes},
                {"read_s", plan.read_s},
                {"decode_tokens_per_s", plan.decode_tokens_per_s}});
+}
+
+std::string FindingJson(const Finding& finding) {
+  return Line({{"subject", finding.subject}, {"ok", finding.ok}, {"text", finding.text}});
 }
 
 std::string TokensJson(const std::vector<int32_t>& tokens) {
@@ -87,11 +97,15 @@ std::string PlanTable(const Plan& plan) {
   row("device", plan.device);
   row("text", fmt::format("{} tokens; with an answer, {} of keys and values",
                           ShowCount(plan.tokens), ShowBytes(plan.kv_bytes)));
-  row("memory", fmt::format("{} of {} allowed", ShowBytes(plan.memory_bytes),
-                            ShowBytes(plan.memory_allowed_bytes)));
-  for (const Plan::Item& item : plan.memory) {
-    row("", fmt::format("{:>10}  {}", ShowBytes(item.bytes), item.name));
-  }
+  const auto itemise = [&](std::string_view name, const std::vector<Plan::Item>& items,
+                           int64_t bytes, int64_t allowed_bytes) {
+    if (items.empty()) return;
+    row(name, fmt::format("{} of {} allowed", ShowBytes(bytes), ShowBytes(allowed_bytes)));
+    for (const Plan::Item& item : items)
+      row("", fmt::format("{:>10}  {}", ShowBytes(item.bytes), item.name));
+  };
+  itemise("gpu", plan.device_memory, plan.device_memory_bytes, plan.device_memory_allowed_bytes);
+  itemise("memory", plan.memory, plan.memory_bytes, plan.memory_allowed_bytes);
   row("disk", plan.disk_bytes == 0 ? "none needed"
                                    : fmt::format("{} of {} allowed", ShowBytes(plan.disk_bytes),
                                                  ShowBytes(plan.disk_allowed_bytes)));

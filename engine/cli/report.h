@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/doctor/doctor.h"
 #include "longhaul/answer.h"
 #include "longhaul/plan.h"
 
@@ -12,6 +13,7 @@ namespace longhaul::cli {
 
 std::string AnswerJson(const Answer& answer, bool with_prompt_logprobs);
 std::string PlanJson(const Plan& plan);
+std::string FindingJson(const Finding& finding);
 std::string TokensJson(const std::vector<int32_t>& tokens);
 
 std::string PlanTable(const Plan& plan);

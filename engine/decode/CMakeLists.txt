@@ -1,1 +1,1 @@
-target_sources(longhaul_engine PRIVATE completion.cc question.cc reader.cc sampler.cc)
+target_sources(longhaul_engine PRIVATE completion.cc picker.cc question.cc reader.cc sampler.cc)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/decode/picker.h"
 #include "engine/decode/reader.h"
 #include "engine/decode/sampler.h"
 #include "engine/settings/validate.h"
@@ -16,7 +17,8 @@ Completion::Completion(Runtime& runtime, const Options& options)
     : runtime_(runtime),
       sampling_(options.sampling.value_or(runtime.setup().config.sampling)),
       prompt_logprobs_(options.prompt_logprobs),
-      counters_(runtime.cache().counters()) {
+      top_counters_(runtime.cache().counters()),
+      host_counters_(runtime.host_cache().counters()) {
   ValidateSampling(sampling_);
 }
 
@@ -50,16 +52,21 @@ Answer Completion::Finish(Track& track, std::span<const int32_t> prompt, int64_t
   runtime_.Feed(track, prompt.subspan(start, retrieve_from - start), Reach::kWindow,
                 scorer != nullptr, on_step);
   runtime_.Feed(track, prompt.subspan(retrieve_from), Reach::kRetrieve, true, on_step);
+  runtime_.setup().device().Synchronize();
   Stats& stats = answer_.stats;
   if (stats.read_tokens_per_s == 0)
     stats.read_tokens_per_s = reading.Rate(answer_.prompt_tokens - start);
 
   Decode(track, last_row, starts_text, on_text);
 
-  const CacheCounters& now = runtime_.cache().counters();
-  stats.disk_reads = now.disk_reads - counters_.disk_reads;
-  stats.host = {now.hits - counters_.hits, now.misses - counters_.misses,
-                runtime_.cache().peak_bytes()};
+  const auto since = [](const BlockCache& cache, const CacheCounters& before) {
+    const CacheCounters& now = cache.counters();
+    return TierStats{now.hits - before.hits, now.misses - before.misses, cache.peak_bytes()};
+  };
+  if (runtime_.setup().device().link() != nullptr)
+    stats.device = since(runtime_.cache(), top_counters_);
+  stats.host = since(runtime_.host_cache(), host_counters_);
+  stats.disk_reads = runtime_.host_cache().counters().reads - host_counters_.reads;
   stats.disk = {stats.host.misses, 0, runtime_.disk().peak_bytes()};
   return std::move(answer_);
 }
@@ -67,7 +74,8 @@ Answer Completion::Finish(Track& track, std::span<const int32_t> prompt, int64_t
 void Completion::Decode(Track& track, int64_t last_row, bool starts_text,
                         const TextCallback& on_text) {
   // Ids past the tokenizer's are padding.
-  Sampler sampler(sampling_, std::min(runtime_.tokenizer().size(), runtime_.setup().spec.vocab));
+  Picker picker(runtime_.setup(), sampling_,
+                std::min(runtime_.tokenizer().size(), runtime_.setup().spec.vocab));
   StreamDecoder decoder(runtime_.tokenizer(), starts_text);
   StopFilter filter(sampling_.stop);
   const std::vector<int32_t>& ends = runtime_.end_tokens();
@@ -81,17 +89,14 @@ void Completion::Decode(Track& track, int64_t last_row, bool starts_text,
   std::vector<int32_t>& tokens = answer_.tokens;
   while (!ended && !filter.stopped() && std::ssize(tokens) < sampling_.max_tokens) {
     if (!tokens.empty()) runtime_.Feed(track, {&tokens.back(), 1}, Reach::kRetrieve, true);
-    const std::span<const float> logits =
-        runtime_.transformer().Logits(tokens.empty() ? last_row : 0);
-    const float log_sum = LogSumExp(logits);
-    const int32_t token = sampler.Pick(logits, track.kv.tokens());
+    const auto [token, logprob] =
+        picker.Next(runtime_.transformer(), tokens.empty() ? last_row : 0, track.kv.tokens());
     if (tokens.empty()) {
       answer_.stats.first_token_s = stopwatch_.seconds();
       decoding = Stopwatch();
     }
-    sampler.Accept(token);
     tokens.push_back(token);
-    answer_.logprobs.push_back(logits[token] - log_sum);
+    answer_.logprobs.push_back(logprob);
     ended = !sampling_.ignore_eos && std::find(ends.begin(), ends.end(), token) != ends.end();
     if (!ended) show(filter.Push(decoder.Push(token)));
   }

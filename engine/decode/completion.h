@@ -33,7 +33,8 @@ class Completion {
   SamplingSettings sampling_;
   bool prompt_logprobs_;
   Stopwatch stopwatch_;
-  CacheCounters counters_;
+  CacheCounters top_counters_;
+  CacheCounters host_counters_;
   Answer answer_;
 };
 

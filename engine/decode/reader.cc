@@ -44,9 +44,10 @@ Reading ReadDocument(Runtime& runtime, std::span<const int32_t> tokens, const Pl
                [&](int64_t position, int64_t rows) {
                  if (on_logits) on_logits(position, rows);
                  runtime.UpdateIndex(track);
-                 if (named) segment.Flush();
+                 if (runtime.cache().spills()) segment.WriteBehind();
                  reporter.Report({Progress::Stage::kRead, {}, position + rows, total});
                });
+  runtime.setup().device().Synchronize();
   reading.tokens_per_s = stopwatch.Rate(total - reading.resumed_tokens);
   if (named) segment.file()->set_finished();
   track.kv.Park();

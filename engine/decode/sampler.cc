@@ -146,13 +146,28 @@ double Mass(std::span<const int32_t> ids, std::span<const float> weights) {
 
 }  // namespace
 
+void ThrowNotFinite() {
+  throw Error(ErrorCode::kNumeric,
+              "the model's logits are not finite (NaN or infinity); its weights may be damaged");
+}
+
+SamplingRule RuleOf(const SamplingSettings& settings, int64_t vocab, int64_t candidates) {
+  return {.vocab = vocab,
+          .candidates = candidates,
+          .temperature = settings.temperature,
+          .top_k = settings.top_k,
+          .top_p = settings.top_p,
+          .min_p = settings.min_p,
+          .repetition_penalty = settings.repetition_penalty,
+          .presence_penalty = settings.presence_penalty,
+          .frequency_penalty = settings.frequency_penalty,
+          .seed = settings.seed};
+}
+
 float LogSumExp(std::span<const float> logits) {
   LONGHAUL_CHECK(!logits.empty());
   const Peak peak = FindPeak(logits);
-  if (!peak.all_finite) {
-    throw Error(ErrorCode::kNumeric,
-                "the model's logits are not finite (NaN or infinity); its weights may be damaged");
-  }
+  if (!peak.all_finite) ThrowNotFinite();
   return static_cast<float>(peak.value + std::log(SumExp(logits, peak.value, 1, nullptr)));
 }
 

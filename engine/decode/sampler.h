@@ -8,9 +8,15 @@
 #include <span>
 #include <vector>
 
+#include "kernels/backend.h"
 #include "longhaul/config.h"
 
 namespace longhaul {
+
+[[noreturn]] void ThrowNotFinite();
+
+// The settings as a DeviceSampler takes them.
+SamplingRule RuleOf(const SamplingSettings& settings, int64_t vocab, int64_t candidates);
 
 // log(sum(exp(logits))). Throws ErrorCode::kNumeric if a logit is NaN or infinite.
 float LogSumExp(std::span<const float> logits);

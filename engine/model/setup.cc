@@ -5,14 +5,12 @@
 #include <cmath>
 #include <utility>
 
-#include "io/system.h"
-#include "kernels/cpu/cpu_backend.h"
 #include "longhaul/error.h"
 
 namespace longhaul {
 namespace {
 
-HeadShape ShapeOf(const ModelSpec& spec, const Rules& rules) {
+HeadShape ShapeOf(const ModelSpec& spec, const Rules& rules, int64_t sets) {
   // YaRN scales queries and keys alike, which comes to its square on their product.
   const double scale = spec.rope_magnitude * spec.rope_magnitude / std::sqrt(spec.head_dim);
   return {.heads = spec.heads,
@@ -20,23 +18,8 @@ HeadShape ShapeOf(const ModelSpec& spec, const Rules& rules) {
           .head_dim = spec.head_dim,
           .block_tokens = rules.block_tokens,
           .scale = static_cast<float>(scale),
-          .rope = Rope(spec.rope_frequencies)};
-}
-
-Platform Complete(Platform platform, const Config& config, int threads, Reporter& reporter) {
-  if (!platform.device) platform.device = MakeHostDevice();
-  if (!platform.backend)
-    platform.backend = MakeCpuBackend(cpu::PickKernels(config.model.isa), threads);
-  if (!platform.open_file) {
-    const IoMethod method = config.cache.io == "uring"     ? IoMethod::kUring
-                            : config.cache.io == "threads" ? IoMethod::kThreads
-                                                           : IoMethod::kAuto;
-    platform.open_file = [method,
-                          notice = reporter.NoticeCallback()](const std::filesystem::path& path) {
-      return OpenAsyncFile(path, method, notice);
-    };
-  }
-  return platform;
+          .rope = Rope(spec.rope_frequencies),
+          .sets = sets};
 }
 
 }  // namespace
@@ -72,19 +55,16 @@ void NoticeDroppedBytes(const Encoding& encoding, Reporter& reporter) {
 
 Setup::Setup(const Config& config, Reporter& reporter, Platform platform)
     : config(config),
-      files(OpenModel(config, reporter)),
+      files(platform.files ? platform.files : OpenModel(config, reporter)),
       spec(LoadModelSpec(*files)),
       rules(config.attention, spec),
-      shape(ShapeOf(spec, rules)),
-      geometry{spec.layers * spec.kv_heads, rules.block_tokens, shape.block_bytes()},
-      cache_dir(config.cache.dir.empty() ? UserCacheDir() / "longhaul"
-                                         : ExpandUser(config.cache.dir)),
-      threads(config.model.threads > 0 ? static_cast<int>(config.model.threads) : UsableCores()),
-      platform(Complete(std::move(platform), config, threads, reporter)) {
-  if (config.cache.device != Capacity{}) {
-    reporter.Notice("cache.device has no effect on the CPU, whose block cache is cache.host");
-  }
-}
+      cache_dir(CacheDirFor(config.cache)),
+      threads(ThreadsFor(config.model)),
+      platform(CompletePlatform(std::move(platform), config, reporter)),
+      steps(backend().step_rules()),
+      shape(ShapeOf(spec, rules, steps.sets)),
+      reading_shape(ShapeOf(spec, rules, steps.reading_sets)),
+      geometry{spec.layers * spec.kv_heads, rules.block_tokens, shape.block_bytes()} {}
 
 void Setup::NoticeLength(int64_t tokens, Reporter& reporter) const {
   if (std::min(tokens, rules.exact_tokens) > spec.trained_tokens) {

@@ -4,12 +4,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 
-#include "cache/disk_store.h"
 #include "cache/geometry.h"
+#include "engine/model/platform.h"
 #include "engine/model/spec.h"
 #include "engine/reporter.h"
 #include "engine/retrieval/rules.h"
@@ -20,14 +19,6 @@
 #include "longhaul/config.h"
 
 namespace longhaul {
-
-// The machine. What is left empty is the real one, as the settings choose it; tests fill parts in.
-struct Platform {
-  std::shared_ptr<Device> device;
-  std::shared_ptr<Backend> backend;
-  DiskStore::Opener open_file;
-  std::optional<int64_t> available_memory_bytes;
-};
 
 // Validates the settings, and opens the model that they name. Downloads report to `reporter`.
 std::unique_ptr<ModelFiles> OpenModel(const Config& config, Reporter& reporter);
@@ -44,6 +35,7 @@ struct Setup {
   Setup& operator=(const Setup&) = delete;
 
   Device& device() const { return *platform.device; }
+  Device& host() const { return device().link() != nullptr ? device().link()->host() : device(); }
   Backend& backend() const { return *platform.backend; }
   std::filesystem::path kv_dir() const { return cache_dir / "kv"; }
 
@@ -51,14 +43,16 @@ struct Setup {
   void NoticeLength(int64_t tokens, Reporter& reporter) const;
 
   const Config config;
-  const std::unique_ptr<ModelFiles> files;
+  const std::shared_ptr<ModelFiles> files;
   const ModelSpec spec;
   const Rules rules;
-  const HeadShape shape;
-  const Geometry geometry;
   const std::filesystem::path cache_dir;
   const int threads;
   const Platform platform;
+  const StepRules steps;
+  const HeadShape shape;
+  const HeadShape reading_shape;  // The same, but for its sets.
+  const Geometry geometry;
 };
 
 }  // namespace longhaul

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -19,9 +20,12 @@ class Transformer {
   Transformer(const Setup& setup, Weights weights, int64_t step_rows);
 
   // What it needs besides the weights, for a text of `stripes`.
-  static int64_t ScratchBytes(const Setup& setup, int64_t step_rows, int64_t stripes);
+  static int64_t DeviceBytes(const Setup& setup, int64_t step_rows, int64_t stripes);
+  static int64_t HostBytes(const Setup& setup, int64_t step_rows, int64_t stripes);
 
   int64_t step_rows() const { return step_rows_; }
+  // The most that a step of one span can have.
+  int64_t MostRows(int64_t position, bool reading) const;
   uint64_t weights_checksum() const { return weights_.checksum; }
 
   // Makes room for retrieving from a text of `stripes`.
@@ -33,6 +37,7 @@ class Transformer {
 
   // The logits after a row of the last step, valid until the next call. They are computed a slice
   // of rows at a time, so asking for rows in order is quick and takes little memory.
+  const float* DeviceLogits(int64_t row);
   std::span<const float> Logits(int64_t row);
 
  private:
@@ -55,7 +60,7 @@ class Transformer {
   void StoreKv(std::span<const Span> spans, int64_t layer);
   void Attend(std::span<const Span> spans, int64_t layer, CopyProbe* probe);
   void FeedForward(const LayerWeights& layer);
-  void Project(const float* in, int64_t rows, const Linear& linear, float* out, bool accumulate);
+  void Project(const float* in, const Linear& linear, float* out, bool accumulate);
 
   const Setup& setup_;
   Backend& backend_;
@@ -69,7 +74,9 @@ class Transformer {
   std::vector<std::byte*> target_blocks_;  // [row][KV head]
   std::vector<float> host_logits_;
 
-  int64_t rows_ = 0;  // Of the last step.
+  // Of the last step.
+  int64_t rows_ = 0;
+  std::optional<int64_t> reading_position_;
   int64_t slice_begin_ = 0;
   int64_t slice_end_ = 0;
 };

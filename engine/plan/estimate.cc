@@ -9,17 +9,17 @@
 namespace longhaul {
 namespace {
 
-constexpr int64_t kRows = 96;
 // More than a processor's caches, so that one row's product runs at the speed of memory.
 constexpr int64_t kMatrixBytes = 192 << 20;
 
 // The median of a few runs.
 template <typename Work>
-double Seconds(const Work& work) {
+double Seconds(Device& device, const Work& work) {
   std::vector<double> times;
   for (const Stopwatch total; times.size() < 3 || total.seconds() < 0.1;) {
     const Stopwatch one;
     work();
+    device.Synchronize();
     times.push_back(one.seconds());
   }
   std::sort(times.begin(), times.end());
@@ -35,6 +35,15 @@ Buffer Zeros(Device& device, int64_t bytes) {
   return buffer;
 }
 
+int64_t ReadingRows(const Setup& setup) { return std::max<int64_t>(96, setup.steps.reading_rows); }
+
+int64_t BytesOf(const Plan& plan, std::string_view name) {
+  for (const Plan::Item& item : plan.device_memory.empty() ? plan.memory : plan.device_memory) {
+    if (item.name == name) return item.bytes;
+  }
+  return 0;
+}
+
 // Seconds per weight and row.
 double TimeProduct(const Setup& setup, int64_t rows, int64_t matrix_bytes) {
   Matrix matrix = {.type = setup.spec.stored_type, .inputs = setup.spec.hidden};
@@ -42,34 +51,40 @@ double TimeProduct(const Setup& setup, int64_t rows, int64_t matrix_bytes) {
   const Buffer weights = Zeros(setup.device(), setup.backend().MatrixBytes(matrix));
   const Buffer in = Zeros(setup.device(), rows * matrix.inputs * 4);
   const Buffer out = Zeros(setup.device(), rows * matrix.outputs * 4);
-  const Buffer workspace =
-      Zeros(setup.device(), setup.backend().ProductWorkspaceBytes(rows, matrix.inputs));
+  const Buffer workspace = Zeros(
+      setup.device(),
+      setup.backend().ProductWorkspaceBytes(rows, matrix.inputs, rows > 1 ? matrix.outputs : 0));
   matrix.data = weights.data();
-  const Product product = {in.As<float>(),  rows,  matrix,          nullptr,
-                           out.As<float>(), false, workspace.data()};
-  return Seconds([&] { setup.backend().Multiply(product); }) /
+  const Product product = {in.As<float>(),   rows,
+                           matrix,           nullptr,
+                           out.As<float>(),  false,
+                           workspace.data(), rows > 1 ? std::optional<int64_t>(0) : std::nullopt};
+  return Seconds(setup.device(), [&] { setup.backend().Multiply(product); }) /
          static_cast<double>(rows * matrix.outputs * matrix.inputs);
 }
 
 // Seconds per row, key and layer.
 double TimeAttention(const Setup& setup) {
   constexpr int64_t kBlocks = 16;
-  const HeadShape& shape = setup.shape;
+  const HeadShape& shape = setup.reading_shape;
+  const int64_t rows = ReadingRows(setup);
   const Buffer block = Zeros(setup.device(), shape.block_bytes());
-  const Buffer projections = Zeros(setup.device(), kRows * shape.row_floats() * 4);
-  const Buffer partials = Zeros(setup.device(), setup.backend().PartialsBytes(shape, kRows));
+  const Buffer projections = Zeros(setup.device(), rows * shape.row_floats() * 4);
+  const Buffer partials = Zeros(setup.device(), setup.backend().PartialsBytes(shape, rows));
   const std::vector<BlockRef> blocks(kBlocks, {block.data()});
   std::vector<AttentionTask> tasks;
   for (int64_t head = 0; head < shape.kv_heads; ++head) {
-    for (int64_t row = 0; row < kRows; row += 8) {
+    for (int64_t row = 0; row < rows; row += 8) {
       tasks.push_back({head, 0, row, 8, shape.block_tokens, blocks});
     }
   }
-  return Seconds([&] {
-           setup.backend().BeginAttention(shape, kRows, partials.data());
-           setup.backend().Attend(shape, {projections.As<float>(), partials.data(), 0, tasks});
-         }) /
-         static_cast<double>(kRows * kBlocks * shape.block_tokens);
+  return Seconds(
+             setup.device(),
+             [&] {
+               setup.backend().BeginAttention(shape, rows, partials.data());
+               setup.backend().Attend(shape, {projections.As<float>(), partials.data(), 0, tasks});
+             }) /
+         static_cast<double>(rows * kBlocks * shape.block_tokens);
 }
 
 }  // namespace
@@ -88,10 +103,11 @@ void EstimateTimes(const Setup& setup, Plan& plan) {
   const auto near = static_cast<double>(
       (rules.retention.sink_stripes + rules.retention.window_stripes + 1) * rules.block_tokens);
   const double key_seconds = TimeAttention(setup) * static_cast<double>(spec.layers);
-  const int64_t weights_bytes = plan.memory.front().bytes;
-  plan.read_s =
-      tokens * parameters * TimeProduct(setup, kRows, std::min<int64_t>(weights_bytes, 4 << 20)) +
-      (exact * exact / 2 + (tokens - exact) * near) * key_seconds;
+  const int64_t weights_bytes = BytesOf(plan, "weights");
+  const int64_t sample_bytes = plan.device_memory.empty() ? 4 << 20 : 64 << 20;
+  plan.read_s = tokens * parameters *
+                    TimeProduct(setup, ReadingRows(setup), std::min(weights_bytes, sample_bytes)) +
+                (exact * exact / 2 + (tokens - exact) * near) * key_seconds;
 
   // Decoding streams the weights and the index, and pays for its keys in bytes and in arithmetic.
   const auto weight_bytes = static_cast<double>(SizeOf(spec.stored_type));
@@ -100,10 +116,9 @@ void EstimateTimes(const Setup& setup, Plan& plan) {
   const bool retrieves = plan.tokens > rules.exact_tokens;
   const double keys =
       retrieves ? near + static_cast<double>(rules.top_k * rules.block_tokens) : tokens;
-  double bytes = (parameters + static_cast<double>(spec.vocab * spec.hidden)) * weight_bytes +
-                 keys * static_cast<double>(setup.geometry.lanes * spec.head_dim * 4);
-  for (const Plan::Item& item : plan.memory)
-    bytes += item.name == "index" ? static_cast<double>(item.bytes) : 0;
+  const double bytes = static_cast<double>(BytesOf(plan, "index")) +
+                       (parameters + static_cast<double>(spec.vocab * spec.hidden)) * weight_bytes +
+                       keys * static_cast<double>(setup.geometry.lanes * spec.head_dim * 4);
   plan.decode_tokens_per_s = 1 / (bytes * byte_seconds + keys * key_seconds);
 }
 

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
+#include <vector>
 
 #include "engine/model/transformer.h"
 #include "io/system.h"
@@ -13,8 +13,9 @@
 namespace longhaul {
 namespace {
 
-// Wider steps read the weights less often. Past the first, that no longer shows.
-constexpr std::array<int64_t, 3> kStepRows = {256, 64, 8};
+// A step that is narrower than the back end wants reads the weights more often.
+constexpr int64_t kNarrowRows = 64;
+constexpr int64_t kNarrowestRows = 8;
 // Of the free memory and disk, a tenth is left to the rest of the system.
 constexpr int64_t kUsablePercent = 90;
 // The text and its copies in a prompt, and the ids and offsets of its tokens.
@@ -27,7 +28,56 @@ constexpr int64_t kStackBytesPerThread = 128 << 10;
 int64_t Percent(int64_t bytes, int64_t percent) { return bytes / 100 * percent; }
 
 bool FitsMemory(const Plan& plan) { return plan.memory_bytes <= plan.memory_allowed_bytes; }
+bool FitsDevice(const Plan& plan) {
+  return plan.device_memory_bytes <= plan.device_memory_allowed_bytes;
+}
 bool FitsDisk(const Plan& plan) { return plan.disk_bytes <= plan.disk_allowed_bytes; }
+
+// One memory's part of a plan.
+struct Ledger {
+  std::vector<Plan::Item>& items;
+  int64_t& bytes;
+  int64_t allowed_bytes;
+
+  void Add(const char* name, int64_t amount) const {
+    bytes += amount;
+    const auto same = std::find_if(items.begin(), items.end(),
+                                   [&](const Plan::Item& item) { return item.name == name; });
+    if (same == items.end()) return items.push_back({name, amount});
+    same->bytes += amount;
+  }
+};
+
+Ledger HostLedger(Plan& plan) {
+  return {plan.memory, plan.memory_bytes, plan.memory_allowed_bytes};
+}
+
+// On the CPU, it is the host's.
+Ledger DeviceLedger(Plan& plan, bool on_gpu) {
+  if (!on_gpu) return HostLedger(plan);
+  return {plan.device_memory, plan.device_memory_bytes, plan.device_memory_allowed_bytes};
+}
+
+// What a setting comes to. An automatic size is `auto_percent` of the room that is left.
+int64_t CacheBlocks(const Capacity& capacity, const Ledger& memory, const Geometry& geometry,
+                    int64_t auto_percent) {
+  const int64_t room = memory.allowed_bytes - memory.bytes;
+  int64_t blocks = capacity.amount;
+  switch (capacity.unit) {
+    case Capacity::Unit::kAuto:
+      blocks = Percent(room, auto_percent) / (geometry.slot_bytes() + kTableBytesPerSlot);
+      break;
+    case Capacity::Unit::kBytes:
+      blocks = capacity.amount / geometry.slot_bytes();
+      break;
+    case Capacity::Unit::kPercent:
+      blocks = Percent(memory.allowed_bytes, capacity.amount) / geometry.slot_bytes();
+      break;
+    case Capacity::Unit::kBlocks:
+      break;
+  }
+  return std::max<int64_t>(1, blocks);
+}
 
 // The largest value in [0, most] that fits, if any does. Smaller values fit whenever larger do.
 template <typename Fits>
@@ -48,10 +98,15 @@ std::optional<int64_t> Largest(int64_t most, const Fits& fits) {
 }  // namespace
 
 Planner::Planner(const Setup& setup, int64_t weights_bytes)
-    : setup_(setup), weights_bytes_(weights_bytes), program_bytes_(ResidentBytes()) {
+    : setup_(setup),
+      weights_bytes_(weights_bytes),
+      program_bytes_(ResidentBytes()),
+      on_gpu_(setup.device().link() != nullptr) {
   const std::optional<int64_t>& given = setup.platform.available_memory_bytes;
   allowed_bytes_ =
       program_bytes_ + Percent(given ? *given : AvailableMemoryBytes(), kUsablePercent);
+  if (on_gpu_)
+    device_allowed_bytes_ = Percent(setup.device().link()->AvailableBytes(), kUsablePercent);
 }
 
 int64_t Planner::DiskBytes(const Capacity& disk) const {
@@ -78,7 +133,7 @@ int64_t Planner::IndexBytes(int64_t stripes) const {
       copy_lanes * setup_.backend().StripBytes(setup_.shape, true) +
       (lanes - copy_lanes) * setup_.backend().StripBytes(setup_.shape, false);
   // A question has its own copy of the last page, and the copy heads' highest votes.
-  return (CeilDiv(stripes, kIndexPageBlocks) + 1) * RoundUp(page_bytes, kIoAlignment) +
+  return (CeilDiv(stripes, kIndexPageBlocks) + 1) * setup_.device().Footprint(page_bytes) +
          (lanes * setup_.shape.head_dim + copy_lanes * stripes) * int64_t{sizeof(float)};
 }
 
@@ -91,69 +146,95 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
   const int64_t own_stripes =
       CeilDiv(std::max(own_tokens, 2 * calibration_tokens), rules.block_tokens);
   const int64_t stripes = own_stripes + CeilDiv(demand.other_tokens, rules.block_tokens);
-  const int64_t blocks = stripes * geometry.lanes;
-  const int64_t retained_stripes = rules.retention.sink_stripes + rules.retention.window_stripes;
-  // What neither the sink nor the window holds is left for the cache, or else for the disk.
-  const int64_t loose_blocks = blocks - std::min(own_stripes, retained_stripes) * geometry.lanes;
 
   Sizing sizing = {.step_rows = step_rows};
-  const int64_t reserved_blocks =
-      (retained_stripes + CeilDiv(step_rows, rules.block_tokens) + 1) * geometry.lanes;
-  const int64_t slot_cost = geometry.slot_bytes() + kTableBytesPerSlot;
-  const int64_t reserve_bytes = std::min(blocks, reserved_blocks) * slot_cost;
   Plan& plan = sizing.plan;
-  plan.device = fmt::format("{} ({}, {} thread{})", setup_.device().name(), setup_.backend().name(),
-                            setup_.threads, setup_.threads == 1 ? "" : "s");
+  const std::string threads =
+      fmt::format(", {} thread{}", setup_.threads, setup_.threads == 1 ? "" : "s");
+  plan.device = fmt::format("{} ({}{})", setup_.device().name(), setup_.backend().name(),
+                            on_gpu_ ? "" : threads);
   plan.tokens = demand.tokens;
-  plan.memory = {
-      {"weights", weights_bytes_},
-      {"program", program_bytes_ + setup_.threads * kStackBytesPerThread},
-      {"scratch", Transformer::ScratchBytes(setup_, step_rows, own_stripes) +
-                      CopyProbe::HostBytes(setup_.shape, setup_.spec.layers, calibration_tokens) +
-                      setup_.spec.vocab * kSamplerBytesPerToken + geometry.record_bytes()},
-      {"text", stripes * rules.block_tokens * kTextBytesPerToken + blocks * kTableBytesPerBlock},
-      {"index", rules.Retrieves(stripes * rules.block_tokens) ? IndexBytes(stripes) : 0},
-      {"sink and window", reserve_bytes},
-  };
-  for (const Plan::Item& item : plan.memory) plan.memory_bytes += item.bytes;
-  plan.memory_allowed_bytes = allowed_bytes_;
   plan.kv_bytes = CeilDiv(own_tokens, rules.block_tokens) * geometry.lanes * geometry.block_bytes;
+  plan.memory_allowed_bytes = allowed_bytes_;
+  plan.device_memory_allowed_bytes = device_allowed_bytes_;
   plan.disk_allowed_bytes = limits.disk_bytes;
 
-  const int64_t spill_bytes = stripes * geometry.record_bytes();
-  switch (limits.host.unit) {
-    case Capacity::Unit::kAuto: {
-      // Half of what is left, so that later contexts find room for their indexes; all of it if the
-      // disk couldn't take the rest.
-      const int64_t room = (allowed_bytes_ - plan.memory_bytes) / slot_cost;
-      sizing.cache_blocks = spill_bytes <= limits.disk_bytes ? room / 2 : room;
-      break;
-    }
-    case Capacity::Unit::kBytes:
-      sizing.cache_blocks = limits.host.amount / geometry.slot_bytes();
-      break;
-    case Capacity::Unit::kPercent:
-      sizing.cache_blocks = Percent(allowed_bytes_, limits.host.amount) / geometry.slot_bytes();
-      break;
-    case Capacity::Unit::kBlocks:
-      sizing.cache_blocks = limits.host.amount;
-      break;
-  }
-  sizing.cache_blocks = std::max<int64_t>(1, sizing.cache_blocks);
-  sizing.pool_blocks = std::max(std::min(blocks, reserved_blocks + sizing.cache_blocks),
-                                demand.pool_bytes / geometry.slot_bytes());
-  plan.memory.push_back({"block cache", sizing.pool_blocks * slot_cost - reserve_bytes});
-  plan.memory_bytes += plan.memory.back().bytes;
-  plan.disk_bytes = loose_blocks > sizing.cache_blocks ? spill_bytes : 0;
+  const Ledger host = HostLedger(plan);
+  const Ledger device = DeviceLedger(plan, on_gpu_);
+  device.Add("weights", weights_bytes_);
+  host.Add("program", program_bytes_ + setup_.threads * kStackBytesPerThread);
+  device.Add("scratch", Transformer::DeviceBytes(setup_, step_rows, own_stripes) +
+                            setup_.spec.vocab * kSamplerBytesPerToken);
+  host.Add("scratch",
+           Transformer::HostBytes(setup_, step_rows, own_stripes) +
+               CopyProbe::HostBytes(setup_.shape, setup_.spec.layers, calibration_tokens) +
+               geometry.record_bytes());
+  host.Add("text", stripes * (rules.block_tokens * kTextBytesPerToken +
+                              geometry.lanes * kTableBytesPerBlock));
+  device.Add("index", rules.Retrieves(stripes * rules.block_tokens) ? IndexBytes(stripes) : 0);
+  SizeCaches(demand, limits, own_stripes, stripes, sizing);
   return sizing;
+}
+
+void Planner::SizeCaches(const Demand& demand, const Limits& limits, int64_t own_stripes,
+                         int64_t stripes, Sizing& sizing) const {
+  const Geometry& geometry = setup_.geometry;
+  const Retention& retention = setup_.rules.retention;
+  const Ledger host = HostLedger(sizing.plan);
+  const Ledger device = DeviceLedger(sizing.plan, on_gpu_);
+  const int64_t blocks = stripes * geometry.lanes;
+  const int64_t spill_bytes = stripes * geometry.record_bytes();
+  const auto count = [&](const Ledger& memory, const char* name, int64_t slots) {
+    memory.Add(name, slots * geometry.slot_bytes());
+    host.Add(&memory.bytes == &host.bytes ? name : "text", slots * kTableBytesPerSlot);
+  };
+  const auto tier = [&](int64_t reserved_blocks, int64_t cache_blocks, int64_t taken_bytes) {
+    return TierSizing{std::max(std::min(blocks, reserved_blocks + cache_blocks),
+                               taken_bytes / geometry.slot_bytes()),
+                      cache_blocks};
+  };
+  // An automatic cache leaves room for the indexes of later contexts, unless the disk couldn't take
+  // the rest.
+  const auto host_blocks = [&] {
+    return CacheBlocks(limits.host, host, geometry, spill_bytes <= limits.disk_bytes ? 50 : 100);
+  };
+
+  sizing.batch_stripes = CeilDiv(sizing.step_rows, geometry.block_tokens) + 1;
+  const int64_t retained_stripes = retention.sink_stripes + retention.window_stripes;
+  const int64_t reserved =
+      std::min(stripes, retained_stripes + sizing.batch_stripes) * geometry.lanes;
+  count(device, "sink and window", reserved);
+  TierSizing& top = on_gpu_ ? sizing.device : sizing.host;
+  top = on_gpu_ ? tier(reserved, CacheBlocks(limits.device, device, geometry, 75),
+                       demand.device_pool_bytes)
+                : tier(reserved, host_blocks(), demand.host_pool_bytes);
+  count(device, "block cache", top.pool_blocks - reserved);
+  // What neither the sink nor the window holds is left for the cache, or else for the tier below.
+  sizing.spills =
+      blocks - std::min(own_stripes, retained_stripes) * geometry.lanes > top.cache_blocks;
+  bool needs_disk = sizing.spills;
+
+  if (on_gpu_) {
+    // Every block passes through the host. Its limits are set even if none is expected to, since a
+    // failed allocation can make the device's cache smaller than planned.
+    const int64_t arriving = std::min(stripes, sizing.batch_stripes) * geometry.lanes;
+    if (sizing.spills) count(host, "block cache", arriving);
+    sizing.host = tier(arriving, host_blocks(), demand.host_pool_bytes);
+    count(host, "block cache",
+          sizing.spills ? sizing.host.pool_blocks - arriving
+                        : demand.host_pool_bytes / geometry.slot_bytes());
+    needs_disk = sizing.spills && blocks > sizing.host.cache_blocks;
+  }
+  sizing.plan.disk_bytes = needs_disk ? spill_bytes : 0;
 }
 
 std::optional<Sizing> Planner::TryFit(const Demand& demand, const Limits& limits,
                                       std::optional<int64_t> step_rows) const {
-  for (const int64_t rows : kStepRows) {
+  const int64_t widest = std::max(setup_.steps.rows, setup_.steps.reading_rows);
+  for (const int64_t rows : {widest, kNarrowRows, kNarrowestRows}) {
     if (rows != step_rows.value_or(rows)) continue;
     Sizing sizing = Size(demand, limits, rows);
-    if (FitsMemory(sizing.plan) && FitsDisk(sizing.plan)) return sizing;
+    if (FitsDevice(sizing.plan) && FitsMemory(sizing.plan) && FitsDisk(sizing.plan)) return sizing;
   }
   return std::nullopt;
 }
@@ -161,18 +242,22 @@ std::optional<Sizing> Planner::TryFit(const Demand& demand, const Limits& limits
 // Every setting named has been tried.
 std::string Planner::Remedy(const Demand& demand, const Limits& limits,
                             std::optional<int64_t> step_rows) const {
-  const int64_t all_disk = DiskBytes({});
-  if (TryFit(demand, {limits.host, all_disk}, step_rows))
-    return "this would fit: --set cache.disk=auto";
-  if (TryFit(demand, {{}, limits.disk_bytes}, step_rows))
-    return "this would fit: --set cache.host=auto";
-  if (TryFit(demand, {{}, all_disk}, step_rows)) {
-    return "this would fit: --set cache.host=auto --set cache.disk=auto";
+  // Sets of tiers to make automatic, as bits, the smallest sets first.
+  for (const int tiers : {1, 2, 4, 3, 5, 6, 7}) {
+    const bool disk = (tiers & 1) != 0;
+    const bool host = (tiers & 2) != 0;
+    const bool device = (tiers & 4) != 0;
+    const Limits changed = {device ? Capacity{} : limits.device, host ? Capacity{} : limits.host,
+                            disk ? DiskBytes({}) : limits.disk_bytes};
+    if (!TryFit(demand, changed, step_rows)) continue;
+    return fmt::format("this would fit:{}{}{}", device ? " --set cache.device=auto" : "",
+                       host ? " --set cache.host=auto" : "", disk ? " --set cache.disk=auto" : "");
   }
   const auto fits = [&](int64_t tokens, int64_t answer_tokens) {
-    return TryFit({tokens, answer_tokens, demand.other_tokens, demand.pool_bytes}, limits,
-                  step_rows)
-        .has_value();
+    Demand less = demand;
+    less.tokens = tokens;
+    less.answer_tokens = answer_tokens;
+    return TryFit(less, limits, step_rows).has_value();
   };
   const auto answer =
       Largest(demand.answer_tokens, [&](int64_t n) { return fits(demand.tokens, n); });
@@ -180,17 +265,21 @@ std::string Planner::Remedy(const Demand& demand, const Limits& limits,
   const auto text =
       Largest(demand.tokens, [&](int64_t n) { return fits(n, demand.answer_tokens); });
   if (text > 0) return fmt::format("this would fit: a text of up to {} tokens", *text);
+  if (on_gpu_) return "free some memory, use a smaller model, or try --device cpu";
   return "no setting would make it fit: free some memory, or use a smaller model";
 }
 
 Sizing Planner::Fit(const Demand& demand, std::optional<int64_t> step_rows) const {
-  const Limits limits = {setup_.config.cache.host, DiskBytes(setup_.config.cache.disk)};
+  const CacheSettings& cache = setup_.config.cache;
+  const Limits limits = {cache.device, cache.host, DiskBytes(cache.disk)};
   if (std::optional<Sizing> sizing = TryFit(demand, limits, step_rows)) return *sizing;
 
-  const Plan plan = Size(demand, limits, step_rows.value_or(kStepRows.back())).plan;
+  Plan plan = Size(demand, limits, step_rows.value_or(kNarrowestRows)).plan;
+  const bool device_is_short = !FitsDevice(plan);
+  const Ledger memory = DeviceLedger(plan, device_is_short);
   const int64_t tokens = demand.tokens + demand.answer_tokens + demand.other_tokens;
   std::string message;
-  if (FitsMemory(plan)) {
+  if (memory.bytes <= memory.allowed_bytes) {
     message = fmt::format(
         "the KV of {} tokens doesn't fit the block cache, so it needs {} in {} (cache.dir), and {} "
         "are allowed",
@@ -200,11 +289,11 @@ Sizing Planner::Fit(const Demand& demand, std::optional<int64_t> step_rows) cons
     message = fmt::format(
         "{} {} on {}, and {} are allowed",
         tokens > 0 ? fmt::format("the model and {} tokens need", tokens) : "the model needs",
-        FormatBytes(plan.memory_bytes), setup_.device().name(),
-        FormatBytes(plan.memory_allowed_bytes));
+        FormatBytes(memory.bytes), (device_is_short ? setup_.device() : setup_.host()).name(),
+        FormatBytes(memory.allowed_bytes));
   }
   const char* separator = "\n  ";
-  for (const Plan::Item& item : plan.memory) {
+  for (const Plan::Item& item : memory.items) {
     if (item.bytes == 0) continue;
     message += fmt::format("{}{} {}", separator, item.name, FormatBytes(item.bytes));
     separator = ", ";

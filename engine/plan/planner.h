@@ -15,14 +15,23 @@ struct Demand {
   int64_t tokens = 0;         // Of a prompt.
   int64_t answer_tokens = 0;  // The most that may follow it.
   int64_t other_tokens = 0;   // Of the engine's other contexts.
-  int64_t pool_bytes = 0;     // What the block cache has taken already, and can't give back.
+  // What the block caches have taken already, and can't give back.
+  int64_t host_pool_bytes = 0;
+  int64_t device_pool_bytes = 0;
+};
+
+struct TierSizing {
+  int64_t pool_blocks = 0;
+  int64_t cache_blocks = 0;
 };
 
 struct Sizing {
   Plan plan;  // Without its estimates of time.
   int64_t step_rows = 0;
-  int64_t pool_blocks = 0;
-  int64_t cache_blocks = 0;
+  TierSizing host;
+  TierSizing device;          // On a GPU.
+  int64_t batch_stripes = 0;  // That go from there to the host together.
+  bool spills = false;        // From the cache that the kernels read.
 };
 
 class Planner {
@@ -39,6 +48,7 @@ class Planner {
 
  private:
   struct Limits {
+    Capacity device;
     Capacity host;
     int64_t disk_bytes = 0;
   };
@@ -47,6 +57,8 @@ class Planner {
   std::optional<Sizing> TryFit(const Demand& demand, const Limits& limits,
                                std::optional<int64_t> step_rows) const;
   Sizing Size(const Demand& demand, const Limits& limits, int64_t step_rows) const;
+  void SizeCaches(const Demand& demand, const Limits& limits, int64_t own_stripes, int64_t stripes,
+                  Sizing& sizing) const;
   int64_t IndexBytes(int64_t stripes) const;
   std::string Remedy(const Demand& demand, const Limits& limits,
                      std::optional<int64_t> step_rows) const;
@@ -55,6 +67,8 @@ class Planner {
   int64_t weights_bytes_;
   int64_t program_bytes_;
   int64_t allowed_bytes_;
+  int64_t device_allowed_bytes_ = 0;
+  bool on_gpu_;
 };
 
 }  // namespace longhaul

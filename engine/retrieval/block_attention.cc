@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <limits>
 
+#include "cache/wave.h"
 #include "io/check.h"
 #include "kernels/integers.h"
 
 namespace longhaul {
 namespace {
 
-constexpr int64_t kSetsPerList = kAttentionSets / 2;
 // Bounds the lists of one pass, however long the text and however large the cache.
 constexpr int64_t kMostWaveBlocks = 4096;
 
@@ -23,7 +23,7 @@ int64_t MostTiles(const Rules& rules, int64_t step_rows) {
 
 BlockAttention::BlockAttention(Backend& backend, const HeadShape& shape, const Rules& rules,
                                Selector& selector, int64_t step_rows)
-    : backend_(backend), shape_(shape), rules_(rules), selector_(selector) {
+    : backend_(backend), rules_(rules), selector_(selector) {
   refs_.reserve(MostRefs(shape, rules, step_rows));
 }
 
@@ -37,25 +37,26 @@ int64_t BlockAttention::MostRefs(const HeadShape& shape, const Rules& rules, int
 int64_t BlockAttention::HostBytes(const HeadShape& shape, const Rules& rules, int64_t step_rows,
                                   int64_t stripes) {
   const int64_t picks = step_rows * shape.kv_heads * rules.top_k;
-  const int64_t sets = (step_rows + MostTiles(rules, step_rows)) * shape.kv_heads * kSetsPerList;
+  const int64_t sets = (step_rows + MostTiles(rules, step_rows)) * shape.kv_heads * shape.sets / 2;
   const int64_t wanted = std::max(picks, shape.kv_heads * stripes);
   return MostRefs(shape, rules, step_rows) * int64_t{sizeof(BlockRef)} +
          sets * int64_t{sizeof(FarSet) + sizeof(AttentionTask)} + picks * 4 + wanted * 8;
 }
 
-void BlockAttention::Attend(const Span& span, int64_t first_row, int64_t layer,
-                            AttentionPass pass) {
+void BlockAttention::Attend(const HeadShape& shape, const Span& span, int64_t first_row,
+                            int64_t layer, AttentionPass pass) {
+  shape_ = &shape;
   kv_ = &span.track->kv;
-  first_lane_ = layer * shape_.kv_heads;
+  first_lane_ = layer * shape_->kv_heads;
   refs_.clear();
   tasks_.clear();
   far_.clear();
   const int64_t rows = std::ssize(span.tokens);
   if (span.reach == Reach::kRetrieve) {
-    selector_.Select(*span.track, layer, pass.projections + first_row * shape_.row_floats(), rows);
+    selector_.Select(*span.track, layer, pass.projections + first_row * shape_->row_floats(), rows);
   }
   // The rows of one stripe have the same window, and go to the kernels together as a tile.
-  for (int64_t head = 0; head < shape_.kv_heads; ++head) {
+  for (int64_t head = 0; head < shape_->kv_heads; ++head) {
     for (int64_t row = 0; row < rows;) {
       const int64_t position = kv_->tokens() + row;
       const int64_t count =
@@ -75,7 +76,7 @@ void BlockAttention::Attend(const Span& span, int64_t first_row, int64_t layer,
     while (next != limit && wave.Add(kv_->Block(*next & 0xFFFFFFFF, first_lane_ + (*next >> 32)))) {
       ++next;
     }
-    // The near sets, still waiting in the first wave, run while the drive works.
+    // The near sets, still waiting in the first wave, run while the drive and the bus work.
     if (wave.Start()) Run(pass);
     wave.Wait();
     AddFarTasks(next == wanted_.end() ? std::numeric_limits<int64_t>::max() : *next);
@@ -117,21 +118,23 @@ void BlockAttention::PlanNear(const AttentionTask& tile, int64_t sink_shift) {
     AddRef(tile.kv_head, stripe, 0);
   }
   const int64_t count = std::ssize(refs_) - first;
-  for (int64_t set = 0; set < kSetsPerList; ++set) {
+  const int64_t sets = shape_->sets / 2;
+  for (int64_t set = 0; set < sets; ++set) {
     AttentionTask task = tile;
     task.set = set;
-    task.blocks = {refs_.begin() + first + count * set / kSetsPerList,
-                   refs_.begin() + first + count * (set + 1) / kSetsPerList};
+    task.blocks = {refs_.begin() + first + count * set / sets,
+                   refs_.begin() + first + count * (set + 1) / sets};
     if (!task.blocks.empty()) tasks_.push_back(task);
   }
 }
 
 void BlockAttention::PlanFar(const AttentionTask& task, std::span<const int32_t> picks,
                              int64_t begin, int64_t end) {
-  for (int64_t set = 0; set < kSetsPerList; ++set) {
-    FarSet far = {task, picks, begin + (end - begin) * set / kSetsPerList,
-                  begin + (end - begin) * (set + 1) / kSetsPerList};
-    far.task.set = kSetsPerList + set;
+  const int64_t sets = shape_->sets / 2;
+  for (int64_t set = 0; set < sets; ++set) {
+    FarSet far = {task, picks, begin + (end - begin) * set / sets,
+                  begin + (end - begin) * (set + 1) / sets};
+    far.task.set = sets + set;
     if (far.next < far.end) far_.push_back(far);
   }
 }
@@ -172,7 +175,7 @@ void BlockAttention::AddRef(int64_t kv_head, int64_t stripe, int64_t shift) {
 
 void BlockAttention::Run(AttentionPass pass) {
   pass.tasks = tasks_;
-  if (!tasks_.empty()) backend_.Attend(shape_, pass);
+  if (!tasks_.empty()) backend_.Attend(*shape_, pass);
   tasks_.clear();
   refs_.clear();
 }

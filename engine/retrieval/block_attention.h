@@ -22,6 +22,7 @@ struct Span {
   Track* track = nullptr;
   std::span<const int32_t> tokens;
   Reach reach = Reach::kExact;
+  bool reading = false;  // Document, not question or answer. See StepRules.
 };
 
 class BlockAttention {
@@ -34,8 +35,9 @@ class BlockAttention {
                            int64_t stripes);
 
   // Attends for a span whose keys and values are stored, and whose rows start at `first_row`.
-  // `pass` has everything but its tasks.
-  void Attend(const Span& span, int64_t first_row, int64_t layer, AttentionPass pass);
+  // `pass` has everything but its tasks, and `shape` is the one that its partials were begun with.
+  void Attend(const HeadShape& shape, const Span& span, int64_t first_row, int64_t layer,
+              AttentionPass pass);
 
  private:
   // One set of a far list, for rows that share it.
@@ -60,11 +62,11 @@ class BlockAttention {
   void Run(AttentionPass pass);
 
   Backend& backend_;
-  const HeadShape& shape_;
   const Rules& rules_;
   Selector& selector_;
 
   // Of the call in progress. The vectors keep their memory between calls.
+  const HeadShape* shape_ = nullptr;
   const Sequence* kv_ = nullptr;
   int64_t first_lane_ = 0;
   std::vector<BlockRef> refs_;  // Never reallocated, since tasks point into it.

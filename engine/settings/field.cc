@@ -185,8 +185,20 @@ Field ChoiceField(std::string& member, const std::vector<std::string_view>& choi
     return std::find(choices.begin(), choices.end(), member) != choices.end();
   };
   field.unsupported = [&member, unsupported] {
-    const std::string name = member.substr(0, member.find(':'));
-    return std::find(unsupported.begin(), unsupported.end(), name) != unsupported.end();
+    return std::find(unsupported.begin(), unsupported.end(), member) != unsupported.end();
+  };
+  return field;
+}
+
+Field DeviceField(std::string& member) {
+  Field field = ChoiceField(member, {"auto", "cpu", "cuda", "cuda:N"});
+  field.valid = [&member] {
+    constexpr std::string_view kPrefix = "cuda:";
+    if (!member.starts_with(kPrefix))
+      return member == "auto" || member == "cpu" || member == "cuda";
+    const std::string number = member.substr(kPrefix.size());
+    return !number.empty() && number.size() <= 4 &&
+           number.find_first_not_of("0123456789") == std::string::npos;
   };
   return field;
 }

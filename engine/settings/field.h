@@ -38,9 +38,9 @@ Field CountChoiceField(int64_t& member, const std::vector<int64_t>& choices);
 Field ExactTokensField(int64_t& member);
 Field SeedField(uint64_t& member);
 Field RealField(double& member, double low, double high, Ends ends = Ends::kBoth);
-// A name in `unsupported` also covers itself with a ":N" suffix.
 Field ChoiceField(std::string& member, const std::vector<std::string_view>& choices,
                   const std::vector<std::string_view>& unsupported = {});
+Field DeviceField(std::string& member);
 // Both expand a leading "~".
 Field ModelPathField(std::string& member);
 Field FolderField(std::filesystem::path& member);

@@ -10,8 +10,8 @@ std::vector<Setting> SettingsOf(Config& config) {
   SamplingSettings& sampling = config.sampling;
   return {
       {"model.path", ModelPathField(model.path), "The model to run."},
-      {"model.device", ChoiceField(model.device, {"auto", "cpu"}, {"cuda"}),
-       "Where the model runs."},
+      {"model.device", DeviceField(model.device),
+       "Where the model runs. auto takes the first GPU, or says why it takes the CPU."},
       {"model.weights", ChoiceField(model.weights, {"auto"}, {"q8", "q4"}),
        "The weights' type in memory. auto keeps them as stored."},
       {"model.threads", CountField(model.threads, 0, 1024),

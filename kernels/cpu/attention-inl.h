@@ -189,16 +189,16 @@ inline void Merge(const HeadShape& shape, const std::byte* partials, int64_t row
                   float* log_sums) {
   const int64_t dim = shape.head_dim;
   for (int64_t head = 0; head < shape.heads; ++head, out += dim) {
-    const Partial* sets[kAttentionSets];
+    const Partial* sets[kMostAttentionSets];
     int count = 0;
     float offset = Partial::kEmpty;
-    for (int64_t set = 0; set < kAttentionSets; ++set) {
+    for (int64_t set = 0; set < shape.sets; ++set) {
       sets[count] =
           reinterpret_cast<const Partial*>(partials + PartialOffset(shape, row, head, set));
       offset = std::max(offset, sets[count]->offset);
       if (sets[count]->offset != Partial::kEmpty) ++count;
     }
-    Vec factors[kAttentionSets];
+    Vec factors[kMostAttentionSets];
     Vec sums = {};
     for (int set = 0; set < count; ++set) {
       factors[set] = Exp2(Splat(sets[set]->offset - offset));

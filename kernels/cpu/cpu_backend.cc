@@ -54,7 +54,7 @@ class CpuBackend final : public Backend {
     return CeilDiv(matrix.outputs, kPanel) * PanelBytes(matrix);
   }
 
-  int64_t ProductWorkspaceBytes(int64_t rows, int64_t inputs) const override {
+  int64_t ProductWorkspaceBytes(int64_t rows, int64_t inputs, int64_t /*outputs*/) const override {
     return kernels_.round_row == nullptr ? 0 : rows * RoundUp(inputs, 2) * 2;
   }
 
@@ -147,7 +147,7 @@ class CpuBackend final : public Backend {
   void BeginAttention(const HeadShape& shape, int64_t rows, std::byte* partials) override {
     ForRows(rows, [&](int64_t row) {
       for (int64_t head = 0; head < shape.heads; ++head) {
-        for (int64_t set = 0; set < kAttentionSets; ++set) {
+        for (int64_t set = 0; set < shape.sets; ++set) {
           reinterpret_cast<Partial*>(partials + PartialOffset(shape, row, head, set))->offset =
               Partial::kEmpty;
         }

@@ -48,7 +48,7 @@ struct alignas(64) Partial {
 // Partials are [row][head][set].
 inline int64_t PartialOffset(const HeadShape& shape, int64_t row, int64_t head, int64_t set) {
   const int64_t bytes = int64_t{sizeof(Partial)} + 4 * shape.head_dim;
-  return ((row * shape.heads + head) * kAttentionSets + set) * bytes;
+  return ((row * shape.heads + head) * shape.sets + set) * bytes;
 }
 
 // A strip of the index is a run of slices, one per representative of a block. A slice's lanes are

@@ -74,7 +74,7 @@ VectorXd Quantised(const VectorXd& x) {
 struct Partial {
   Partial(const HeadShape& shape, std::byte* partials, int64_t row, int64_t head, int64_t set)
       : state(reinterpret_cast<double*>(partials) +
-                  ((row * shape.heads + head) * kAttentionSets + set) * (2 + shape.head_dim),
+                  ((row * shape.heads + head) * shape.sets + set) * (2 + shape.head_dim),
               2 + shape.head_dim) {}
 
   void Clear() {
@@ -100,9 +100,9 @@ class ReferenceBackend final : public Backend {
   int64_t MatrixBytes(const Matrix& matrix) const override {
     return matrix.outputs * matrix.inputs * SizeOf(matrix.type);
   }
-  int64_t ProductWorkspaceBytes(int64_t, int64_t) const override { return 0; }
+  int64_t ProductWorkspaceBytes(int64_t, int64_t, int64_t /*outputs*/) const override { return 0; }
   int64_t PartialsBytes(const HeadShape& shape, int64_t rows) const override {
-    return rows * shape.heads * kAttentionSets * (2 + shape.head_dim) * 8;
+    return rows * shape.heads * shape.sets * (2 + shape.head_dim) * 8;
   }
   // A strip is [block][representative][channel] floats.
   int64_t StripBytes(const HeadShape& shape, bool per_token) const override {
@@ -177,7 +177,7 @@ class ReferenceBackend final : public Backend {
   }
 
   void BeginAttention(const HeadShape& shape, int64_t rows, std::byte* partials) override {
-    for (int64_t set = 0; set < rows * shape.heads * kAttentionSets; ++set) {
+    for (int64_t set = 0; set < rows * shape.heads * shape.sets; ++set) {
       Partial(shape, partials, 0, 0, set).Clear();
     }
   }
@@ -198,7 +198,7 @@ class ReferenceBackend final : public Backend {
       VectorXd storage(2 + dim);
       Partial all(shape, reinterpret_cast<std::byte*>(storage.data()), 0, 0, 0);
       all.Clear();
-      for (int64_t set = 0; set < kAttentionSets; ++set) {
+      for (int64_t set = 0; set < shape.sets; ++set) {
         const Partial part(shape, const_cast<std::byte*>(partials), 0, head, set);
         all.Add(part.state[0], part.state.tail(1 + dim));
       }

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "cache/sequence.h"
+#include "cache/wave.h"
 #include "tests/io/faulty_file.h"
 #include "tests/support/errors.h"
 #include "tests/support/faulty_device.h"
@@ -34,7 +35,7 @@ class BlockCacheTest : public ::testing::Test {
     disk.set_capacity_bytes(1 << 30);
   }
 
-  void SetCapacity(int64_t blocks) { cache.SetLimits(kReserve + blocks, blocks); }
+  void SetCapacity(int64_t blocks) { cache.SetLimits(kReserve + blocks, blocks, true); }
 
   static void Write(Sequence& sequence, int64_t stripes, char writer) {
     for (int64_t i = 0; i < stripes; ++i) {
@@ -68,7 +69,7 @@ class BlockCacheTest : public ::testing::Test {
     Sequence sequence(cache, kRetention);
     sequence.segment().set_file(disk.OpenNamed(name, stripes));
     Write(sequence, stripes, 'a');
-    sequence.segment().Flush();
+    sequence.segment().WriteBehind();
   }
 
   int64_t Recoverable(uint64_t name) {

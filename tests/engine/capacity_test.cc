@@ -2,35 +2,37 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include <algorithm>
-
 #include "tests/engine/rig.h"
-#include "tests/support/faulty_device.h"
+#include "tests/kernels/backends.h"
 
 namespace longhaul::testing {
 namespace {
 
 class SameLogits : public Rig {
  protected:
+  SameLogits() {
+    if (DeviceUnderTest() == "cpu") platform.device = MakeDeviceUnderTest();
+  }
+
   std::vector<float> Logits() {
     const std::unique_ptr<Runtime> runtime = Start();
     std::vector<float> logits = TailLogits(*runtime, tokens_);
     counters_ = runtime->cache().counters();
-    step_rows_ = runtime->transformer().step_rows();
+    disk_reads_ = runtime->host_cache().counters().reads;
     return logits;
   }
 
   std::vector<int32_t> tokens_ = ByteTokens(Prose(700));
   CacheCounters counters_;
-  int64_t step_rows_ = 0;
+  int64_t disk_reads_ = 0;
 };
 
 TEST_F(SameLogits, WithACacheSmallerThanTopK) {
   const std::vector<float> huge = Logits();
-  EXPECT_EQ(counters_.disk_reads, 0);
+  EXPECT_EQ(disk_reads_, 0);
   EXPECT_GT(counters_.hits, 0);
   for (const int64_t blocks : {int64_t{1}, kTopK - 1, kTopK, kTopK + 1, 10 * kTopK}) {
-    config.Set("cache.host", fmt::format("{} blocks", blocks));
+    SetCaches(fmt::format("{} blocks", blocks));
     EXPECT_TRUE(Identical(Logits(), huge)) << blocks << " blocks";
     EXPECT_GT(counters_.misses, 0);
   }
@@ -38,65 +40,31 @@ TEST_F(SameLogits, WithACacheSmallerThanTopK) {
 
 TEST_F(SameLogits, ByEveryPathToTheDisk) {
   const std::vector<float> resident = Logits();
-  config.Set("cache.host", "3 blocks");
+  SetCaches("3 blocks");
   // The first is io_uring wherever the system allows it.
   for (const char* io : {"auto", "threads"}) {
     config.cache.io = io;
     EXPECT_TRUE(Identical(Logits(), resident)) << io;
-    EXPECT_GT(counters_.disk_reads, 0);
+    EXPECT_GT(disk_reads_, 0);
   }
   const std::shared_ptr<FileFaults> faults = UseFaultyDisk();
   faults->shuffle_seed = 7;
   EXPECT_TRUE(Identical(Logits(), resident)) << "reads that end late and out of order";
-  EXPECT_EQ(faults->reads, counters_.disk_reads);
-}
-
-TEST_F(SameLogits, OnAnyNumberOfThreads) {
-  const std::vector<float> two = Logits();
-  for (const int threads : {1, 3}) {
-    config.model.threads = threads;
-    std::filesystem::remove_all(config.cache.dir);  // So that the copy heads are found again too.
-    EXPECT_TRUE(Identical(Logits(), two)) << threads << " threads";
-  }
-}
-
-TEST_F(SameLogits, InTheNarrowStepsOfATightPlan) {
-  const std::vector<float> wide = Logits();
-  const int64_t wide_rows = step_rows_;
-  std::filesystem::remove_all(config.cache.dir);
-  platform.available_memory_bytes = 1200 << 10;
-  EXPECT_TRUE(Identical(Logits(), wide));
-  EXPECT_LT(step_rows_, std::min(wide_rows, kBlockTokens));
+  EXPECT_EQ(faults->reads, disk_reads_);
 }
 
 TEST_F(SameLogits, ForExactAttentionOverOffloadedKv) {
   config.Set("attention.exact_tokens", "all");
   const std::vector<float> resident = Logits();
   for (const char* cache : {"1 block", "7 blocks"}) {
-    config.Set("cache.host", cache);
+    SetCaches(cache);
     EXPECT_TRUE(Identical(Logits(), resident)) << cache;
     EXPECT_GT(counters_.misses, 0);
   }
 }
 
-TEST_F(SameLogits, WhateverFreeMemoryHolds) {
-  const auto device = std::make_shared<FaultyDevice>();
-  platform.device = device;
-  for (const int64_t length : {kBlockTokens - 1, kBlockTokens, kBlockTokens + 1,
-                               20 * kBlockTokens - 1, 20 * kBlockTokens, 20 * kBlockTokens + 1}) {
-    const auto tokens = std::span(tokens_).first(length);
-    device->fill = 0;
-    const std::vector<float> clean = TailLogits(*Start(), tokens, 4);
-    device->fill = 0xFF;
-    const std::unique_ptr<Runtime> runtime = Start();
-    EXPECT_TRUE(Identical(TailLogits(*runtime, tokens, 4), clean)) << length << " tokens, NaN";
-    TailLogits(*runtime, ByteTokens(Prose(400, 2)), 4);
-    EXPECT_TRUE(Identical(TailLogits(*runtime, tokens, 4), clean)) << length << " tokens, stale";
-  }
-}
-
 TEST_F(SameLogits, AloneAndBesideAnotherSequenceInOneStep) {
-  config.Set("cache.host", "30 blocks");
+  SetCaches("30 blocks");
   const std::unique_ptr<Runtime> runtime = Start();
   runtime->Admit(2 * std::ssize(tokens_), 0);
   const std::vector<int32_t> other = ByteTokens(Prose(100, 2));
@@ -125,10 +93,34 @@ TEST_F(SameLogits, AloneAndBesideAnotherSequenceInOneStep) {
   EXPECT_TRUE(Identical(together, alone));
 }
 
+TEST_F(SameLogits, ForAQuestionLongerThanTheCacheAndAnAnswerTenTimesTheWindow) {
+  config.attention.window_tokens = kBlockTokens;
+  config.sampling.max_tokens = 10 * config.attention.window_tokens;
+  const std::string question = Prose(300, 2) + "?";
+  const Answer resident = Ask(Prose(200), question);
+  SetCaches("2 blocks");
+  const Answer spilled = Ask(Prose(200), question);
+  EXPECT_THAT(spilled.tokens, ::testing::SizeIs(config.sampling.max_tokens));
+  EXPECT_GT(spilled.stats.disk_reads, 0);
+  EXPECT_TRUE(Identical(spilled.logprobs, resident.logprobs));
+  EXPECT_THAT(FilesIn("kv"), ::testing::IsEmpty());
+}
+
+// A device under test fills fresh memory with NaN.
+TEST_F(SameLogits, InFreshSlotsAndInThoseThatHeldAnotherText) {
+  const std::unique_ptr<Runtime> used = Start();
+  for (const int64_t length : {kBlockTokens - 1, kBlockTokens, kBlockTokens + 1,
+                               12 * kBlockTokens - 1, 12 * kBlockTokens, 12 * kBlockTokens + 1}) {
+    TailLogits(*used, ByteTokens(Prose(220, length)), 2);
+    const auto tokens = std::span(tokens_).first(length);
+    EXPECT_TRUE(Identical(TailLogits(*Start(), tokens, 4), TailLogits(*used, tokens, 4))) << length;
+  }
+}
+
 TEST_F(SameLogits, ForAQuestionWhateverWasAskedOrReadBefore) {
   const std::string text = Prose(900);
   const Answer first = Ask(text, "Who lost a lantern?");
-  config.Set("cache.host", "2 blocks");
+  SetCaches("2 blocks");
   Engine engine(config, monitor);
   Context book = engine.ReadText(text);
   book.Ask("What did the tailor mend?");

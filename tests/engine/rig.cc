@@ -10,6 +10,7 @@
 
 #include "engine/decode/question.h"
 #include "engine/decode/reader.h"
+#include "tests/kernels/backends.h"
 
 namespace longhaul::testing {
 
@@ -84,8 +85,8 @@ std::vector<float> TailLogits(Runtime& runtime, std::span<const int32_t> tokens,
 
 Rig::Rig() {
   config.model.path = dir / "model";
-  config.model.device = "cpu";
-  config.model.threads = 2;
+  config.model.device = DeviceUnderTest();
+  if (config.model.device == "cpu") config.model.threads = 2;
   config.attention = {.exact_tokens = 128,
                       .block_tokens = kBlockTokens,
                       .sink_tokens = 16,
@@ -103,6 +104,11 @@ Rig::Rig() {
 void Rig::Write(const TinyModel& model) const {
   std::filesystem::remove_all(config.model.path);
   WriteTinyModel(model, config.model.path);
+}
+
+void Rig::SetCaches(const std::string& size) {
+  config.Set("cache.host", size);
+  if (config.model.device != "cpu") config.cache.device = config.cache.host;
 }
 
 std::unique_ptr<Runtime> Rig::Start() {

@@ -44,6 +44,9 @@ class Rig : public ::testing::Test {
   // Replaces the model.
   void Write(const TinyModel& model) const;
 
+  // Gives every cache above the disk this size.
+  void SetCaches(const std::string& size);
+
   // These use the members below as they stand.
   std::unique_ptr<Runtime> Start();
   Answer Ask(const std::string& text, const std::string& question = "Who found the kettle?");

@@ -1,7 +1,7 @@
 # Stand-ins for the CUDA runtime and cuBLAS. See docs/gpusim.md.
 set(GPUSIM_DIR ${PROJECT_BINARY_DIR}/gpusim)
 
-# Nothing here inherits the tests' -O0. The libraries don't inherit the sanitizers either.
+# Nothing here inherits the tests' -O0.
 get_directory_property(options COMPILE_OPTIONS)
 list(REMOVE_ITEM options -O0)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "${options}")

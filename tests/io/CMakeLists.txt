@@ -4,3 +4,4 @@ longhaul_test(
   LIBRARIES longhaul_io nlohmann_json::nlohmann_json)
 # On its own, since it replaces operator new.
 longhaul_test(async_file_test SOURCES async_file_test.cc LIBRARIES longhaul_io)
+target_compile_options(async_file_test PRIVATE ${sanitizer_flags})

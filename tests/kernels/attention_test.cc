@@ -27,27 +27,29 @@ class Attention : public KernelTest {
     return {.shape = shape, .rows = Normal(tokens * shape.row_floats()), .queries = queries};
   }
 
-  // The outputs, then the log sums. Block b is in set b % 3.
+  // The outputs, then the log sums. Blocks are dealt to all the sets but the last.
   Floats Solve(Backend& on, Problem problem) {
     const HeadShape& shape = problem.shape;
     auto blocks = Store(on, shape, problem.rows, problem.first, problem.norms);
+    const int64_t sets = shape.sets - 1;
     const int64_t skipped = std::ssize(problem.rows) / shape.row_floats() - problem.queries;
     AttentionPass pass = {&problem.rows[skipped * shape.row_floats()],
-                          Memory(on.PartialsBytes(shape, problem.queries)), problem.sliding_tokens};
+                          Memory(on, on.PartialsBytes(shape, problem.queries)),
+                          problem.sliding_tokens};
     on.BeginAttention(shape, problem.queries, pass.partials);
     for (int64_t begin = 0; begin < std::ssize(blocks[0]); begin += problem.blocks_per_pass) {
       std::deque<std::vector<BlockRef>> lists;
       std::vector<AttentionTask> tasks;
-      for (int64_t i = 0; i < shape.kv_heads * 3; ++i) {
+      for (int64_t i = 0; i < shape.kv_heads * sets; ++i) {
         std::vector<BlockRef>& list = lists.emplace_back();
         for (int64_t b = begin;
              b < std::min(std::ssize(blocks[0]), begin + problem.blocks_per_pass); ++b) {
-          if (b % 3 != i % 3) continue;
-          list.push_back(blocks[i / 3][b]);
+          if (b % sets != i % sets) continue;
+          list.push_back(blocks[i / sets][b]);
           if (b < problem.shifted_blocks) list.back().shift = (problem.shifted_blocks - b) * 7;
         }
         for (int64_t row = 0; row < problem.queries; row += problem.rows_per_task) {
-          tasks.push_back({i / 3, i % 3, row,
+          tasks.push_back({i / sets, i % sets, row,
                            std::min(problem.rows_per_task, problem.queries - row),
                            problem.first + skipped + row, list});
         }
@@ -62,8 +64,9 @@ class Attention : public KernelTest {
     return out;
   }
 
-  ::testing::AssertionResult MatchesReference(const Problem& problem,
-                                              double tolerance = kStoredTolerance) {
+  // Rounding a query moves a score by that share of its size, which is a few units unless given.
+  ::testing::AssertionResult MatchesReference(const Problem& problem, double score_size = 4) {
+    const double tolerance = kStoredTolerance + score_size * AttentionRounding(GetParam());
     return Near(Solve(backend(), problem), Solve(reference(), problem), tolerance);
   }
 };
@@ -76,6 +79,14 @@ TEST_P(Attention, MatchesTheReferenceForEveryRatioOfHeads) {
 TEST_P(Attention, MatchesTheReferenceForEverySizeOfHeadAndBlock) {
   for (const auto& [dim, block] : {std::pair(16, 16), {48, 32}, {80, 64}, {128, 32}, {256, 128}}) {
     EXPECT_TRUE(MatchesReference(Make(Shape(2, 1, dim, block), 150, 4))) << dim << ", " << block;
+  }
+}
+
+TEST_P(Attention, MergesAnyNumberOfSets) {
+  Problem problem = Make(Shape(2, 1, 32, 16), 600, 2);
+  for (const int64_t sets : {int64_t{2}, kMostAttentionSets}) {
+    problem.shape.sets = sets;
+    EXPECT_TRUE(MatchesReference(problem)) << sets;
   }
 }
 
@@ -109,7 +120,7 @@ TEST_P(Attention, NormalisesQueriesAndKeysFirst) {
   EXPECT_TRUE(MatchesReference(problem));
 }
 
-// A query is rotated in floats and never stored, so against keys that f16 holds exactly, at
+// A query is never stored, so against keys that f16 holds exactly, at
 // position 0, its log sum shows the error of the rotation alone.
 TEST_P(Attention, RotatesAsAccuratelyFarIntoTheTextAsAtItsStart) {
   const HeadShape shape = Shape(1, 1, 64);
@@ -122,14 +133,16 @@ TEST_P(Attention, RotatesAsAccuratelyFarIntoTheTextAsAtItsStart) {
       for (int64_t i = shape.row_floats(); i < std::ssize(rows); ++i) rows[i] = 0;
       const std::vector<BlockRef> blocks = Store(on, shape, rows)[0];
       const AttentionTask task = {0, 0, 0, 1, position, blocks};
-      std::byte* partials = Memory(on.PartialsBytes(shape, 1));
+      std::byte* partials = Memory(on, on.PartialsBytes(shape, 1));
       on.BeginAttention(shape, 1, partials);
       on.Attend(shape, {row.data(), partials, 0, {&task, 1}});
       Floats out(65);
       on.FinishAttention(shape, 1, partials, out.data(), &out[64]);
       return out;
     };
-    EXPECT_TRUE(Near(score(backend()), score(reference()), 16 * kEpsilon)) << position;
+    EXPECT_TRUE(
+        Near(score(backend()), score(reference()), 16 * kEpsilon + AttentionRounding(GetParam())))
+        << position;
 
     Problem problem = Make(shape, 40, 4);
     problem.first = position / 32 * 32;
@@ -153,7 +166,7 @@ TEST_P(Attention, FollowsScoresThatKeepRising) {
     problem.rows[row * 48 + 7] = 4;
     problem.rows[row * 48 + 16 + 7] = static_cast<float>(row);
   }
-  EXPECT_TRUE(MatchesReference(problem));
+  EXPECT_TRUE(MatchesReference(problem, 100));
 }
 
 TEST_P(Attention, PassesOnANanKey) {
@@ -184,7 +197,7 @@ TEST_P(Attention, TakesListsAroundTwoToTheSixteenBlocks) {
     std::vector<BlockRef> blocks(count, two[0]);
     blocks.back() = two[1];
     const AttentionTask task = {0, 0, 0, 1, 31, blocks};
-    std::byte* partials = Memory(backend().PartialsBytes(shape, 1));
+    std::byte* partials = Memory(backend(), backend().PartialsBytes(shape, 1));
     Floats out(16);
     backend().BeginAttention(shape, 1, partials);
     backend().Attend(shape, {rows.data(), partials, 0, {&task, 1}});

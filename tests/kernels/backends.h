@@ -1,3 +1,5 @@
+// What a test program holds to the shared suites. Those on the CPU link cpu_backends.cc, and the
+// one on CUDA links tests/cuda/cuda_backends.cc.
 #pragma once
 
 #include <memory>
@@ -5,19 +7,32 @@
 #include <vector>
 
 #include "kernels/backend.h"
-#include "kernels/cpu/isa.h"
+#include "kernels/device.h"
 
 namespace longhaul::testing {
 
-const cpu::KernelTable& EmulatedAvx512Kernels();
+// As model.device has it.
+std::string DeviceUnderTest();
 
-// Every back end that can run here, but for the reference.
+// Every back end that can run on it, but for the reference.
 std::vector<std::string> BackendNames();
 
-// One of those, or "reference".
+// One of those. It takes floats in main memory, and has finished with them when a call returns.
 std::shared_ptr<Backend> MakeBackend(const std::string& name, int threads = 2);
 
-// Whether its products with bf16 weights round their input to bf16.
-inline bool RoundsToBf16(const std::string& name) { return name.starts_with("avx512_bf16"); }
+// For what those back ends lay out in their own way.
+std::shared_ptr<Device> MakeDeviceUnderTest();
+
+// The type that a product rounds its inputs to.
+inline DType InputType(const std::string& backend, DType weights) {
+  const bool rounds =
+      backend == "cuda" || (backend.starts_with("avx512_bf16") && weights == DType::kBf16);
+  return rounds ? weights : DType::kF32;
+}
+
+// The relative error with which attention takes its queries and its weights.
+inline double AttentionRounding(const std::string& backend) {
+  return backend == "cuda" ? 0x1p-11 : 0;
+}
 
 }  // namespace longhaul::testing

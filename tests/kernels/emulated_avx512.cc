@@ -8,8 +8,7 @@
 #include <simde/x86/avx512/set1.h>
 #include <simde/x86/avx512/test.h>
 
-#include "kernels/cpu/kernel_table.h"
-#include "tests/kernels/backends.h"
+#include "tests/kernels/emulated_avx512.h"
 
 namespace longhaul::cpu::emulated {
 

@@ -34,7 +34,7 @@ class Index : public KernelTest {
     Built built = {&on, shape, Floats(shape.kv_heads * shape.head_dim, NAN)};
     std::vector<IndexEntry> entries;
     for (int64_t page = 0; page < CeilDiv(count, kIndexPageBlocks); ++page) {
-      built.pages.push_back(Memory(shape.kv_heads * strip_bytes));
+      built.pages.push_back(Memory(on, shape.kv_heads * strip_bytes));
     }
     for (int64_t head = 0; head < shape.kv_heads; ++head) {
       float* statistics = &built.statistics[head * shape.head_dim];
@@ -67,7 +67,7 @@ class Index : public KernelTest {
     }
     built.on->Select(built.shape,
                      {queries.data(), turn, built.pages, blocks, carried, carry, built.voters,
-                      Memory(built.on->SelectWorkspaceBytes(built.shape, blocks))});
+                      Memory(*built.on, built.on->SelectWorkspaceBytes(built.shape, blocks))});
   }
 
   // For a shape of one head: a query that matches the key of `token`.

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "kernels/backend.h"
+#include "kernels/reference/reference_backend.h"
 #include "tests/kernels/backends.h"
 #include "tests/support/faulty_device.h"
 
@@ -29,8 +30,9 @@ class KernelTest : public ::testing::TestWithParam<std::string> {
   Backend& reference() { return *reference_; }
 
   // Full of NaN, and freed with the test.
-  std::byte* Memory(int64_t bytes) {
-    return buffers_.emplace_back(device_, bytes, "a test").data();
+  std::byte* Memory(const Backend& on, int64_t bytes) {
+    return buffers_.emplace_back(&on == reference_.get() ? host_ : *device_, bytes, "a test")
+        .data();
   }
 
   Floats Normal(int64_t count, float deviation = 1) {
@@ -63,7 +65,8 @@ class KernelTest : public ::testing::TestWithParam<std::string> {
       if (row % shape.block_tokens == 0) {
         stripes.emplace_back();
         for (std::vector<BlockRef>& list : blocks) {
-          list.push_back({stripes.back().emplace_back(Memory(shape.block_bytes())), first + row});
+          list.push_back(
+              {stripes.back().emplace_back(Memory(on, shape.block_bytes())), first + row});
         }
       }
       targets.push_back({first + row, stripes.back()});
@@ -73,11 +76,12 @@ class KernelTest : public ::testing::TestWithParam<std::string> {
   }
 
  private:
-  FaultyDevice device_;
+  FaultyDevice host_;
+  std::shared_ptr<Device> device_ = MakeDeviceUnderTest();
   std::vector<Buffer> buffers_;
   std::mt19937 random_{1};
   std::shared_ptr<Backend> backend_ = MakeBackend(GetParam());
-  std::shared_ptr<Backend> reference_ = MakeBackend("reference");
+  std::shared_ptr<Backend> reference_ = MakeReferenceBackend();
 };
 
 inline ::testing::AssertionResult Near(std::span<const float> actual,

@@ -12,7 +12,7 @@ class Products : public KernelTest {
   // In two calls, cut inside a panel, as stacked tensors are.
   Matrix Pack(Backend& on, DType type, const Floats& weights, int64_t inputs) {
     Matrix matrix = {type, std::ssize(weights) / inputs, inputs};
-    matrix.data = Memory(on.MatrixBytes(matrix));
+    matrix.data = Memory(on, on.MatrixBytes(matrix));
     std::vector<std::byte> stored(weights.size() * SizeOf(type));
     for (int64_t i = 0; i < std::ssize(weights); ++i)
       WriteElement(type, stored.data(), i, weights[i]);
@@ -29,9 +29,12 @@ class Products : public KernelTest {
     const bool accumulate = !out.empty();
     out.resize(rows * matrix.outputs, NAN);
     on.Multiply({in.data(), rows, matrix, bias, out.data(), accumulate,
-                 Memory(on.ProductWorkspaceBytes(rows, matrix.inputs))});
+                 Memory(on, on.ProductWorkspaceBytes(rows, matrix.inputs, matrix.outputs)),
+                 reading_position});
     return out;
   }
+
+  std::optional<int64_t> reading_position;
 };
 
 TEST_P(Products, MatchTheReferenceAtEveryEdgeOfATile) {
@@ -45,6 +48,7 @@ TEST_P(Products, MatchTheReferenceAtEveryEdgeOfATile) {
                                                 {5, 64, 7},
                                                 {7, 97, 50},
                                                 {13, 70, 401},
+                                                {3, 20, 1100},
                                                 {140, 81, 35}}) {
       const Floats weights = Normal(outputs * inputs);
       const Floats bias = Normal(outputs);
@@ -52,18 +56,23 @@ TEST_P(Products, MatchTheReferenceAtEveryEdgeOfATile) {
       const Floats in = Normal(rows * inputs);
       // Rounding the input as the back end may leaves only the errors of summing.
       Floats seen = in;
-      if (type == DType::kBf16 && RoundsToBf16(GetParam())) {
-        for (float& x : seen) x = Bf16ToFloat(FloatToBf16(x));
+      for (float& x : seen) {
+        std::byte rounded[4];
+        WriteElement(InputType(GetParam(), type), rounded, 0, x);
+        x = ReadElement(InputType(GetParam(), type), rounded, 0);
       }
       const Matrix ours = Pack(backend(), type, weights, inputs);
       const Matrix theirs = Pack(reference(), type, weights, inputs);
       // Each of n additions errs by epsilon times a partial sum of about sqrt(n), at random.
       const double tolerance = 8 * kEpsilon * static_cast<double>(inputs + 4);
-      EXPECT_TRUE(
-          Near(Multiply(backend(), ours, in), Multiply(reference(), theirs, seen), tolerance))
-          << rows << " x " << outputs << " x " << inputs;
-      EXPECT_TRUE(Near(Multiply(backend(), ours, in, bias.data(), before),
-                       Multiply(reference(), theirs, seen, bias.data(), before), tolerance));
+      const Floats plain = Multiply(reference(), theirs, seen);
+      const Floats added = Multiply(reference(), theirs, seen, bias.data(), before);
+      for (const bool reading : {false, true}) {
+        reading_position = reading ? std::optional<int64_t>(1029) : std::nullopt;
+        EXPECT_TRUE(Near(Multiply(backend(), ours, in), plain, tolerance))
+            << rows << " x " << outputs << " x " << inputs << (reading ? ", reading" : "");
+        EXPECT_TRUE(Near(Multiply(backend(), ours, in, bias.data(), before), added, tolerance));
+      }
     }
   }
 }
@@ -82,6 +91,22 @@ TEST_P(Products, GiveARowTheSameBitsInAnyBatchOnAnyThreads) {
           Multiply(*MakeBackend(GetParam(), threads), matrix, std::span(in).last(rows * kInputs));
       EXPECT_TRUE(Near(last, std::span(all).last(rows * kOutputs), 0)) << rows << " rows";
     }
+  }
+}
+
+TEST_P(Products, GiveATokenThatIsReadTheSameBitsInAnyStep) {
+  constexpr int64_t kInputs = 72;
+  constexpr int64_t kOutputs = 40;
+  const int64_t rows = std::max<int64_t>(64, backend().step_rules().reading_rows);
+  const Matrix matrix = Pack(backend(), DType::kBf16, Normal(kOutputs * kInputs), kInputs);
+  const Floats in = Normal(rows * kInputs);
+  reading_position = 3 * rows;
+  const Floats whole = Multiply(backend(), matrix, in);
+  for (const auto& [first, count] : {std::pair<int64_t, int64_t>(0, 1), {7, 33}, {rows - 8, 8}}) {
+    reading_position = 3 * rows + first;
+    EXPECT_TRUE(
+        Near(Multiply(backend(), matrix, std::span(in).subspan(first * kInputs, count * kInputs)),
+             std::span(whole).subspan(first * kOutputs, count * kOutputs), 0));
   }
 }
 

@@ -27,6 +27,7 @@ struct Stats {
   int64_t drafted = 0;
   int64_t accepted = 0;
   int64_t disk_reads = 0;  // Blocks.
+  TierStats device;        // All 0 on the CPU.
   TierStats host;
   TierStats disk;
 };

@@ -11,6 +11,7 @@ enum class ErrorCode {
   kIo,          // A read, a write or a download failed. Exits with 1.
   kNumeric,     // The model's output is not finite. Exits with 1.
   kCancelled,   // Monitor::cancelled returned true. Exits with 130.
+  kDevice,      // The GPU or its driver failed. Exits with 1.
 };
 
 // Every failure that Longhaul reports. The message names the offending value and, where there is

@@ -18,6 +18,10 @@ struct Plan {
   std::vector<Item> memory;
   int64_t memory_bytes = 0;  // The sum of `memory`: the process's peak.
   int64_t memory_allowed_bytes = 0;
+  // The same for a GPU's own memory. Empty on the CPU.
+  std::vector<Item> device_memory;
+  int64_t device_memory_bytes = 0;
+  int64_t device_memory_allowed_bytes = 0;
   int64_t kv_bytes = 0;    // Of the text and one answer, wherever they live.
   int64_t disk_bytes = 0;  // 0 when the KV fits in memory.
   int64_t disk_allowed_bytes = 0;

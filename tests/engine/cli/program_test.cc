@@ -53,7 +53,7 @@ class Program : public ::testing::Test {
     WriteTinyModel({}, dir_ / "tiny");
     // Small enough that a page of text is retrieved from.
     dir_.Write("tiny.toml", R"(
-model = {path = "tiny", threads = 1}
+model = {path = "tiny", device = "cpu", threads = 1}
 sampling = {max_tokens = 8, ignore_eos = true}
 [attention]
 exact_tokens = 128
@@ -204,12 +204,27 @@ TEST_F(Program, TokenizeAndPlanNeedNoWeights) {
   EXPECT_EQ(plan.at("memory_bytes"), sum);
 }
 
+TEST_F(Program, DoctorChecksTheMachineAndNamesWhatFails) {
+  std::vector<std::string> subjects;
+  for (const json& finding : RunJson({"doctor"})) {
+    EXPECT_TRUE(finding.at("ok")) << finding;
+    subjects.push_back(finding.at("subject"));
+  }
+  EXPECT_THAT(subjects, ::testing::IsSupersetOf({"cpu", "disk", "i/o", "cpu check"}));
+
+  const Outcome outcome =
+      Run({"doctor", "--set", "cache.dir=page.txt/cache", "--device", "cuda:999"});
+  ExpectFailure(outcome, 1, "2 of the checks failed");
+  EXPECT_THAT(outcome.out, HasSubstr("disk       FAILED: "));
+  EXPECT_THAT(outcome.out, HasSubstr("cpu check  agrees with the reference"));
+}
+
 TEST_F(Program, BadInputIsNamedAndExitsWithTwo) {
   dir_.Write("photo.png", std::string("\x89PNG\r\n\x1A\n\0\0\0\rIHDR\0\0\0\1", 20));
   for (const auto& bad : std::vector<std::pair<Words, std::string>>{
            {{"ask", "--frobnicate", "q"}, "--frobnicate"},
            {{"ask", "--set", "cache.hots=1GiB", "q"}, "cache.host"},
-           {{"ask", "--device", "cuda", "q"}, "not supported by this version"},
+           {{"ask", "--device", "cuda:999", "q"}, "model.device is \"cuda:999\", but"},
            {{"ask", "-m", "./absent", "q"}, "absent"},
            {{"ask", "-m", "page.txt", "q"}, "page.txt"},
            {{"ask", "-f", "photo.png", "q"}, "photo.png"},

@@ -18,7 +18,7 @@ using ::testing::SizeIs;
 
 class UnfinishedRead : public Rig {
  protected:
-  UnfinishedRead() : expected_(Ask(text_)) { config.Set("cache.host", "4 blocks"); }
+  UnfinishedRead() : expected_(Ask(text_)) { SetCaches("4 blocks"); }
 
   void CancelAfter(int64_t tokens) {
     int64_t done = 0;
@@ -54,7 +54,7 @@ TEST_F(UnfinishedRead, GoesOnAfterACancellation) {
   CancelAfter(300);
   EXPECT_THAT(FilesIn("kv"), SizeIs(1));
   EXPECT_TRUE(Identical(Ask(text_).logprobs, expected_.logprobs));
-  EXPECT_THAT(notices, Contains(HasSubstr("had done 384 of")));
+  EXPECT_THAT(notices, Contains(HasSubstr("going on from an unfinished read")));
 }
 
 TEST_F(UnfinishedRead, IsNotTakenUpByOtherWeightsSettingsOrText) {
@@ -74,7 +74,7 @@ TEST_F(UnfinishedRead, IsNotTakenUpByOtherWeightsSettingsOrText) {
 using Requests = Rig;
 
 TEST_F(Requests, AFailedOrCorruptReadIsAnErrorAndTheNextQuestionIsRight) {
-  config.Set("cache.host", "2 blocks");
+  SetCaches("2 blocks");
   const std::shared_ptr<FileFaults> faults = UseFaultyDisk();
   const std::unique_ptr<Runtime> runtime = Start();
   ReadContext context(*runtime, Document::FromText(Prose(500), "text"));
@@ -126,7 +126,7 @@ TEST_F(Requests, ControlTokensInADocumentOrAQuestionStayText) {
 }
 
 TEST_F(Requests, FromSeveralThreadsTakeTurns) {
-  config.Set("cache.host", "3 blocks");
+  SetCaches("3 blocks");
   Context context = Engine(config, monitor).ReadText(Prose(300));
   const Answer expected = context.Ask("Who?");
   std::vector<Answer> answers(3);

@@ -39,6 +39,7 @@ class ModelFolder : public ::testing::Test {
  protected:
   ModelFolder() {
     config_.model.path = dir_ / "model";
+    config_.model.device = "cpu";
     config_.cache.dir = dir_ / "cache";
     config_.sampling.max_tokens = kAnswerTokens;
     config_.sampling.ignore_eos = true;

@@ -52,8 +52,8 @@ Answer Recording::Replay(const std::string& isa) const {
   if (hub_id.empty()) WriteTinyModel(tiny, dir / "model");
   Config config;
   config.model.path = hub_id.empty() ? (dir / "model").string() : hub_id;
-  config.model.device = "cpu";
-  config.model.isa = isa;
+  config.model.device = isa == "cuda" ? isa : "cpu";
+  if (isa != "cuda") config.model.isa = isa;
   config.cache.dir = dir / "cache";
   config.sampling.max_tokens = max_tokens;
   Engine engine(config);
@@ -62,7 +62,7 @@ Answer Recording::Replay(const std::string& isa) const {
 }
 
 ::testing::AssertionResult Recording::Matches(const Answer& answer, const std::string& isa) const {
-  const bool bf16_inputs = isa == "avx512_bf16" && tiny.type == DType::kBf16;
+  const bool bf16_inputs = (isa == "avx512_bf16" || isa == "cuda") && tiny.type == DType::kBf16;
   const float tolerance = kHeadroom * (bf16_inputs ? bf16_input_error : f16_kv_error);
   const auto near = [&](float a, float b) { return std::abs(a - b) <= tolerance; };
   const auto differs = [&](const char* part, size_t at, float actual, float expected) {

@@ -33,7 +33,7 @@ struct Recording {
   float f16_kv_error = 0;
   float bf16_input_error = 0;
 
-  // Runs the prompt through the engine.
+  // Runs the prompt through the engine. Here and below, "cuda" counts as an instruction set.
   Answer Replay(const std::string& isa) const;
 
   // Whether log-probabilities agree within the rounding of `isa`, and tokens but for near-ties.

@@ -14,8 +14,6 @@ namespace {
 
 using ::testing::Contains;
 using ::testing::HasSubstr;
-using ::testing::IsEmpty;
-using ::testing::SizeIs;
 
 class Memory : public Rig {
  protected:
@@ -102,15 +100,17 @@ TEST_F(Memory, ThePeakStaysInsideThePlanAtAnyLength) {
   EXPECT_LT(peaks.back() - peaks.front(), PlanForTokens(config, 6000).kv_bytes / 10);
 }
 
-TEST_F(Memory, AQuestionLongerThanTheCacheAndAnAnswerTenTimesTheWindowFinish) {
-  config.sampling.max_tokens = 10 * config.attention.window_tokens;
-  const std::string question = Prose(600, 2) + "?";
-  const Answer resident = Ask(Prose(200), question);
-  config.Set("cache.host", "2 blocks");
-  const Answer spilled = Ask(Prose(200), question);
-  EXPECT_THAT(spilled.tokens, SizeIs(config.sampling.max_tokens));
-  EXPECT_TRUE(Identical(spilled.logprobs, resident.logprobs));
-  EXPECT_THAT(FilesIn("kv"), IsEmpty());
+TEST_F(Memory, NarrowStepsAndAnyThreadsGiveTheSameLogits) {
+  const std::vector<int32_t> tokens = ByteTokens(Prose(700));
+  const std::vector<float> usual = TailLogits(*Start(), tokens);
+  for (const int threads : {1, 3}) {
+    std::filesystem::remove_all(config.cache.dir);  // So that the copy heads are found again too.
+    config.model.threads = threads;
+    if (threads == 3) platform.available_memory_bytes = 1340 << 10;
+    const std::unique_ptr<Runtime> runtime = Start();
+    EXPECT_TRUE(Identical(TailLogits(*runtime, tokens), usual)) << threads << " threads";
+    EXPECT_EQ(runtime->transformer().step_rows(), threads == 3 ? 8 : 256);
+  }
 }
 
 TEST_F(Memory, WeightsThatCannotFitAreRefusedBeforeAnyAllocation) {

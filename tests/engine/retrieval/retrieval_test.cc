@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "kernels/reference/reference_backend.h"
 #include "tests/engine/rig.h"
 #include "tests/kernels/backends.h"
 
@@ -102,10 +103,10 @@ TEST_F(Retrieval, EveryBackEndAgreesWithTheReferenceFromEndToEnd) {
   config.attention.top_k = 12;  // All of them, since a near-tie could go either way.
   config.attention.copy_heads = 1;
   const auto tokens = std::span(tokens_).first(250);
-  platform.backend = MakeBackend("reference");
+  platform.backend = MakeReferenceBackend();
   const std::vector<float> expected = TailLogits(*Start(), tokens, 6);
   for (const std::string& name : BackendNames()) {
-    platform.backend = MakeBackend(name);
+    platform.backend = name == DeviceUnderTest() ? nullptr : MakeBackend(name);
     EXPECT_LT(LargestDifference(TailLogits(*Start(), tokens, 6), expected), kRounding) << name;
   }
 }
@@ -160,12 +161,12 @@ TEST_F(Retrieval, EveryExtremeSettingAnswersAlikeFromMemoryAndDisk) {
                                                         {"copy_heads", "0"},
                                                         {"copy_heads", "1"},
                                                         {"carry", "0"}}) {
-    SCOPED_TRACE(key + " = " + value);
+    SCOPED_TRACE(::testing::Message() << key << " = " << value);
     config = usual;
     config.attention.reread_tokens = 16;
     config.Set("attention." + key, value);
     const Answer resident = Ask(Prose(400));
-    config.Set("cache.host", "1 block");
+    SetCaches("1 block");
     EXPECT_TRUE(Identical(Ask(Prose(400)).logprobs, resident.logprobs));
   }
 }

@@ -256,9 +256,7 @@ TEST(ConfigSet, RefusesBadValuesAndKeepsTheOldOnes) {
 }
 
 TEST(ConfigSet, RefusesWhatThisVersionLacksByName) {
-  for (const auto& pair : Pairs{{"model.device", "cuda"},
-                                {"model.device", "cuda:1"},
-                                {"model.weights", "q4"},
+  for (const auto& pair : Pairs{{"model.weights", "q4"},
                                 {"attention.read", "retrieve"},
                                 {"cache.kv", "q8"},
                                 {"speculation.mode", "lookup"},
@@ -292,7 +290,8 @@ TEST(ConfigValidate, HoldsForStructsFilledInCode) {
   const auto refused = [](const Config& config, const char* key) {
     EXPECT_THAT([&] { config.Validate(); }, Fails(kBad, key));
   };
-  refused({.model = {.device = "cuda"}}, "model.device");
+  refused({.model = {.device = "cuda:N"}}, "model.device");
+  refused({.model = {.device = "cuda:-1"}}, "model.device");
   refused({.attention = {.exact_tokens = -2}}, "attention.exact_tokens");
   refused({.attention = {.carry = std::nan("")}}, "attention.carry");
   refused({.cache = {.host = {Unit::kBlocks, 0}}}, "cache.host");

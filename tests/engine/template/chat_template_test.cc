@@ -197,8 +197,7 @@ TEST(TemplateLimits, EndlessOutputIsRefused) {
 
 TEST(TemplateLimits, IntegersNeverWrapOrTrap) {
   const std::string lowest = "{% set low = -9223372036854775807 - 1 %}";
-  for (const std::string sum :
-       {"low - 1", "-low", "low // -1", "low * 2", "2 ** 63", "1e30 | int"}) {
+  for (const char* sum : {"low - 1", "-low", "low // -1", "low * 2", "2 ** 63", "1e30 | int"}) {
     EXPECT_THAT(Rendering(lowest + "{{ " + sum + " }}"), Fails(kBadInput, "64 bits"));
   }
   EXPECT_THAT(Rendering("{{ 9223372036854775808 }}"), Fails(kBadInput, "out of range"));

@@ -21,7 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-using std::string_literals::operator""s;
+using namespace std::string_literals;
 
 template <typename Char>
 std::string Wide(std::basic_string_view<Char> text, bool big_endian) {

@@ -25,4 +25,8 @@ if(LONGHAUL_CUTLASS_DIR)
   gpusim_test(gpusim_cutlass_test cutlass_test.cc cutlass_kernels.cu)
   target_include_directories(gpusim_cutlass_test SYSTEM PRIVATE ${LONGHAUL_CUTLASS_DIR})
   target_compile_options(gpusim_cutlass_test PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
+else()
+  # Never built, but clang-tidy needs its flags.
+  add_library(gpusim_cutlass_test OBJECT EXCLUDE_FROM_ALL cutlass_test.cc)
+  target_link_libraries(gpusim_cutlass_test PRIVATE longhaul_base CUDA::toolkit)
 endif()

@@ -2,9 +2,14 @@
 
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/kernel_table.h"
-#include "kernels/reference/reference_backend.h"
+#include "tests/kernels/emulated_avx512.h"
+#include "tests/support/faulty_device.h"
 
 namespace longhaul::testing {
+
+std::string DeviceUnderTest() { return "cpu"; }
+
+std::shared_ptr<Device> MakeDeviceUnderTest() { return std::make_shared<FaultyDevice>(); }
 
 std::vector<std::string> BackendNames() {
   std::vector<std::string> names = {"avx512_bf16_emulated"};
@@ -13,7 +18,6 @@ std::vector<std::string> BackendNames() {
 }
 
 std::shared_ptr<Backend> MakeBackend(const std::string& name, int threads) {
-  if (name == "reference") return MakeReferenceBackend();
   return MakeCpuBackend(
       name == "avx512_bf16_emulated" ? EmulatedAvx512Kernels() : cpu::PickKernels(name), threads);
 }

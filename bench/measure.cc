@@ -1,0 +1,57 @@
+#include "bench/measure.h"
+
+#include "engine/decode/picker.h"
+#include "engine/plan/estimate.h"
+#include "engine/stopwatch.h"
+#include "io/checksum.h"
+
+namespace longhaul::bench {
+
+Speeds Measure(Runtime& runtime, Track track, std::span<const int32_t> prompt,
+               int64_t decode_tokens) {
+  const Setup& setup = runtime.setup();
+  Speeds speeds;
+  track.kv.Prepare(0);  // A fork's window comes back to the cache before the clock starts.
+  setup.device().Synchronize();
+  const Stopwatch reading;
+  runtime.Feed(track, prompt, Reach::kWindow, false, [&](int64_t, int64_t) {
+    if (track.kv.tokens() > setup.rules.exact_tokens) runtime.UpdateIndex(track);
+  });
+  setup.device().Synchronize();
+  speeds.read = reading.Rate(std::ssize(prompt));
+
+  Picker picker(setup, {}, setup.spec.vocab);
+  int32_t token = prompt.front();
+  const CacheCounters before = runtime.cache().counters();
+  const int64_t disk_reads_before = runtime.host_cache().counters().reads;
+  const Stopwatch decoding;
+  for (int64_t i = 0; i < decode_tokens; ++i) {
+    runtime.Feed(track, {&token, 1}, Reach::kRetrieve, true);
+    token = picker.Next(runtime.transformer(), 0, track.kv.tokens()).token;
+  }
+  speeds.decode = decoding.Rate(decode_tokens);
+  const int64_t hits = runtime.cache().counters().hits - before.hits;
+  const int64_t misses = runtime.cache().counters().misses - before.misses;
+  if (misses > 0) speeds.hit_rate = static_cast<double>(hits) / static_cast<double>(hits + misses);
+  speeds.staged_bytes_per_s = decoding.Rate(misses * setup.geometry.block_bytes);
+  speeds.disk_bytes_per_s = decoding.Rate(
+      (runtime.host_cache().counters().reads - disk_reads_before) * setup.geometry.slot_bytes());
+  speeds.logits_hash = Checksum(std::as_bytes(runtime.transformer().Logits(0)));
+  return speeds;
+}
+
+// Every layer but the last, where reading stops once the keys and values are made.
+double ReadFlops(const ModelSpec& spec, int64_t tokens) {
+  const int64_t layer =
+      2 * LayerParameters(spec) / spec.layers + 2 * tokens * spec.heads * spec.head_dim;
+  const int64_t projections = 2 * spec.hidden * (spec.heads + 2 * spec.kv_heads) * spec.head_dim;
+  return static_cast<double>((spec.layers - 1) * layer + projections);
+}
+
+int64_t DecodeBytes(const Setup& setup, int64_t tokens) {
+  const ModelSpec& spec = setup.spec;
+  return (LayerParameters(spec) + spec.vocab * spec.hidden) * SizeOf(spec.stored_type) +
+         tokens * setup.geometry.lanes * spec.head_dim * 4;
+}
+
+}  // namespace longhaul::bench

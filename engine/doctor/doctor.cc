@@ -1,0 +1,137 @@
+#include "engine/doctor/doctor.h"
+
+#include <fmt/core.h>
+
+#include <optional>
+#include <vector>
+
+#include "engine/doctor/self_check.h"
+#include "io/disk_speed.h"
+#include "io/file.h"
+#include "io/system.h"
+#include "io/units.h"
+#include "kernels/cpu/cpu_backend.h"
+#include "kernels/cuda/gpu.h"
+#include "kernels/reference/reference_backend.h"
+
+namespace longhaul {
+namespace {
+
+// Rounding inputs to bf16 costs about 0.005. A wrong kernel costs about 1.
+constexpr double kMostError = 0.02;
+
+std::string ProcessorName() {
+  const std::string info = ReadFile("/proc/cpuinfo");
+  const size_t colon = info.find(": ", info.find("model name"));
+  if (colon == std::string::npos) return "a processor";
+  return info.substr(colon + 2, info.find('\n', colon) - colon - 2);
+}
+
+class Doctor {
+ public:
+  Doctor(const Config& config, const Monitor& monitor,
+         const std::function<void(const Finding&)>& report)
+      : config_(config), monitor_(monitor), reporter_(monitor), report_(report) {}
+
+  void Run() {
+    Examine("cpu", [&] {
+      cpu_.backend = MakeCpuBackend(cpu::PickKernels(config_.model.isa), ThreadsFor(config_.model));
+      return fmt::format("{}; {} kernels on {} of {} cores; {} of memory available",
+                         ProcessorName(), cpu_.backend->name(), ThreadsFor(config_.model),
+                         UsableCores(), FormatBytes(AvailableMemoryBytes()));
+    });
+    if (config_.model.device != "cpu") Examine("gpu", [&] { return DescribeGpu(); });
+    ExamineDisk();
+    if (cpu_.backend) CheckBackend("cpu check", cpu_);
+    if (gpu_.backend) CheckBackend("gpu check", gpu_);
+  }
+
+ private:
+  template <typename Describe>
+  bool Examine(const char* subject, const Describe& describe) {
+    reporter_.ThrowIfCancelled();
+    Finding finding = {subject};
+    try {
+      finding.text = describe();
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::kCancelled) throw;
+      finding = {subject, error.what(), false};
+    }
+    report_(finding);
+    return finding.ok;
+  }
+
+  std::string DescribeGpu() {
+    try {
+      const Gpu gpu = OpenGpu(GpuOrdinalFor(config_.model), reporter_.NoticeCallback());
+      gpu_ = {gpu.device, gpu.backend};
+    } catch (const Error& error) {
+      if (config_.model.device != "auto" || error.code() != ErrorCode::kBadInput) throw;
+      return fmt::format("none: {}", error.what());
+    }
+    return fmt::format("{} ({}); {} available", gpu_.device->name(), gpu_.backend->name(),
+                       FormatBytes(gpu_.device->link()->AvailableBytes()));
+  }
+
+  void ExamineDisk() {
+    DiskSpeed speed;
+    std::vector<std::string> fallbacks;
+    disk_works_ = Examine("disk", [&] {
+      const std::filesystem::path dir = CacheDirFor(config_.cache);
+      speed = MeasureDisk(dir, IoMethodFor(config_.cache), 128 << 20, 16 << 10,
+                          [&](const std::string& text) { fallbacks.push_back(text); });
+      return fmt::format("{} free in {}; writes {}/s; reads blocks of 16 KiB at random at {}/s",
+                         FormatBytes(FreeDiskBytes(dir)), dir.string(),
+                         FormatBytes(static_cast<int64_t>(speed.write_bytes_per_s)),
+                         FormatBytes(static_cast<int64_t>(speed.random_read_bytes_per_s)));
+    });
+    if (!disk_works_) return;
+    // Each fallback's notice says what was refused, and why.
+    if (fallbacks.empty()) {
+      report_(
+          {"i/o", speed.method == "uring" ? "io_uring with O_DIRECT" : "threads with O_DIRECT"});
+    }
+    for (const std::string& text : fallbacks) report_({"i/o", text});
+    monitor_.on_notice = [this, fallbacks](std::string_view text) {
+      if (fallbacks.empty()) reporter_.Notice(std::string(text));
+    };
+  }
+
+  void CheckBackend(const char* subject, const Platform& platform) {
+    Examine(subject, [&] {
+      if (expected_.empty()) {
+        expected_ = SelfCheckLogits(config_, {.backend = MakeReferenceBackend()}, monitor_, false);
+      }
+      const std::vector<float> logits = SelfCheckLogits(config_, platform, monitor_, false);
+      const double error = RelativeError(logits, expected_);
+      if (!(error <= kMostError)) {
+        throw Error(
+            ErrorCode::kNumeric,
+            fmt::format("logits differ from the reference's by {:.2g} of their size", error));
+      }
+      if (disk_works_ && SelfCheckLogits(config_, platform, monitor_, true) != logits) {
+        throw Error(ErrorCode::kNumeric, "logits change when the KV goes through the disk");
+      }
+      return fmt::format("agrees with the reference to {:.1e}{}", error,
+                         disk_works_ ? ", and gives the same bits through the disk" : "");
+    });
+  }
+
+  const Config& config_;
+  Monitor monitor_;
+  Reporter reporter_;
+  const std::function<void(const Finding&)>& report_;
+  Platform cpu_;
+  Platform gpu_;
+  bool disk_works_ = false;
+  std::vector<float> expected_;
+};
+
+}  // namespace
+
+void Diagnose(const Config& config, const Monitor& monitor,
+              const std::function<void(const Finding&)>& report) {
+  Doctor(config, monitor, report).Run();
+}
+
+}  // namespace longhaul

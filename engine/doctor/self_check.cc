@@ -1,0 +1,60 @@
+#include "engine/doctor/self_check.h"
+
+#include <cmath>
+#include <utility>
+
+#include "engine/decode/reader.h"
+#include "engine/model/random_model.h"
+#include "io/check.h"
+
+namespace longhaul {
+
+std::vector<float> SelfCheckLogits(const Config& config, Platform platform, const Monitor& monitor,
+                                   bool tight) {
+  constexpr int64_t kStripes = 7;
+  // Top-k covers the text, since back ends may break a near-tie between blocks differently.
+  Config own = {.attention = {.exact_tokens = 64,
+                              .sink_tokens = 32,
+                              .window_tokens = 64,
+                              .top_k = kStripes,
+                              .reread_tokens = 0,
+                              .copy_heads = 1},
+                .cache = {.dir = config.cache.dir, .io = config.cache.io}};
+  if (tight) {
+    own.cache.host = {Capacity::Unit::kBlocks, 2};
+    if (platform.device && platform.device->link() != nullptr) own.cache.device = own.cache.host;
+  }
+  platform.files = MakeRandomModel(kTinyShape, std::filesystem::temp_directory_path());
+  Runtime runtime(own, {.on_notice = monitor.on_notice, .cancelled = monitor.cancelled},
+                  std::move(platform));
+
+  const int64_t read = kStripes * own.attention.block_tokens;
+  const std::vector<int32_t> all = RandomTokens(kTinyShape, read + 12);
+  const std::span<const int32_t> tokens = all;
+  const Plan plan = runtime.Admit(std::ssize(tokens), 0);
+  Track track = ReadDocument(runtime, tokens.first(read), plan).track.Fork(kStripes);
+  std::vector<float> logits;
+  const auto keep = [&](int64_t /*position*/, int64_t rows) {
+    for (int64_t row = 0; row < rows; ++row) {
+      const std::span<const float> values = runtime.transformer().Logits(row);
+      logits.insert(logits.end(), values.begin(), values.end());
+    }
+  };
+  runtime.Feed(track, tokens.subspan(read, 10), Reach::kRetrieve, true, keep);
+  for (const int32_t& token : tokens.last(2))
+    runtime.Feed(track, {&token, 1}, Reach::kRetrieve, true, keep);
+  LONGHAUL_CHECK(tight == (runtime.host_cache().counters().reads > 0));
+  return logits;
+}
+
+double RelativeError(const std::vector<float>& actual, const std::vector<float>& expected) {
+  double errors = 0;
+  double squares = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    errors += std::pow(actual[i] - expected[i], 2);
+    squares += std::pow(expected[i], 2);
+  }
+  return std::sqrt(errors / squares);
+}
+
+}  // namespace longhaul

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "cache/disk_store.h"
+#include "engine/reporter.h"
+#include "io/model_files.h"
+#include "kernels/backend.h"
+#include "kernels/device.h"
+#include "longhaul/config.h"
+
+namespace longhaul {
+
+// The machine. What is left empty is the real one, as the settings choose it. Tests and benchmarks
+// fill parts in, and a device or a back end that they give alone is paired with the CPU's.
+struct Platform {
+  std::shared_ptr<Device> device;
+  std::shared_ptr<Backend> backend;
+  DiskStore::Opener open_file;
+  std::optional<int64_t> available_memory_bytes;
+  std::shared_ptr<ModelFiles> files;  // In place of model.path.
+};
+
+int ThreadsFor(const ModelSettings& settings);
+IoMethod IoMethodFor(const CacheSettings& settings);
+std::filesystem::path CacheDirFor(const CacheSettings& settings);
+// Which GPU a valid model.device other than "cpu" means.
+int GpuOrdinalFor(const ModelSettings& settings);
+
+// Fills in the device, the back end and the opener. They keep `reporter` for their notices.
+Platform CompletePlatform(Platform platform, const Config& config, Reporter& reporter);
+
+}  // namespace longhaul

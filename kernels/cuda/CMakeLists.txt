@@ -1,0 +1,22 @@
+# Compiled either way, so that it is always checked.
+add_library(longhaul_no_cuda OBJECT no_cuda.cc)
+target_link_libraries(longhaul_no_cuda PRIVATE longhaul_base)
+if(NOT LONGHAUL_HAS_CUDA)
+  target_sources(longhaul_kernels PRIVATE $<TARGET_OBJECTS:longhaul_no_cuda>)
+  return()
+endif()
+
+add_library(longhaul_cuda_kernels STATIC attention.cu index.cu product.cu rowwise.cu sample.cu)
+target_include_directories(longhaul_cuda_kernels PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(longhaul_cuda_kernels PUBLIC CUDA::cudart)
+# As on the CPU, a product and a sum fuse only where the source says so. A kernel that spills
+# registers, or keeps an array in local memory, gets a warning.
+target_compile_options(
+  longhaul_cuda_kernels PRIVATE -fmad=false -Xptxas=-warn-spills,-warn-lmem-usage
+                                $<$<BOOL:${LONGHAUL_WERROR}>:-Werror=all-warnings>)
+
+add_library(longhaul_cuda OBJECT blas.cc cuda_backend.cc cuda_device.cc cuda_sampler.cc gpu.cc
+                                 pinned_host.cc queue.cc)
+target_link_libraries(longhaul_cuda PRIVATE longhaul_base CUDA::toolkit)
+target_sources(longhaul_kernels PRIVATE $<TARGET_OBJECTS:longhaul_cuda>)
+target_link_libraries(longhaul_kernels PRIVATE longhaul_cuda_kernels ${CMAKE_DL_LIBS})

@@ -1,0 +1,351 @@
+// Turns each operation's views into a table on the device, and launches its kernels. Only Select
+// waits for them.
+#include "kernels/cuda/cuda_backend.h"
+
+#include <algorithm>
+#include <numbers>
+#include <utility>
+#include <vector>
+
+#include "io/check.h"
+#include "kernels/cuda/blas.h"
+#include "kernels/cuda/cuda_sampler.h"
+#include "kernels/cuda/launch.h"
+#include "kernels/cuda/table.h"
+
+namespace longhaul::cuda {
+namespace {
+
+static_assert(kPageBlocks == kIndexPageBlocks && kCodeStep == kIndexStep &&
+              kLeastDeviation == kIndexLeastDeviation && kMostSets == kMostAttentionSets);
+
+// Reading takes enough rows to fill a large GPU's tensor cores. Asking takes few, and splits each
+// list sixteen ways to get as many thread blocks.
+constexpr StepRules kSteps = {
+    .rows = 64, .sets = kMostSets, .reading_rows = 512, .reading_sets = 2};
+
+// One launch's lists take at most half of this each, so a longer list is several launches.
+constexpr int64_t kTableBytes = 1 << 20;
+template <typename Item>
+constexpr int64_t kMostItems = (kTableBytes / 2 - kMaxHeadDim * 8) / sizeof(Item);
+
+// Every count here is a model's dimension or a step's, far inside an int.
+int Narrow(int64_t count) {
+  LONGHAUL_CHECK(std::in_range<int>(count));
+  return static_cast<int>(count);
+}
+
+int64_t StrideOf(int64_t inputs) { return RoundUp(inputs, MatrixView::kInputUnit); }
+
+MatrixView ViewOf(const Matrix& matrix) {
+  const Type type = matrix.type == DType::kBf16  ? Type::kBf16
+                    : matrix.type == DType::kF16 ? Type::kF16
+                                                 : Type::kF32;
+  return {type, Narrow(matrix.outputs), Narrow(matrix.inputs), Narrow(StrideOf(matrix.inputs)),
+          matrix.data};
+}
+
+BlockView ViewOf(const BlockRef& block) { return {block.data, block.position, block.shift}; }
+
+Heads HeadsOf(const HeadShape& shape) {
+  return {Narrow(shape.heads),    Narrow(shape.kv_heads),
+          Narrow(shape.head_dim), Narrow(shape.block_tokens),
+          Narrow(shape.sets),     shape.scale * std::numbers::log2e_v<float>};
+}
+
+int RepresentativesOf(const HeadShape& shape, bool per_token) {
+  return per_token ? Narrow(shape.block_tokens) : 1;
+}
+
+struct ProductWorkspace {
+  ProductWorkspace(Arena& arena, int64_t blas_bytes, int64_t inputs, int64_t outputs)
+      : blas(arena.Take<std::byte>(blas_bytes)),
+        padded(arena.Take<float>(kSteps.reading_rows * StrideOf(inputs))),
+        sums(arena.Take<float>(kSteps.reading_rows * outputs)) {}
+
+  std::byte* blas;
+  void* padded;
+  float* sums;
+};
+
+struct SelectWorkspace {
+  SelectWorkspace(Arena& arena, const HeadShape& shape, int64_t blocks)
+      : scores(arena.Take<float>(shape.heads * blocks)),
+        votes(arena.Take<float>(shape.kv_heads * blocks)),
+        picks(arena.Take<Pick>(shape.kv_heads * blocks)),
+        table(arena.Take<std::byte>(shape.index_channels() * int64_t{sizeof(float)} +
+                                    CeilDiv(blocks, kPageBlocks) * int64_t{sizeof(void*)} +
+                                    shape.kv_heads * int64_t{sizeof(Ballot)} +
+                                    shape.kv_heads * blocks * int64_t{sizeof(Pick)} +
+                                    4 * Table::kAlignment)) {}
+
+  float* scores;
+  float* votes;
+  Pick* picks;
+  std::byte* table;
+};
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(std::shared_ptr<CudaDevice> device, const cudaDeviceProp& properties)
+      : device_(std::move(device)),
+        table_memory_(*device_, kTableBytes, "the kernels' arguments"),
+        blas_(stream()),
+        // The sizes that cuBLAS's manual recommends.
+        blas_bytes_(properties.major >= 9 ? 32 << 20 : 4 << 20),
+        name_(fmt::format("{}, cuBLAS {}", properties.name, blas_.version())) {
+    Check(AllowAttentionItsSharedMemory(), "loading the kernels");
+  }
+
+  std::string name() const override { return name_; }
+  StepRules step_rules() const override { return kSteps; }
+
+  int64_t MatrixBytes(const Matrix& matrix) const override {
+    return RoundUp(matrix.outputs, MatrixView::kOutputUnit) * StrideOf(matrix.inputs) *
+           SizeOf(matrix.type);
+  }
+
+  int64_t ProductWorkspaceBytes(int64_t /*rows*/, int64_t inputs, int64_t outputs) const override {
+    Arena arena;
+    ProductWorkspace{arena, blas_bytes_, inputs, outputs};
+    return arena.used_bytes();
+  }
+
+  int64_t PartialsBytes(const HeadShape& shape, int64_t rows) const override {
+    return rows * shape.heads * shape.sets * (kPartialHeader + shape.head_dim) * 4;
+  }
+
+  int64_t StripBytes(const HeadShape& shape, bool per_token) const override {
+    return kPageBlocks * RepresentativesOf(shape, per_token) * (shape.index_channels() / 2 + 2);
+  }
+
+  int64_t SelectWorkspaceBytes(const HeadShape& shape, int64_t blocks) const override {
+    Arena arena;
+    SelectWorkspace{arena, shape, blocks};
+    return arena.used_bytes();
+  }
+
+  void Pack(const Matrix& matrix, int64_t first_output, std::span<const std::byte> rows) override {
+    const int64_t row_bytes = matrix.inputs * SizeOf(matrix.type);
+    const int64_t stride_bytes = StrideOf(matrix.inputs) * SizeOf(matrix.type);
+    std::vector<std::byte> padded;
+    if (stride_bytes != row_bytes) {
+      padded.resize(rows.size() / row_bytes * stride_bytes);
+      for (int64_t row = 0; row < std::ssize(rows) / row_bytes; ++row) {
+        std::copy_n(&rows[row * row_bytes], row_bytes, &padded[row * stride_bytes]);
+      }
+      rows = padded;
+    }
+    device_->CopyIn(matrix.data + first_output * stride_bytes, rows.data(), std::ssize(rows));
+  }
+
+  void Embed(const Matrix& table, std::span<const int32_t> tokens, float* out) override {
+    LONGHAUL_CHECK(std::ssize(tokens) <= kMostItems<int32_t>);
+    table_.Begin(table_memory_.data());
+    const int32_t* list = table_.Add(tokens);
+    table_.Send(*device_);
+    Check(LaunchEmbed(ViewOf(table), list, Narrow(std::ssize(tokens)), out, stream()), "embedding");
+  }
+
+  void RmsNorm(const float* in, int64_t rows, int64_t width, const float* weight, float epsilon,
+               float* out) override {
+    Check(LaunchRmsNorm(in, Narrow(rows), Narrow(width), weight, epsilon, out, stream()),
+          "normalising");
+  }
+
+  void Multiply(const Product& product) override {
+    const ProductArgs args = {
+        ViewOf(product.weights), product.in, Narrow(product.rows), product.bias, product.out,
+        product.accumulate};
+    if (!product.reading_position) return Check(LaunchProduct(args, stream()), "multiplying");
+
+    // cuBLAS promises equal bits only for equal calls. So every call has the same number of rows,
+    // and a token's place among them follows from its position.
+    constexpr int kRows = kSteps.reading_rows;
+    const int first = Narrow(*product.reading_position % kRows);
+    LONGHAUL_CHECK(first + product.rows <= kRows);
+    Arena arena(product.workspace);
+    const ProductWorkspace work(arena, blas_bytes_, args.weights.inputs, args.weights.outputs);
+    const bool direct = product.rows == kRows && product.bias == nullptr && !product.accumulate &&
+                        reinterpret_cast<uintptr_t>(product.out) % Arena::kAlignment == 0;
+    Check(LaunchPadRows(args, first, kRows, work.padded, stream()), "multiplying");
+    blas_.Multiply(args.weights, work.padded, kRows, direct ? product.out : work.sums, work.blas,
+                   blas_bytes_);
+    if (direct) return;
+    Check(LaunchDeliver(args, work.sums + first * product.weights.outputs, stream()),
+          "multiplying");
+  }
+
+  void Gate(const float* in, int64_t rows, int64_t width, float* out) override {
+    Check(LaunchGate(in, Narrow(rows), Narrow(width), out, stream()), "gating");
+  }
+
+  void AppendKv(const HeadShape& shape, const HeadNorms& norms, float* projections,
+                std::span<const KvTarget> rows) override {
+    while (!rows.empty()) {
+      const int64_t count = std::min(std::ssize(rows), kMostItems<void*> / shape.kv_heads);
+      positions_.clear();
+      pointers_.clear();
+      for (const KvTarget& row : rows.first(count)) {
+        positions_.push_back(row.position);
+        pointers_.insert(pointers_.end(), row.blocks.begin(), row.blocks.end());
+      }
+      const AppendArgs args = {
+          BeginTable(shape),     projections, Narrow(count), table_.Add(positions_),
+          table_.Add(pointers_), norms.query, norms.key,     norms.epsilon};
+      table_.Send(*device_);
+      Check(LaunchAppend(args, stream()), "storing keys and values");
+      rows = rows.subspan(count);
+      projections += count * shape.row_floats();
+    }
+  }
+
+  void BeginAttention(const HeadShape& shape, int64_t rows, std::byte* partials) override {
+    Check(LaunchClearPartials(HeadsOf(shape), Narrow(rows), reinterpret_cast<float*>(partials),
+                              stream()),
+          "attending");
+  }
+
+  void Attend(const HeadShape& shape, const AttentionPass& pass) override {
+    tiles_.clear();
+    blocks_.clear();
+    for (const AttentionTask& task : pass.tasks) {
+      const int queries = Narrow(task.rows * shape.group());
+      // A task that is cut in two has filled the table, so its parts are in different launches.
+      for (std::span<const BlockRef> rest = task.blocks; !rest.empty();) {
+        if (std::ssize(blocks_) == kMostItems<BlockView> ||
+            std::ssize(tiles_) + CeilDiv(queries, QueryTile::kQueries) > kMostItems<QueryTile>) {
+          LaunchTiles(shape, pass);
+        }
+        const int first_block = Narrow(std::ssize(blocks_));
+        const int count = Narrow(std::min(std::ssize(rest), kMostItems<BlockView> - first_block));
+        for (const BlockRef& block : rest.first(count)) blocks_.push_back(ViewOf(block));
+        for (int first = 0; first < queries; first += QueryTile::kQueries) {
+          tiles_.push_back({task.position, Narrow(task.kv_head), Narrow(task.set),
+                            Narrow(task.first_row), first,
+                            std::min(QueryTile::kQueries, queries - first), first_block, count});
+        }
+        rest = rest.subspan(count);
+      }
+    }
+    if (!tiles_.empty()) LaunchTiles(shape, pass);
+  }
+
+  void FinishAttention(const HeadShape& shape, int64_t rows, const std::byte* partials, float* out,
+                       float* log_sums) override {
+    Check(LaunchMerge(HeadsOf(shape), Narrow(rows), reinterpret_cast<const float*>(partials), out,
+                      log_sums, stream()),
+          "attending");
+  }
+
+  void FitIndex(const HeadShape& shape, const BlockRef& block, int64_t blocks_before,
+                float* statistics) override {
+    const Heads heads = BeginTable(shape);
+    table_.Send(*device_);
+    Check(LaunchFitIndex(heads, ViewOf(block), Narrow(blocks_before), statistics, stream()),
+          "building the index");
+  }
+
+  void AddToIndex(const HeadShape& shape, std::span<const IndexEntry> entries) override {
+    while (!entries.empty()) {
+      const int count = Narrow(std::min(std::ssize(entries), kMostItems<IndexJob>));
+      jobs_.clear();
+      for (const IndexEntry& entry : entries.first(count)) {
+        jobs_.push_back({ViewOf(entry.block), entry.statistics, entry.strip, Narrow(entry.column),
+                         RepresentativesOf(shape, entry.per_token)});
+      }
+      const Heads heads = BeginTable(shape);
+      const IndexJob* jobs = table_.Add(jobs_);
+      table_.Send(*device_);
+      Check(LaunchAddToIndex(heads, jobs, count, stream()), "building the index");
+      entries = entries.subspan(count);
+    }
+  }
+
+  void Select(const HeadShape& shape, const Selection& selection) override {
+    ballots_.clear();
+    picks_.clear();
+    for (const Voter& voter : selection.voters) {
+      ballots_.push_back({voter.strip_offset, voter.statistics, voter.peak_votes,
+                          RepresentativesOf(shape, voter.per_token)});
+      for (const Choice& choice : voter.choices) picks_.push_back({choice.block, choice.votes});
+    }
+    Arena arena(selection.workspace);
+    const SelectWorkspace work(arena, shape, selection.blocks);
+    table_.Begin(work.table);
+    const auto pages = selection.pages.first(CeilDiv(selection.blocks, kPageBlocks));
+    const SelectArgs args = {.shape = HeadsOf(shape),
+                             .queries = selection.queries,
+                             .turn = table_.Add(selection.turn),
+                             .pages = reinterpret_cast<const void* const*>(table_.Add(pages)),
+                             .ballots = table_.Add(ballots_),
+                             .blocks = Narrow(selection.blocks),
+                             .count = Narrow(std::ssize(selection.voters.front().choices)),
+                             .carried = Narrow(selection.carried),
+                             .carry = selection.carry,
+                             .previous = table_.Add(picks_),
+                             .picks = work.picks,
+                             .scores = work.scores,
+                             .votes = work.votes};
+    table_.Send(*device_);
+    Check(LaunchSelect(args, stream()), "selecting blocks");
+    device_->CopyOut(picks_.data(), work.picks, std::ssize(picks_) * int64_t{sizeof(Pick)});
+    const Pick* pick = picks_.data();
+    for (const Voter& voter : selection.voters) {
+      for (Choice& choice : voter.choices) {
+        choice = {pick->block, pick->votes};
+        ++pick;
+      }
+    }
+  }
+
+  std::unique_ptr<DeviceSampler> MakeSampler(const SamplingRule& rule) override {
+    return MakeCudaSampler(*device_, rule, table_memory_.data());
+  }
+
+ private:
+  cudaStream_t stream() const { return device_->stream(); }
+
+  // Starts a table with the rotation's steps.
+  Heads BeginTable(const HeadShape& shape) {
+    table_.Begin(table_memory_.data());
+    Heads heads = HeadsOf(shape);
+    heads.phase_steps = table_.Add(shape.rope.phase_steps(), shape.rope.pairs());
+    return heads;
+  }
+
+  void LaunchTiles(const HeadShape& shape, const AttentionPass& pass) {
+    const AttendArgs args = {
+        BeginTable(shape),   pass.projections,   reinterpret_cast<float*>(pass.partials),
+        pass.sliding_tokens, table_.Add(tiles_), table_.Add(blocks_)};
+    table_.Send(*device_);
+    Check(LaunchAttend(args, Narrow(std::ssize(tiles_)), stream()), "attending");
+    tiles_.clear();
+    blocks_.clear();
+  }
+
+  std::shared_ptr<CudaDevice> device_;
+  Buffer table_memory_;
+  Blas blas_;
+  int64_t blas_bytes_;
+  std::string name_;
+
+  // Of the operation in progress. They keep their memory between operations.
+  Table table_;
+  std::vector<int64_t> positions_;
+  std::vector<void*> pointers_;
+  std::vector<QueryTile> tiles_;
+  std::vector<BlockView> blocks_;
+  std::vector<IndexJob> jobs_;
+  std::vector<Ballot> ballots_;
+  std::vector<Pick> picks_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> MakeCudaBackend(std::shared_ptr<CudaDevice> device,
+                                         const cudaDeviceProp& properties) {
+  return std::make_unique<CudaBackend>(std::move(device), properties);
+}
+
+}  // namespace longhaul::cuda

@@ -1,0 +1,199 @@
+// The kernels, as host code sees them. Every pointer is the device's.
+//
+// This header and the .cu files are C++17, which is all that CMake 3.25 knows for CUDA. So they
+// can't see views.h, and have plain structs of their own.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+
+namespace longhaul::cuda {
+
+enum class Type { kF32, kF16, kBf16 };
+
+// Row-major, with rows padded with zeros to kInputUnit, and room for a multiple of kOutputUnit
+// rows.
+struct MatrixView {
+  static constexpr int kInputUnit = 32;
+  static constexpr int kOutputUnit = 16;
+
+  Type type;
+  int outputs;
+  int inputs;
+  int stride;
+  const void* data;
+};
+
+struct ProductArgs {
+  MatrixView weights;
+  const float* in;
+  int rows;
+  const float* bias;
+  float* out;
+  bool accumulate;
+};
+
+cudaError_t LaunchProduct(const ProductArgs& args, cudaStream_t stream);
+
+// Around a product by cuBLAS. The first fills padded[padded_rows][stride], in the weights' type,
+// with the input from `first_row` on and zeros elsewhere. The second takes sums[rows][outputs] to
+// the output.
+cudaError_t LaunchPadRows(const ProductArgs& args, int first_row, int padded_rows, void* padded,
+                          cudaStream_t stream);
+cudaError_t LaunchDeliver(const ProductArgs& args, const float* sums, cudaStream_t stream);
+
+cudaError_t LaunchEmbed(const MatrixView& table, const int32_t* tokens, int rows, float* out,
+                        cudaStream_t stream);
+cudaError_t LaunchRmsNorm(const float* in, int rows, int width, const float* weight, float epsilon,
+                          float* out, cudaStream_t stream);
+cudaError_t LaunchGate(const float* in, int rows, int width, float* out, cudaStream_t stream);
+
+// A block is keys [token][channel], then values [token][channel], in f16.
+struct Heads {
+  int heads;
+  int kv_heads;
+  int dim;
+  int block_tokens;
+  int sets;
+  float scale;                  // From a product to a score in powers of two.
+  const uint64_t* phase_steps;  // As Rope has them.
+};
+
+struct BlockView {
+  const void* data;
+  int64_t position;
+  int64_t shift;
+};
+
+struct AppendArgs {
+  Heads shape;
+  float* projections;
+  int rows;
+  const int64_t* positions;
+  void* const* blocks;  // [row][KV head]
+  const float* query_norm;
+  const float* key_norm;
+  float epsilon;
+};
+
+cudaError_t LaunchAppend(const AppendArgs& args, cudaStream_t stream);
+
+// Partials are [row][head][set], each a header and then `dim` floats of output. The header holds
+// the highest score at 0 and, from 4 on, the sums of weights that four neighbouring lanes keep.
+inline constexpr int kPartialHeader = 8;
+inline constexpr int kMostSets = 32;
+
+// One thread block's share of an attention task, whose queries are numbered [row][head of group].
+struct QueryTile {
+  static constexpr int kQueries = 64;
+
+  int64_t position;  // Of the task's first row.
+  int kv_head;
+  int set;
+  int first_row;
+  int first_query;
+  int queries;
+  int first_block;
+  int blocks;
+};
+
+struct AttendArgs {
+  Heads shape;
+  const float* projections;
+  float* partials;
+  int64_t sliding_tokens;
+  const QueryTile* tiles;
+  const BlockView* blocks;
+};
+
+// Once for each device, before LaunchAttend.
+cudaError_t AllowAttentionItsSharedMemory();
+cudaError_t LaunchClearPartials(const Heads& shape, int rows, float* partials, cudaStream_t stream);
+cudaError_t LaunchAttend(const AttendArgs& args, int tiles, cudaStream_t stream);
+cudaError_t LaunchMerge(const Heads& shape, int rows, const float* partials, float* out,
+                        float* log_sums, cudaStream_t stream);
+
+// A strip of the index is codes [block][representative][channel / 8] in words, then an f16 scale
+// for each representative. In a word, byte i has channel i in its low half and channel i + 4 in its
+// high half. Code c stands for scale * (c - 7.5).
+inline constexpr int kPageBlocks = 16;
+inline constexpr float kCodeStep = 0.335F;
+inline constexpr float kLeastDeviation = 1e-6F;
+
+struct IndexJob {
+  BlockView block;
+  const float* statistics;
+  void* strip;
+  int column;
+  int representatives;
+};
+
+cudaError_t LaunchFitIndex(const Heads& shape, const BlockView& block, int blocks_before,
+                           float* statistics, cudaStream_t stream);
+cudaError_t LaunchAddToIndex(const Heads& shape, const IndexJob* jobs, int count,
+                             cudaStream_t stream);
+
+struct Pick {
+  int32_t block;
+  float votes;
+};
+
+struct Ballot {
+  int64_t strip_offset;
+  const float* statistics;
+  float* peak_votes;
+  int representatives;
+};
+
+struct SelectArgs {
+  Heads shape;
+  const float* queries;
+  const float* turn;
+  const void* const* pages;
+  const Ballot* ballots;  // By KV head.
+  int blocks;
+  int count;    // Of each KV head's picks.
+  int carried;  // The first of `previous` that are set.
+  float carry;
+  const Pick* previous;  // [KV head][count], as are the picks.
+  Pick* picks;
+  float* scores;  // [head][blocks]
+  float* votes;   // [KV head][blocks]
+};
+
+cudaError_t LaunchSelect(const SelectArgs& args, cudaStream_t stream);
+
+struct Sampled {
+  int32_t token;
+  float logprob;  // NaN if a logit isn't finite.
+};
+
+struct SampleArgs {
+  const float* logits;
+  int count;
+  int candidates;         // The first ids. The others are padding.
+  const int32_t* counts;  // By id, or null without penalties.
+  float repetition_penalty;
+  float presence_penalty;
+  float frequency_penalty;
+  float inverse_temperature;  // 0 picks the likeliest.
+  int top_k;                  // 0 is off.
+  float top_p;
+  float min_p;
+  uint64_t seed;
+  int64_t position;
+  Sampled* result;
+};
+
+cudaError_t LaunchSample(const SampleArgs& args, cudaStream_t stream);
+
+// Either end may be pinned host memory. Addresses and sizes are multiples of 16.
+struct Move {
+  void* to;
+  const void* from;
+};
+
+cudaError_t LaunchMoves(const Move* moves, int count, int bytes, cudaStream_t stream);
+
+}  // namespace longhaul::cuda

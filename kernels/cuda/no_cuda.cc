@@ -1,0 +1,15 @@
+#include <unistd.h>
+
+#include "kernels/cuda/gpu.h"
+#include "longhaul/error.h"
+
+namespace longhaul {
+
+Gpu OpenGpu(int /*ordinal*/, const NoticeFn& /*notice*/) {
+  throw Error(ErrorCode::kBadInput,
+              "this build has no CUDA back end; install the CUDA Toolkit and build again");
+}
+
+bool ExpectsGpu() { return access("/dev/nvidiactl", F_OK) == 0; }
+
+}  // namespace longhaul

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <utility>
+
+#include "io/notice.h"
+#include "kernels/device.h"
+
+namespace longhaul::cuda {
+
+// Main memory that kernels can reach. What the system won't pin is handed out all the same, with a
+// notice, and has to go through a pinned stage. No transfer is using what is freed.
+class PinnedHost final : public HostDevice {
+ public:
+  PinnedHost(int ordinal, NoticeFn notice) : ordinal_(ordinal), notice_(std::move(notice)) {}
+
+  std::byte* Allocate(int64_t bytes) override;
+  void Free(std::byte* data, int64_t bytes) override;
+
+  // The address that kernels know `data` by, or null if it isn't pinned.
+  std::byte* Mapped(const std::byte* data) const;
+
+ private:
+  int ordinal_;
+  NoticeFn notice_;
+  bool said_ = false;
+  std::map<const std::byte*, std::byte*> mapped_;  // By the start of every allocation.
+};
+
+}  // namespace longhaul::cuda

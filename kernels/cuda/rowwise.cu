@@ -1,0 +1,129 @@
+// The operations on one row of activations, and the moving of blocks.
+#include "kernels/cuda/launch.h"
+#include "kernels/cuda/ptx.cuh"
+#include "kernels/cuda/rope.cuh"
+#include "kernels/cuda/threads.cuh"
+
+namespace longhaul::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+
+__global__ __launch_bounds__(kThreads) void Embed(MatrixView table, const int32_t* tokens,
+                                                  float* out) {
+  const int64_t start = int64_t{tokens[blockIdx.x]} * table.stride;
+  out += int64_t{blockIdx.x} * table.inputs;
+  for (int i = ThreadIndex(); i < table.inputs; i += kThreads) {
+    if (table.type == Type::kF32) {
+      out[i] = static_cast<const float*>(table.data)[start + i];
+      continue;
+    }
+    const uint16_t bits = static_cast<const uint16_t*>(table.data)[start + i];
+    out[i] = table.type == Type::kF16 ? FromHalf(bits) : __uint_as_float(uint32_t{bits} << 16);
+  }
+}
+
+__device__ float InverseRms(float squares, int width, float epsilon) {
+  return 1 / sqrtf(squares / static_cast<float>(width) + epsilon);
+}
+
+__global__ void RmsNorm(const float* in, int width, const float* weight, float epsilon,
+                        float* out) {
+  in += int64_t{blockIdx.x} * width;
+  out += int64_t{blockIdx.x} * width;
+  float squares = 0;
+  for (int i = ThreadIndex(); i < width; i += Threads()) squares = fmaf(in[i], in[i], squares);
+  const float factor = InverseRms(BlockReduce(squares, Sum()), width, epsilon);
+  for (int i = ThreadIndex(); i < width; i += Threads()) out[i] = in[i] * factor * weight[i];
+}
+
+__global__ __launch_bounds__(kThreads) void Gate(const float* in, int width, float* out) {
+  const int i = static_cast<int>(blockIdx.x) * kThreads + ThreadIndex();
+  if (i >= width) return;
+  const int64_t start = int64_t{blockIdx.y} * width;
+  const float x = in[2 * start + i];
+  out[start + i] = x / (1 + expf(-x)) * in[2 * start + width + i];
+}
+
+constexpr int kAppendWarps = 4;
+constexpr int kAppendThreads = kAppendWarps * kWarp;
+
+// A warp takes one head of one row: normalises a query or a key, rotates a key, and stores a key or
+// a value. Queries are left out unless they have a norm.
+__global__ __launch_bounds__(kAppendThreads) void Append(AppendArgs args, int first_head) {
+  const Heads& shape = args.shape;
+  const int all_heads = shape.heads + 2 * shape.kv_heads;
+  const int head = first_head + static_cast<int>(blockIdx.y) * kAppendWarps + WarpIndex();
+  if (head >= all_heads) return;
+  const int64_t row = blockIdx.x;
+  const int dim = shape.dim;
+  float* x = args.projections + (row * all_heads + head) * dim;
+  const bool is_query = head < shape.heads;
+  const bool is_value = head >= shape.heads + shape.kv_heads;
+
+  if (args.query_norm != nullptr && !is_value) {
+    const float* weight = is_query ? args.query_norm : args.key_norm;
+    float squares = 0;
+    for (int i = Lane(); i < dim; i += kWarp) squares = fmaf(x[i], x[i], squares);
+    const float factor = InverseRms(WarpReduce(squares, Sum()), dim, args.epsilon);
+    for (int i = Lane(); i < dim; i += kWarp) x[i] = x[i] * factor * weight[i];
+    __syncwarp();
+  }
+  if (is_query) return;
+
+  const int64_t position = args.positions[row];
+  const int kv_head = head - shape.heads - (is_value ? shape.kv_heads : 0);
+  const int token = static_cast<int>(position) & (shape.block_tokens - 1);
+  uint16_t* stored = static_cast<uint16_t*>(args.blocks[row * shape.kv_heads + kv_head]) +
+                     (token + (is_value ? shape.block_tokens : 0)) * dim;
+  for (int i = Lane(); i < dim / 2; i += kWarp) {
+    float2 pair = {x[i], x[dim / 2 + i]};
+    if (!is_value) pair = Rotate(pair.x, pair.y, position, shape.phase_steps[i]);
+    stored[i] = ToHalf(pair.x);
+    stored[dim / 2 + i] = ToHalf(pair.y);
+  }
+}
+
+__global__ __launch_bounds__(kThreads) void MoveBlocks(const Move* moves, int count, int vectors) {
+  for (auto at = static_cast<int>(blockIdx.x); at < count; at += static_cast<int>(gridDim.x)) {
+    const Move move = moves[at];
+    for (int i = ThreadIndex(); i < vectors; i += kThreads) {
+      static_cast<uint4*>(move.to)[i] = static_cast<const uint4*>(move.from)[i];
+    }
+  }
+}
+
+}  // namespace
+
+cudaError_t LaunchEmbed(const MatrixView& table, const int32_t* tokens, int rows, float* out,
+                        cudaStream_t stream) {
+  return Launch(Embed, {dim3(rows), kThreads}, stream, table, tokens, out);
+}
+
+cudaError_t LaunchRmsNorm(const float* in, int rows, int width, const float* weight, float epsilon,
+                          float* out, cudaStream_t stream) {
+  // While decoding there is one row, so its time is that of a thread's chain of loads.
+  int threads = kWarp;
+  while (threads < 1024 && 4 * threads < width) threads *= 2;
+  return Launch(RmsNorm, {dim3(rows), threads}, stream, in, width, weight, epsilon, out);
+}
+
+cudaError_t LaunchGate(const float* in, int rows, int width, float* out, cudaStream_t stream) {
+  return Launch(Gate, {dim3(Pieces(width, kThreads), rows), kThreads}, stream, in, width, out);
+}
+
+cudaError_t LaunchAppend(const AppendArgs& args, cudaStream_t stream) {
+  const int first_head = args.query_norm != nullptr ? 0 : args.shape.heads;
+  const int heads = args.shape.heads + 2 * args.shape.kv_heads - first_head;
+  return Launch(Append, {dim3(args.rows, Pieces(heads, kAppendWarps)), kAppendThreads}, stream,
+                args, first_head);
+}
+
+cudaError_t LaunchMoves(const Move* moves, int count, int bytes, cudaStream_t stream) {
+  // 256 KiB in flight covers the bus's latency, and leaves most of the GPU to the other stream.
+  constexpr int kMostBlocks = 64;
+  return Launch(MoveBlocks, {dim3(count < kMostBlocks ? count : kMostBlocks), kThreads}, stream,
+                moves, count, bytes / static_cast<int>(sizeof(uint4)));
+}
+
+}  // namespace longhaul::cuda

@@ -1,0 +1,181 @@
+// The CUDA back end, as the shared kernel suite takes it.
+#include <map>
+#include <utility>
+
+#include "kernels/cuda/gpu.h"
+#include "tests/kernels/backends.h"
+
+namespace longhaul::testing {
+namespace {
+
+// Copies of one call's arrays on the device, each in an allocation of exactly its size.
+class Mirror {
+ public:
+  explicit Mirror(Device& device) : device_(device) {}
+
+  template <typename T>
+  T* In(const T* host, int64_t count) {
+    if (host == nullptr) return nullptr;
+    Buffer& buffer = buffers_[host];
+    if (buffer.data() == nullptr) {
+      buffer = Buffer(device_, count * int64_t{sizeof(T)}, "a test");
+      device_.CopyIn(buffer.data(), host, buffer.size());
+    }
+    return buffer.As<T>();
+  }
+
+  float* InOut(float* host, int64_t count) {
+    if (host != nullptr) outputs_.push_back(host);
+    return In(host, count);
+  }
+
+  void Finish() {
+    for (float* host : outputs_)
+      device_.CopyOut(host, buffers_[host].data(), buffers_[host].size());
+    device_.Synchronize();
+  }
+
+ private:
+  Device& device_;
+  std::map<const void*, Buffer> buffers_;
+  std::vector<float*> outputs_;
+};
+
+class MirroredBackend final : public Backend {
+ public:
+  std::string name() const override { return real_.name(); }
+  StepRules step_rules() const override { return real_.step_rules(); }
+  int64_t MatrixBytes(const Matrix& matrix) const override { return real_.MatrixBytes(matrix); }
+  int64_t ProductWorkspaceBytes(int64_t rows, int64_t inputs, int64_t outputs) const override {
+    return real_.ProductWorkspaceBytes(rows, inputs, outputs);
+  }
+  int64_t PartialsBytes(const HeadShape& shape, int64_t rows) const override {
+    return real_.PartialsBytes(shape, rows);
+  }
+  int64_t StripBytes(const HeadShape& shape, bool per_token) const override {
+    return real_.StripBytes(shape, per_token);
+  }
+  int64_t SelectWorkspaceBytes(const HeadShape& shape, int64_t blocks) const override {
+    return real_.SelectWorkspaceBytes(shape, blocks);
+  }
+
+  void Pack(const Matrix& matrix, int64_t first_output, std::span<const std::byte> rows) override {
+    Call([&](Mirror&) { real_.Pack(matrix, first_output, rows); });
+  }
+
+  void Embed(const Matrix& table, std::span<const int32_t> tokens, float* out) override {
+    Call([&](Mirror& m) {
+      real_.Embed(table, tokens, m.InOut(out, std::ssize(tokens) * table.inputs));
+    });
+  }
+
+  void RmsNorm(const float* in, int64_t rows, int64_t width, const float* weight, float epsilon,
+               float* out) override {
+    Call([&](Mirror& m) {
+      real_.RmsNorm(m.In(in, rows * width), rows, width, m.In(weight, width), epsilon,
+                    m.InOut(out, rows * width));
+    });
+  }
+
+  void Multiply(const Product& product) override {
+    Call([&, copy = product](Mirror& m) mutable {
+      copy.in = m.In(product.in, product.rows * product.weights.inputs);
+      copy.bias = m.In(product.bias, product.weights.outputs);
+      copy.out = m.InOut(product.out, product.rows * product.weights.outputs);
+      real_.Multiply(copy);
+    });
+  }
+
+  void Gate(const float* in, int64_t rows, int64_t width, float* out) override {
+    Call([&](Mirror& m) {
+      real_.Gate(m.In(in, 2 * rows * width), rows, width, m.InOut(out, rows * width));
+    });
+  }
+
+  void AppendKv(const HeadShape& shape, const HeadNorms& norms, float* projections,
+                std::span<const KvTarget> rows) override {
+    Call([&](Mirror& m) {
+      real_.AppendKv(
+          shape,
+          {m.In(norms.query, shape.head_dim), m.In(norms.key, shape.head_dim), norms.epsilon},
+          m.InOut(projections, std::ssize(rows) * shape.row_floats()), rows);
+    });
+  }
+
+  void BeginAttention(const HeadShape& shape, int64_t rows, std::byte* partials) override {
+    attending_rows_ = rows;
+    Call([&](Mirror&) { real_.BeginAttention(shape, rows, partials); });
+  }
+
+  void Attend(const HeadShape& shape, const AttentionPass& pass) override {
+    Call([&, copy = pass](Mirror& m) mutable {
+      copy.projections = m.In(pass.projections, attending_rows_ * shape.row_floats());
+      real_.Attend(shape, copy);
+    });
+  }
+
+  void FinishAttention(const HeadShape& shape, int64_t rows, const std::byte* partials, float* out,
+                       float* log_sums) override {
+    Call([&](Mirror& m) {
+      real_.FinishAttention(shape, rows, partials,
+                            m.InOut(out, rows * shape.heads * shape.head_dim),
+                            m.InOut(log_sums, rows * shape.heads));
+    });
+  }
+
+  void FitIndex(const HeadShape& shape, const BlockRef& block, int64_t blocks_before,
+                float* statistics) override {
+    Call([&](Mirror& m) {
+      real_.FitIndex(shape, block, blocks_before, m.InOut(statistics, shape.head_dim));
+    });
+  }
+
+  void AddToIndex(const HeadShape& shape, std::span<const IndexEntry> entries) override {
+    Call([&](Mirror& m) {
+      std::vector<IndexEntry> copies(entries.begin(), entries.end());
+      for (IndexEntry& entry : copies) entry.statistics = m.In(entry.statistics, shape.head_dim);
+      real_.AddToIndex(shape, copies);
+    });
+  }
+
+  void Select(const HeadShape& shape, const Selection& selection) override {
+    Call([&, copy = selection](Mirror& m) mutable {
+      std::vector<Voter> voters(selection.voters.begin(), selection.voters.end());
+      for (Voter& voter : voters) {
+        voter.statistics = m.In(voter.statistics, shape.head_dim);
+        voter.peak_votes = m.InOut(voter.peak_votes, selection.blocks);
+      }
+      copy.voters = voters;
+      copy.queries = m.In(selection.queries, shape.heads * shape.head_dim);
+      real_.Select(shape, copy);
+    });
+  }
+
+ private:
+  template <typename Body>
+  void Call(Body body) {
+    Mirror mirror(*gpu_.device);
+    body(mirror);
+    mirror.Finish();
+  }
+
+  Gpu gpu_ = OpenGpu(0, [](const std::string&) {});
+  Backend& real_ = *gpu_.backend;
+  int64_t attending_rows_ = 0;
+};
+
+}  // namespace
+
+std::string DeviceUnderTest() { return "cuda"; }
+
+std::vector<std::string> BackendNames() { return {"cuda"}; }
+
+std::shared_ptr<Backend> MakeBackend(const std::string& /*name*/, int /*threads*/) {
+  return std::make_shared<MirroredBackend>();
+}
+
+std::shared_ptr<Device> MakeDeviceUnderTest() {
+  return OpenGpu(0, [](const std::string&) {}).device;
+}
+
+}  // namespace longhaul::testing

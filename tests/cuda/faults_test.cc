@@ -1,0 +1,177 @@
+// Faults that only the stand-in can inject. On a real GPU these are skipped.
+#include <gmock/gmock.h>
+
+#include <limits>
+
+#include "engine/decode/completion.h"
+#include "engine/decode/question.h"
+#include "tests/engine/rig.h"
+#include "tests/gpusim/control.h"
+#include "tests/support/errors.h"
+
+namespace longhaul::testing {
+namespace {
+
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+// What the back end takes for its arguments, before a plan looks at what is free.
+constexpr int64_t kBackendBytes = 1 << 20;
+
+class CudaFaults : public Rig {
+ protected:
+  void SetUp() override {
+    if (sim_ == nullptr) GTEST_SKIP() << "this is a real GPU";
+    usual_ = *sim_;
+  }
+
+  void TearDown() override {
+    if (sim_ == nullptr) return;
+    EXPECT_EQ(sim_->live_bytes + sim_->pinned_bytes, 0) << "leaked";
+    *sim_ = usual_;
+  }
+
+  std::vector<float> Logits() {
+    const std::unique_ptr<Runtime> runtime = Start();
+    std::vector<float> logits = TailLogits(*runtime, ByteTokens(Prose(400)), 8);
+    EXPECT_EQ(runtime->cache().counters().misses > 0, config.cache.device != Capacity{});
+    return logits;
+  }
+
+  gpusim::Control* sim_ = gpusim::FindControl();
+  gpusim::Control usual_ = {};
+};
+
+TEST_F(CudaFaults, WithoutAGpuAutoSaysWhyItTakesTheCpuAndCudaIsAnError) {
+  sim_->devices = 0;
+  EXPECT_THAT([&] { Start(); }, Fails(ErrorCode::kBadInput, "model.device is \"cuda\"", "no GPU"));
+  config.model.device = "auto";
+  EXPECT_EQ(Start()->setup().device().name(), "cpu");
+  EXPECT_THAT(notices, ElementsAre("using the CPU: CUDA finds no GPU"));
+  sim_->devices = 1;
+  EXPECT_EQ(Start()->setup().device().name(), "cuda:0");
+}
+
+TEST_F(CudaFaults, AnyOrderOfTheTwoStreamsGivesTheSameLogits) {
+  const std::vector<float> resident = Logits();
+  config.Set("cache.device", "3 blocks");
+  for (sim_->seed = 1; sim_->seed <= 8; ++sim_->seed) {
+    config.Set("cache.host", sim_->seed % 2 == 0 ? "auto" : "5 blocks");
+    EXPECT_TRUE(Identical(Logits(), resident)) << "seed " << sim_->seed;
+  }
+}
+
+TEST_F(CudaFaults, WithoutTheWaitsOfEitherStreamTheLogitsAreWrong) {
+  config.Set("cache.device", "3 blocks");
+  const std::vector<float> right = Logits();
+  for (const int64_t stream : {0, 1}) {
+    sim_->drop_waits_of_stream = sim_->streams + stream;
+    EXPECT_FALSE(Identical(Logits(), right)) << "stream " << stream;
+  }
+}
+
+TEST_F(CudaFaults, MemoryThatCannotBePinnedGoesThroughAStageWithOneNotice) {
+  const std::vector<float> resident = Logits();
+  config.Set("cache.device", "3 blocks");
+  for (const char* host : {"auto", "30 blocks"}) {
+    config.Set("cache.host", host);
+    // The two streams' own, and the pool's first slab.
+    sim_->pinned_limit_bytes = (8 << 20) + (100 << 10);
+    notices.clear();
+    EXPECT_TRUE(Identical(Logits(), resident)) << host;
+    EXPECT_THAT(notices, ElementsAre(HasSubstr("no more host memory can be pinned")));
+  }
+}
+
+TEST_F(CudaFaults, EveryFailedAllocationIsATypedErrorOrASmallerCache) {
+  config.sampling.max_tokens = 2;
+  config.sampling.repetition_penalty = 1.1;
+  const std::string text = Prose(200);
+  sim_->allocations = 0;
+  const Answer expected = Ask(text, "Who?");
+  const int64_t allocations = sim_->allocations;
+  int refused = 0;
+  int answered = 0;
+  for (const int64_t failures : {int64_t{1}, std::numeric_limits<int64_t>::max() / 2}) {
+    for (sim_->first_failure = 0; sim_->first_failure < allocations; ++sim_->first_failure) {
+      SCOPED_TRACE(sim_->first_failure);
+      sim_->allocations = 0;
+      sim_->failures = failures;
+      notices.clear();
+      try {
+        EXPECT_TRUE(Identical(Ask(text, "Who?").logprobs, expected.logprobs));
+        EXPECT_THAT(notices, Contains(HasSubstr("cuda:0 has no more memory to give")));
+        ++answered;
+      } catch (const Error& error) {
+        EXPECT_EQ(error.code(), ErrorCode::kDoesNotFit) << error.what();
+        ++refused;
+      }
+      ASSERT_EQ(sim_->live_bytes + sim_->pinned_bytes, 0);
+    }
+  }
+  EXPECT_GT(refused, 0);
+  EXPECT_GT(answered, 0);
+  sim_->failures = 0;
+  EXPECT_TRUE(Identical(Ask(text, "Who?").logprobs, expected.logprobs));
+}
+
+TEST_F(CudaFaults, ThePeakStaysInsideThePlanAtAnyLength) {
+  config.Set("cache.device", "12 blocks");
+  for (const int64_t tokens : {300, 1200, 4800}) {
+    const std::unique_ptr<Runtime> runtime = Start();
+    sim_->peak_bytes = 0;
+    const Plan plan = runtime->Admit(
+        tokens + ReadContext::QuestionAllowance(runtime->setup().rules, tokens), kAnswerTokens);
+    ReadContext(*runtime, Document::FromText(Prose(tokens), "text")).Ask("Who?", {}, {});
+    EXPECT_LE(sim_->peak_bytes - kBackendBytes, plan.device_memory_bytes) << tokens;
+    EXPECT_GT(sim_->peak_bytes - kBackendBytes, plan.device_memory_bytes * 9 / 10) << tokens;
+  }
+}
+
+TEST_F(CudaFaults, ASmallGpuTakesNarrowStepsWithTheSameLogitsOrRefusesWithASettingThatFits) {
+  const std::vector<float> roomy = Logits();
+  std::filesystem::remove_all(config.cache.dir);
+  sim_->memory_bytes = 7 << 20;
+  const std::unique_ptr<Runtime> runtime = Start();
+  EXPECT_TRUE(Identical(TailLogits(*runtime, ByteTokens(Prose(400)), 8), roomy));
+  EXPECT_EQ(runtime->transformer().step_rows(), 8);
+
+  sim_->memory_bytes += 8 << 20;
+  config.Set("cache.device", "1GiB");
+  EXPECT_THAT([&] { Start()->Admit(20'000, 0); },
+              Fails(ErrorCode::kDoesNotFit, " on cuda:0, and ", "weights ", "block cache ",
+                    "this would fit: --set cache.device=auto"));
+  sim_->memory_bytes = sim_->live_bytes + (2 << 20);
+  EXPECT_THAT([&] { Start(); }, Fails(ErrorCode::kDoesNotFit, "the model needs", "--device cpu"));
+}
+
+// The stand-in would take an hour over 8,192 tokens. Their logits come in the same slices.
+TEST_F(CudaFaults, LogprobsOverALargeVocabularyFitTheTightestPlan) {
+  Write({.hidden = 16, .vocab = 151'936, .trained_tokens = 192, .tied = true});
+  sim_->memory_bytes = 22 << 20;
+  const std::unique_ptr<Runtime> runtime = Start();
+  runtime->Admit(8192, 1);
+  EXPECT_EQ(runtime->transformer().step_rows(), 8);
+  const Answer answer =
+      Generate(*runtime, Prose(10), {}, {SamplingSettings{.max_tokens = 1}, true});
+  EXPECT_THAT(answer.prompt_logprobs, ::testing::SizeIs(9));
+}
+
+TEST_F(CudaFaults, DecodingCopiesOutOneSelectionALayerAndOneToken) {
+  config.Set("cache.device", "9 blocks");
+  Context context = Engine(config).ReadText(Prose(400));
+  const auto ask = [&](int64_t tokens) {
+    sim_->copies_to_host = sim_->bytes_to_host = 0;
+    context.Ask("Who?", {},
+                {SamplingSettings{.temperature = 1, .max_tokens = tokens, .ignore_eos = true}});
+    return std::pair(sim_->copies_to_host, sim_->bytes_to_host);
+  };
+  const auto [copies, bytes] = ask(1);
+  const TinyModel model;
+  EXPECT_EQ(ask(11), std::pair(copies + 10 * (model.layers + 1),
+                               bytes + 10 * (model.layers * model.kv_heads * kTopK + 1) * 8));
+}
+
+}  // namespace
+}  // namespace longhaul::testing

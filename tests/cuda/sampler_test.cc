@@ -1,0 +1,83 @@
+// The device's sampler, held against the host's. They draw the same noise.
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+#include <set>
+
+#include "engine/decode/sampler.h"
+#include "kernels/cuda/gpu.h"
+
+namespace longhaul::testing {
+namespace {
+
+class CudaSampler : public ::testing::Test {
+ protected:
+  static std::vector<float> Logits(int64_t count) {
+    std::mt19937 random(1);
+    std::vector<float> logits(count);
+    // In steps, so that many are equal.
+    for (float& logit : logits) logit = static_cast<float>(random() % 64 + random() % 64) / 8 - 8;
+    return logits;
+  }
+
+  Picked Pick(DeviceSampler& sampler, const std::vector<float>& logits, int64_t position) const {
+    const Buffer buffer(*gpu_.device, 4 * std::ssize(logits), "a test");
+    gpu_.device->CopyIn(buffer.data(), logits.data(), buffer.size());
+    return sampler.Pick(buffer.As<float>(), position);
+  }
+
+  Gpu gpu_ = OpenGpu(0, [](const std::string&) {});
+};
+
+TEST_F(CudaSampler, PicksWhatTheHostPicksUnderEverySetting) {
+  const std::vector<SamplingSettings> all = {
+      {.repetition_penalty = 1.3},
+      {.presence_penalty = 0.5, .frequency_penalty = 0.25},
+      {.temperature = 1, .seed = 5},
+      {.temperature = 3, .top_k = 7},
+      {.temperature = 0.8, .top_p = 0.4},
+      {.temperature = 2, .min_p = 0.5},
+      {.temperature = 1.5, .top_p = 0.7, .top_k = 40, .min_p = 0.05, .repetition_penalty = 1.1}};
+  for (const int64_t vocab : {300, 5000}) {
+    std::vector<float> logits = Logits(vocab);
+    logits.back() = 9;  // Padding: it counts towards the sum, and is never picked.
+    for (size_t i = 0; i < all.size(); ++i) {
+      Sampler host(all[i], vocab - 3);
+      const auto device = gpu_.backend->MakeSampler(RuleOf(all[i], vocab, vocab - 3));
+      std::set<int32_t> seen;
+      for (int64_t position = 0; position < (vocab == 300 ? 40 : 6); ++position) {
+        const int32_t token = host.Pick(logits, position);
+        const Picked picked = Pick(*device, logits, position);
+        ASSERT_EQ(picked.token, token) << "settings " << i << ", position " << position;
+        EXPECT_NEAR(picked.logprob, logits[token] - LogSumExp(logits), 1e-5);
+        host.Accept(token);
+        device->Accept(token);
+        seen.insert(token);
+      }
+      EXPECT_GT(seen.size(), 2);
+    }
+  }
+}
+
+TEST_F(CudaSampler, TheNarrowestSettingsPickTheFirstOfTheLikeliest) {
+  std::vector<float> logits = Logits(500);
+  logits[77] = logits[300] = 20;
+  for (const SamplingSettings& settings : std::vector<SamplingSettings>{
+           {}, {.temperature = 50, .top_k = 1}, {.temperature = 50, .top_p = 1e-30}}) {
+    EXPECT_EQ(Pick(*gpu_.backend->MakeSampler(RuleOf(settings, 500, 500)), logits, 3).token, 77);
+  }
+}
+
+TEST_F(CudaSampler, ALogitThatIsNotFiniteGivesNan) {
+  const auto sampler =
+      gpu_.backend->MakeSampler(RuleOf({.temperature = 1, .top_p = 0.5}, 500, 490));
+  for (const float bad : {NAN, INFINITY, -INFINITY}) {
+    std::vector<float> logits = Logits(500);
+    logits[495] = bad;
+    EXPECT_TRUE(std::isnan(Pick(*sampler, logits, 0).logprob)) << bad;
+  }
+}
+
+}  // namespace
+}  // namespace longhaul::testing
