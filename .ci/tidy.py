@@ -24,6 +24,8 @@ ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "longhaul-ci" / "tidy"
 # The flags are g++'s, and so is the last word on compiler warnings.
 TIDY = ["clang-tidy", "--quiet", "--extra-arg=-w"]
+CUDA_HEADER = ROOT / ".ci" / "cuda_for_tidy.h"
+CUDA_FLAGS = ["-x", "cuda", "--cuda-host-only", "-nocudainc", "-nocudalib", "-std=c++17"]
 INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">]+)[">])?', re.MULTILINE)
 
 
@@ -35,18 +37,25 @@ class Unit:
     commands: list[list[str]]
 
 
+def for_clang(nvcc: list[str]) -> list[str]:
+    """The flags with which clang parses a .cu file that nvcc compiles with this command."""
+    headers = Path(nvcc[0]).resolve().parent.parent / "include"
+    return [*CUDA_FLAGS, f"-I{ROOT}", "-isystem", str(headers), "-include", str(CUDA_HEADER)]
+
+
 def read_units(build: Path) -> dict[Path, Unit]:
     commands: dict[Path, list[list[str]]] = defaultdict(list)
     for entry in json.loads((build / "compile_commands.json").read_text()):
         path = Path(entry["directory"], entry["file"]).resolve()
-        commands[path].append(shlex.split(entry["command"]))
+        words = shlex.split(entry["command"])
+        commands[path].append(for_clang(words) if path.suffix == ".cu" else words)
     return {path: Unit(path, words) for path, words in commands.items()}
 
 
 def inputs_of(unit: Unit) -> set[Path] | None:
     """The project files that the unit may read, whatever its #ifs. None if a macro names one."""
     folders = [Path(word[2:]) for words in unit.commands for word in words if word[:2] == "-I"]
-    found = {unit.path}
+    found = {unit.path, CUDA_HEADER} if unit.path.suffix == ".cu" else {unit.path}
     unread = [unit.path]
     while unread:
         file = unread.pop()
@@ -89,8 +98,9 @@ def check(unit: Unit, build: Path, version: str) -> bool:
     marker = marker_for(unit, build, version)
     if marker is not None and marker.exists():
         return True
+    flags = ["--", *unit.commands[0]] if unit.path.suffix == ".cu" else ["-p", str(build)]
     result = subprocess.run(
-        [*TIDY, "-p", str(build), str(unit.path)],
+        [*TIDY, str(unit.path), *flags],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -1,0 +1,21 @@
+#!/usr/bin/env python3
+"""Reads `cuobjdump -sass` and fails unless the kernels that should use tensor cores do."""
+
+import re
+import sys
+
+KERNELS = ("6AttendI", "21MultiplyOnTensorCoresI")  # As their names are mangled.
+
+
+def main() -> int:
+    functions = re.split(r"^\s*Function : ", sys.stdin.read(), flags=re.MULTILINE)[1:]
+    ok = True
+    for kernel in KERNELS:
+        counts = [text.count("HMMA.16816") for text in functions if kernel in text.split()[0]]
+        print(f"{kernel.strip('0123456789I')}: HMMA instructions in each build: {counts}")
+        ok = ok and bool(counts) and all(counts)
+    return 0 if ok else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
