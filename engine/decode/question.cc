@@ -107,7 +107,8 @@ Track ReadContext::Fork(const Prompt& prompt, int64_t answer_tokens) {
   return reading_.track.Fork(common / block_tokens);
 }
 
-// By stripe: each copy head's highest vote over the question's tokens, summed over the copy heads.
+// By block of the index: each copy head's highest vote over the question's tokens, summed over the
+// copy heads.
 std::vector<float> ReadContext::Votes(const Prompt& prompt) {
   const Setup& setup = runtime_.setup();
   const int64_t blocks = setup.rules.Candidates(prompt.question_end - 1);
@@ -127,11 +128,10 @@ std::vector<float> ReadContext::Votes(const Prompt& prompt) {
   runtime_.Feed(track, ids.first(prompt.question_end).subspan(prompt.question_begin),
                 Reach::kRetrieve, false);
 
-  const int64_t sink = setup.rules.retention.sink_stripes;
-  std::vector<float> votes(sink + blocks);
+  std::vector<float> votes(blocks);
   for (int64_t at = 0; at < all.size(); at += row_bytes) {
     setup.device().CopyOut(peaks.data(), all.data() + at, row_bytes);
-    for (int64_t block = 0; block < blocks; ++block) votes[sink + block] += peaks[block];
+    for (int64_t block = 0; block < blocks; ++block) votes[block] += peaks[block];
   }
   return votes;
 }
@@ -161,6 +161,7 @@ Answer ReadContext::Ask(std::string_view question, const TextCallback& on_text,
          .document = prompt.document,
          .question = ids.first(prompt.question_end).subspan(prompt.question_begin),
          .votes = votes,
+         .first_voted = rules.retention.sink_stripes,
          .block_tokens = rules.block_tokens,
          .budget_tokens = rules.reread_tokens})) {
       // The best goes last, next to the question.

@@ -160,7 +160,9 @@ std::vector<ByteRange> FindPassages(const PassageSearch& search) {
   const int64_t end = TokenAt(*search.encoding, search.document.end);
   if (first == end) return {};
   std::vector<float> rare = RareTokenScores(search, first, end);
-  std::vector<float> votes(search.votes.begin(), search.votes.end());
+  std::vector<float> votes(search.first_voted);
+  votes.insert(votes.end(), search.votes.begin(), search.votes.end());
+  const int64_t end_voted = std::ssize(votes);
   votes.resize(rare.size());
   ScaleToBest(rare);
   ScaleToBest(votes);
@@ -168,7 +170,11 @@ std::vector<ByteRange> FindPassages(const PassageSearch& search) {
   std::vector<Candidate> candidates;
   Propose(rare, 2, candidates);
   Propose(votes, 1, candidates);
-  // Both finders rank every candidate, by their best score in it or beside it.
+  // Both finders rank every candidate, by their best score in it or beside it. Where no votes could
+  // go, the rare tokens count twice. Else a fact in the window would lose to the best of the noise.
+  for (int64_t stripe = 0; stripe < std::ssize(votes); ++stripe) {
+    if (stripe < search.first_voted || stripe >= end_voted) votes[stripe] = rare[stripe];
+  }
   for (Candidate& candidate : candidates) {
     const int64_t from = std::max<int64_t>(0, candidate.first - 1);
     const int64_t to = std::min(std::ssize(votes), candidate.end + 1);

@@ -17,7 +17,9 @@ struct PassageSearch {
   const Encoding* encoding = nullptr;  // Of the prompt.
   ByteRange document;                  // In the prompt.
   std::span<const int32_t> question;
-  std::span<const float> votes;  // By stripe of the prompt. May be shorter, or empty.
+  // By stripe, from `first_voted`. The sink and the window are never voted on.
+  std::span<const float> votes;
+  int64_t first_voted = 0;
   int64_t block_tokens = 0;
   int64_t budget_tokens = 0;
 };

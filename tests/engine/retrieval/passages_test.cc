@@ -47,6 +47,7 @@ class Passages : public ::testing::Test {
                                   .document = {0, std::ssize(text_)},
                                   .question = Encode(question).ids,
                                   .votes = votes_,
+                                  .first_voted = first_voted_,
                                   .block_tokens = kStripe,
                                   .budget_tokens = budget_tokens})) {
       passages.push_back(text_.substr(range.begin, range.end - range.begin));
@@ -58,6 +59,7 @@ class Passages : public ::testing::Test {
   std::string text_;
   Encoding encoding_;
   std::vector<float> votes_;
+  int64_t first_voted_ = 0;
 };
 
 const std::map<int, std::string> kFacts = {{10, " The otter swam under the old mill wheel."},
@@ -89,6 +91,15 @@ TEST_F(Passages, APlaceThatBothFindersLikeComesFirstAndOnce) {
   EXPECT_THAT(Find(" badger", 30), ElementsAre(HasSubstr("badger")));
 }
 
+TEST_F(Passages, AFactInTheSinkOrTheWindowBeatsTheBestOfTheVotes) {
+  SetText(kFacts);
+  first_voted_ = 30;
+  votes_.assign(60, 0);
+  votes_[60 - first_voted_] = 1;
+  EXPECT_THAT(Find(" otter swam morning."), ElementsAre(HasSubstr("otter"), HasSubstr("heron")));
+  EXPECT_THAT(Find(" badger dug morning."), ElementsAre(HasSubstr("badger"), HasSubstr("heron")));
+}
+
 TEST_F(Passages, NothingIsFoundWithoutASignal) {
   SetText(kFacts);
   EXPECT_THAT(Find(" unicorn"), IsEmpty());
@@ -116,7 +127,7 @@ TEST(PassagesOfAnyText, AreDisjointWholeCharactersInsideTheDocumentAndTheBudget)
     std::vector<bool> taken(text.size());
     int64_t tokens = 0;
     for (const ByteRange& range : FindPassages(
-             {text, &encoding, document, std::span(encoding.ids).last(8), votes, 16, budget})) {
+             {text, &encoding, document, std::span(encoding.ids).last(8), votes, 0, 16, budget})) {
       ASSERT_TRUE(document.begin <= range.begin && range.begin < range.end &&
                   range.end <= document.end);
       EXPECT_FALSE(IsContinuation(text[range.begin]) || IsContinuation(text[range.end]));
