@@ -17,13 +17,15 @@ Segment::Segment(BlockCache& cache)
       below_(cache.below_ != nullptr ? std::make_unique<Segment>(*cache.below_) : nullptr) {}
 
 Segment::~Segment() {
-  if (below_ != nullptr) {
+  if (cache_.sender_ == this) {
+    cache_.sender_ = nullptr;
     try {
-      if (cache_.sender_ == this) cache_.link_->Wait(cache_.sent_);
+      cache_.link_->Wait(cache_.sent_);
     } catch (const Error&) {
-      cache_.sent_ = 0;  // The device has failed, and nothing on it will run again.
+      // The device has failed, and nothing on it will run again.
     }
-    if (cache_.sender_ == this) cache_.sender_ = nullptr;
+  }
+  if (below_ != nullptr) {
     for (int64_t stripe = saved(); stripe < below_->stripes(); ++stripe) below_->Release(stripe);
   }
   for (const int32_t slot : slots_) {

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "io/check.h"
+#include "io/mix.h"
 #include "longhaul/error.h"
 
 namespace longhaul {
@@ -93,13 +94,6 @@ double SumExp(std::span<const float> values, float peak, float scale, float* ter
     total += (sum[0] + sum[1]) + (sum[2] + sum[3]);
   }
   return total;
-}
-
-// SplitMix64's output function.
-uint64_t Mix(uint64_t x) {
-  x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9;
-  x = (x ^ (x >> 27)) * 0x94D049BB133111EB;
-  return x ^ (x >> 31);
 }
 
 uint64_t Hash(uint64_t state, uint64_t value) {

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "io/file.h"
+#include "io/mix.h"
 
 namespace longhaul {
 namespace {
@@ -18,12 +19,6 @@ namespace fs = std::filesystem;
 constexpr const char* kTokenizer =
     R"({"model": {"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []},
         "pre_tokenizer": {"type": "ByteLevel"}, "decoder": {"type": "ByteLevel"}})";
-
-uint64_t Mix(uint64_t x) {
-  x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9;
-  x = (x ^ (x >> 27)) * 0x94D049BB133111EB;
-  return x ^ (x >> 31);
-}
 
 class RandomModel final : public ModelFiles {
  public:
