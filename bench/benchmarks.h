@@ -30,4 +30,17 @@ struct RecallOptions {
 // Facts planted through `text`, beside exact attention on an excerpt around each.
 void RunRecall(const Config& config, const std::string& text, const RecallOptions& options);
 
+struct SpeculationOptions {
+  std::string task = "questions";
+  int64_t tokens = 32768;  // Of `text`, for the task that reads it.
+  int questions = 8;
+};
+
+// Each question of a task twice, by plain decoding and with the configured speculation.
+void RunSpeculation(const Config& config, const std::string& text,
+                    const SpeculationOptions& options);
+
+// batch.size questions about the first `tokens` tokens of `text`, one at a time and together.
+void RunBatching(const Config& config, const std::string& text, int64_t tokens);
+
 }  // namespace longhaul::bench

@@ -73,7 +73,7 @@ double Limits::DeviceFlopsPerSecond() {
 }
 
 double Limits::FlopsPerSecond() {
-  if (setup_.device().link() != nullptr) return DeviceFlopsPerSecond();
+  if (setup_.on_gpu()) return DeviceFlopsPerSecond();
   return Rate(pool_, 64 * pool_.threads(), [&](int64_t) {
     float operand = 0.5F;
     return kernels_.multiply_adds(100'000, &operand);
@@ -81,7 +81,7 @@ double Limits::FlopsPerSecond() {
 }
 
 double Limits::BytesPerSecond() {
-  if (setup_.device().link() != nullptr) {
+  if (setup_.on_gpu()) {
     // A copy reads as much as it writes.
     const int64_t half = RoundDown(memory_.size() / 2, 256);
     return DeviceRate(2 * half,

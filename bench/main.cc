@@ -78,11 +78,34 @@ int Main(int argc, char** argv) {
   recall_command.add_option("--facts", recall.facts)->check(CLI::Range(1, kMostNeedles));
   recall_command.add_option("--seed", recall.seed);
 
+  SpeculationOptions speculation;
+  CLI::App& speculation_command =
+      *app.add_subcommand("speculation", "Decoding with drafts, beside plain decoding");
+  common.AddTo(speculation_command);
+  speculation_command
+      .add_option("task", speculation.task,
+                  "copy (quote and edit passages of --text), questions, or stories (sampled)")
+      ->check(CLI::IsMember({"copy", "questions", "stories"}));
+  speculation_command.add_option("--tokens", speculation.tokens, "The length of the text")
+      ->check(count);
+  speculation_command.add_option("--questions", speculation.questions)->check(CLI::Range(1, 12));
+
+  int64_t batch_tokens = 2048;
+  CLI::App& batch_command =
+      *app.add_subcommand("batch", "Questions on one text together, beside one at a time");
+  common.AddTo(batch_command);
+  batch_command.add_option("--tokens", batch_tokens, "The length of the text")->check(count);
+
   try {
     app.parse(argc, argv);
     if (!shape.empty()) speed.random = shape == "tiny" ? kTinyShape : RandomShape{};
     if (speed_command) RunSpeed(common.MakeConfig(), speed.random ? "" : common.Text(), speed);
     if (recall_command) RunRecall(common.MakeConfig(), common.Text(), recall);
+    if (speculation_command) {
+      const bool reads = speculation.task == "copy";
+      RunSpeculation(common.MakeConfig(), reads ? common.Text() : "", speculation);
+    }
+    if (batch_command) RunBatching(common.MakeConfig(), common.Text(), batch_tokens);
     return 0;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;

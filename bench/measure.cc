@@ -1,9 +1,12 @@
 #include "bench/measure.h"
 
+#include <fmt/core.h>
+
 #include "engine/decode/picker.h"
 #include "engine/plan/estimate.h"
 #include "engine/stopwatch.h"
 #include "io/checksum.h"
+#include "longhaul/error.h"
 
 namespace longhaul::bench {
 
@@ -38,6 +41,17 @@ Speeds Measure(Runtime& runtime, Track track, std::span<const int32_t> prompt,
       (runtime.host_cache().counters().reads - disk_reads_before) * setup.geometry.slot_bytes());
   speeds.logits_hash = Checksum(std::as_bytes(runtime.transformer().Logits(0)));
   return speeds;
+}
+
+size_t BytesOfTokens(const Config& config, const std::string& text, int64_t tokens) {
+  Reporter reporter({});
+  const Encoding encoding = LoadTokenizer(*OpenModel(config, reporter)).EncodeText(text);
+  if (std::ssize(encoding.ids) <= tokens) {
+    throw Error(ErrorCode::kBadInput,
+                fmt::format("the text has {} tokens, and more than {} are needed",
+                            encoding.ids.size(), tokens));
+  }
+  return encoding.starts[tokens];
 }
 
 // Every layer but the last, where reading stops once the keys and values are made.

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 
 #include "engine/runtime.h"
 
@@ -21,6 +22,9 @@ struct Speeds {
 // Reads `prompt` after what the track holds, then decodes greedily as the engine does.
 Speeds Measure(Runtime& runtime, Track track, std::span<const int32_t> prompt,
                int64_t decode_tokens);
+
+// The length of the first `tokens` tokens of a text, which must have more.
+size_t BytesOfTokens(const Config& config, const std::string& text, int64_t tokens);
 
 // What reading does for the mean token of a short prompt.
 double ReadFlops(const ModelSpec& spec, int64_t tokens);

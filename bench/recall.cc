@@ -4,23 +4,12 @@
 #include <cstdio>
 
 #include "bench/benchmarks.h"
+#include "bench/measure.h"
 #include "bench/needles.h"
-#include "engine/model/setup.h"
 #include "longhaul/engine.h"
 
 namespace longhaul::bench {
 namespace {
-
-size_t BytesOfTokens(const Config& config, const std::string& text, int64_t tokens) {
-  Reporter reporter({});
-  const Encoding encoding = LoadTokenizer(*OpenModel(config, reporter)).EncodeText(text);
-  if (std::ssize(encoding.ids) <= tokens) {
-    throw Error(ErrorCode::kBadInput,
-                fmt::format("the text has {} tokens, and more than {} are needed",
-                            encoding.ids.size(), tokens));
-  }
-  return encoding.starts[tokens];
-}
 
 bool Holds(const Answer& answer, const Needle& needle) {
   return answer.text.find(needle.value) != std::string::npos;

@@ -52,7 +52,7 @@ void RunSpeed(const Config& config, const std::string& text, const SpeedOptions&
                                                   all.size(), depth + prompts_tokens));
   }
   Limits limits(setup, std::min<int64_t>(DecodeBytes(setup, 0), 1 << 30));
-  const Plan plan = runtime.Admit(depth + options.short_tokens, options.decode_tokens);
+  const Plan plan = runtime.Admit({depth + options.short_tokens, options.decode_tokens});
   const Reading document = ReadDocument(runtime, std::span(all).first(depth), plan);
 
   std::vector<Round> rounds(options.rounds);

@@ -14,6 +14,7 @@ namespace longhaul {
 
 Segment::Segment(BlockCache& cache)
     : cache_(cache),
+      serial_(cache.segments_made_++),
       below_(cache.below_ != nullptr ? std::make_unique<Segment>(*cache.below_) : nullptr) {}
 
 Segment::~Segment() {
@@ -31,6 +32,7 @@ Segment::~Segment() {
   for (const int32_t slot : slots_) {
     if (slot != Lru::kNone) cache_.Free(slot);
   }
+  cache_.stripes_ -= stripes();
 }
 
 void Segment::Open() {
@@ -50,6 +52,21 @@ void Segment::Open() {
     slots_.resize(first);
     throw;
   }
+  ++cache_.stripes_;
+}
+
+void Segment::Close() {
+  const int64_t last = stripes() - 1;
+  LONGHAUL_CHECK(last >= sealed_);
+  Release(last);
+  Discard(last);
+  slots_.resize(last * cache_.geometry_.lanes);
+  --cache_.stripes_;
+}
+
+void Segment::Discard(int64_t stripe) {
+  const int64_t lanes = cache_.geometry_.lanes;
+  for (int64_t lane = 0; lane < lanes; ++lane) cache_.Free(slots_[stripe * lanes + lane]);
 }
 
 void Segment::Hold(int64_t stripe) {
@@ -127,6 +144,7 @@ void Segment::Send() {
 bool Segment::Recover() {
   if (!(below_ != nullptr ? below_->Recover() : file_->Recover())) return false;
   slots_.resize(++sealed_ * cache_.geometry_.lanes, Lru::kNone);
+  ++cache_.stripes_;
   return true;
 }
 

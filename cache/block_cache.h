@@ -38,6 +38,10 @@ class Segment {
 
   // Adds a stripe in fresh slots, held once.
   void Open();
+  // Takes back the last stripe, which is held once and not sealed.
+  void Close();
+  // Frees a stripe that is in memory, that nothing holds, and that nothing will ask for again.
+  void Discard(int64_t stripe);
   // The first `stripes` stripes won't change again.
   void Seal(int64_t stripes) { sealed_ = stripes; }
 
@@ -58,6 +62,9 @@ class Segment {
   // Of a held or staged block, numbered stripe * lanes + lane.
   std::byte* data(int64_t block) const;
 
+  // Higher than that of every segment made before it.
+  int64_t serial() const { return serial_; }
+
  private:
   friend class BlockCache;
   friend class Wave;
@@ -72,6 +79,7 @@ class Segment {
   void Send();
 
   BlockCache& cache_;
+  int64_t serial_;
   std::vector<int32_t> slots_;  // By block, or Lru::kNone.
   int64_t sealed_ = 0;
   // The same stripes in the tier below. In `below_`, those that aren't sealed yet are held.
@@ -93,6 +101,9 @@ struct CacheCounters {
 // Outlives its segments. One thread uses it at a time.
 class BlockCache {
  public:
+  // Of main memory, for a slot's owner, its address and its place in the LRU.
+  static constexpr int64_t kTableBytesPerSlot = 48;
+
   BlockCache(Device& device, const Geometry& geometry, DiskStore& disk, const NoticeFn& notice);
   // On a device with a link, over a cache in that link's main memory.
   BlockCache(Device& device, BlockCache& below, const NoticeFn& notice);
@@ -108,6 +119,8 @@ class BlockCache {
 
   const Geometry& geometry() const { return geometry_; }
   bool spills() const { return spills_; }
+  // Of all its segments, whatever tier they are in.
+  int64_t stripes() const { return stripes_; }
   const CacheCounters& counters() const { return counters_; }
   int64_t peak_bytes() const { return pool_.peak_bytes(); }
 
@@ -138,6 +151,8 @@ class BlockCache {
   int64_t capacity_blocks_ = 0;
   bool spills_ = false;
   CacheCounters counters_;
+  int64_t stripes_ = 0;
+  int64_t segments_made_ = 0;
 
   int64_t batch_stripes_ = 1;
   Segment* sender_ = nullptr;  // Of the batch on its way down.

@@ -7,15 +7,22 @@ namespace longhaul {
 Sequence::Sequence(BlockCache& cache, Retention retention)
     : cache_(&cache), retention_(retention), parts_{{0, std::make_shared<Segment>(cache)}} {}
 
+// Forks may keep the segment alive, and a stripe that isn't sealed could never be evicted.
+Sequence::~Sequence() {
+  if (parts_.empty()) return;  // Moved from.
+  CloseFrom(sealed_stripes());
+  ReleaseAll();
+}
+
 Sequence Sequence::Fork(int64_t stripes) const {
-  LONGHAUL_CHECK(stripes <= sealed_stripes());
+  LONGHAUL_CHECK(stripes <= sealed_stripes() && !retention_.forgets);
   Sequence fork(*cache_, retention_);
   fork.parts_.back().first_stripe = stripes;
   for (const Part& part : parts_) {
     if (part.first_stripe < stripes) fork.parts_.insert(fork.parts_.end() - 1, part);
   }
   fork.stripes_ = stripes;
-  fork.tokens_ = stripes * cache_->geometry().block_tokens;
+  fork.tokens_ = fork.final_tokens_ = stripes * cache_->geometry().block_tokens;
   return fork;
 }
 
@@ -36,12 +43,18 @@ void Sequence::Prepare(int64_t tokens) {
   }
 }
 
-void Sequence::Commit(int64_t tokens) {
-  tokens_ += tokens;
+void Sequence::Settle(int64_t tokens) {
+  const int64_t stripes = CeilDiv(tokens, cache_->geometry().block_tokens);
+  LONGHAUL_CHECK(tokens >= final_tokens_ && stripes <= stripes_);
+  tokens_ = final_tokens_ = tokens;
+  CloseFrom(stripes);
   segment().Seal(sealed_stripes() - parts_.back().first_stripe);
   const auto first = std::lower_bound(held_.begin(), held_.end(), retention_.sink_stripes);
   const auto last = std::lower_bound(first, held_.end(), retention_.WindowStart(sealed_stripes()));
-  std::for_each(first, last, [this](int64_t stripe) { Release(stripe); });
+  std::for_each(first, last, [this](int64_t stripe) {
+    Release(stripe);
+    if (retention_.forgets) segment().Discard(stripe);
+  });
   held_.erase(first, last);
   cache_->Trim();
 }
@@ -54,13 +67,18 @@ void Sequence::Park() {
 bool Sequence::Recover() {
   if (!segment().Recover()) return false;
   ++stripes_;
-  tokens_ += cache_->geometry().block_tokens;
+  tokens_ = final_tokens_ += cache_->geometry().block_tokens;
   return true;
 }
 
 BlockId Sequence::Block(int64_t stripe, int64_t lane) const {
   const Part& part = PartOf(stripe);
   return {part.segment.get(), (stripe - part.first_stripe) * cache_->geometry().lanes + lane};
+}
+
+int64_t Sequence::SegmentEnd(int64_t stripe) const {
+  const Part& part = PartOf(stripe);
+  return &part == &parts_.back() ? stripes_ : (&part + 1)->first_stripe;
 }
 
 std::byte* Sequence::Data(int64_t stripe, int64_t lane) const {
@@ -72,6 +90,13 @@ const Sequence::Part& Sequence::PartOf(int64_t stripe) const {
   auto part = parts_.rbegin();
   while (part->first_stripe > stripe) ++part;
   return *part;
+}
+
+void Sequence::CloseFrom(int64_t stripe) {
+  for (; stripes_ > stripe; --stripes_) {
+    segment().Close();
+    held_.pop_back();
+  }
 }
 
 void Sequence::Release(int64_t stripe) {

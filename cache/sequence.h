@@ -13,6 +13,8 @@ namespace longhaul {
 struct Retention {
   int64_t sink_stripes = 0;
   int64_t window_stripes = 0;
+  // Other stripes are thrown away, not cached. Such a sequence can't be forked.
+  bool forgets = false;
 
   // The first stripe of the window of the tokens in `stripe`. It never reaches into the sink.
   int64_t WindowStart(int64_t stripe) const {
@@ -21,20 +23,27 @@ struct Retention {
 };
 
 // The KV of one run of tokens: stripes shared with the sequence it was forked from, then its own.
+// Its last tokens may be provisional. Only stripes whose tokens are all final are sealed, so taking
+// the others back leaves no trace.
 class Sequence {
  public:
   Sequence(BlockCache& cache, Retention retention);
   Sequence(Sequence&&) = default;
   Sequence& operator=(Sequence&&) = delete;
-  ~Sequence() { ReleaseAll(); }
+  ~Sequence();
 
   // A sequence that goes on from the first `stripes` stripes, all of them sealed.
   Sequence Fork(int64_t stripes) const;
 
   // Holds every block that the next `tokens` tokens write, or need as their sink and window.
   void Prepare(int64_t tokens);
-  // Makes those tokens final: full stripes are sealed, and those that left the window are released.
-  void Commit(int64_t tokens);
+  // Adds some of those tokens, as provisional.
+  void Append(int64_t tokens) { tokens_ += tokens; }
+  // Makes the first `tokens` tokens final and drops the rest. Full stripes are sealed, and those
+  // that left the window are released.
+  void Settle(int64_t tokens);
+  // Adds some of the prepared tokens as final.
+  void Commit(int64_t tokens) { Settle(tokens_ + tokens); }
   // Releases everything until the next Prepare. The last stripe is full.
   void Park();
 
@@ -46,9 +55,12 @@ class Sequence {
   BlockCache& cache() const { return *cache_; }
   const Retention& retention() const { return retention_; }
   int64_t tokens() const { return tokens_; }
-  int64_t sealed_stripes() const { return tokens_ / cache_->geometry().block_tokens; }
+  int64_t final_tokens() const { return final_tokens_; }
+  int64_t sealed_stripes() const { return final_tokens_ / cache_->geometry().block_tokens; }
 
   BlockId Block(int64_t stripe, int64_t lane) const;
+  // Where the run of stripes that are in one segment with `stripe` ends.
+  int64_t SegmentEnd(int64_t stripe) const;
   // Of a held or staged block.
   std::byte* Data(int64_t stripe, int64_t lane) const;
 
@@ -59,6 +71,7 @@ class Sequence {
   };
 
   const Part& PartOf(int64_t stripe) const;
+  void CloseFrom(int64_t stripe);
   void Release(int64_t stripe);
   void ReleaseAll();
 
@@ -66,6 +79,7 @@ class Sequence {
   Retention retention_;
   std::vector<Part> parts_;
   int64_t tokens_ = 0;
+  int64_t final_tokens_ = 0;
   int64_t stripes_ = 0;        // Those opened.
   std::vector<int64_t> held_;  // Ascending.
 };

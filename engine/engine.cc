@@ -5,7 +5,7 @@
 #include <new>
 #include <utility>
 
-#include "engine/decode/completion.h"
+#include "engine/decode/generate.h"
 #include "engine/decode/question.h"
 #include "engine/plan/estimate.h"
 #include "engine/runtime.h"
@@ -38,7 +38,8 @@ Plan MakePlan(const Config& config, const Monitor& monitor, const CountTokens& c
   const Setup setup(config, reporter, {});
   std::optional<Tokenizer> tokenizer;
   if (setup.files->Find("tokenizer.json")) tokenizer = LoadTokenizer(*setup.files);
-  const Planner planner(setup, Weights::Bytes(setup.spec, setup.backend(), nullptr));
+  const DraftModels drafts = OpenDraftModels(setup, tokenizer ? &*tokenizer : nullptr, reporter);
+  const Planner planner(setup, drafts, Weights::Bytes(setup.spec, setup.backend(), nullptr));
   const int64_t tokens = count_tokens(setup, tokenizer, reporter);
   const Demand demand = {tokens + ReadContext::QuestionAllowance(setup.rules, tokens),
                          config.sampling.max_tokens};
@@ -115,6 +116,12 @@ Answer Context::Ask(std::string_view question, const TextCallback& on_text,
   return Locked(*state_->runtime, [&] { return state_->context->Ask(question, on_text, options); });
 }
 
+std::vector<Result> Context::AskAll(const std::vector<Request>& questions,
+                                    const BatchCallbacks& callbacks) {
+  Runtime& runtime = *state_->runtime;
+  return Locked(runtime, [&] { return RunBatch(runtime, *state_->context, questions, callbacks); });
+}
+
 int64_t Context::tokens() const { return state_->context->tokens(); }
 
 Engine::Engine(const Config& config, const Monitor& monitor)
@@ -134,6 +141,14 @@ Context Engine::ReadText(std::string_view text, const std::string& name) {
 Answer Engine::Generate(std::string_view prompt, const TextCallback& on_text,
                         const Options& options) {
   return Locked(*runtime_, [&] { return longhaul::Generate(*runtime_, prompt, on_text, options); });
+}
+
+std::vector<Result> Engine::GenerateAll(const std::vector<Request>& prompts,
+                                        const BatchCallbacks& callbacks) {
+  return Locked(*runtime_, [&] {
+    Prompts source(*runtime_);
+    return RunBatch(*runtime_, source, prompts, callbacks);
+  });
 }
 
 }  // namespace longhaul

@@ -7,6 +7,8 @@
 #include <string>
 #include <utility>
 
+#include "engine/speculation/lookup_drafter.h"
+#include "engine/speculation/modes.h"
 #include "io/checksum.h"
 #include "longhaul/error.h"
 
@@ -33,26 +35,71 @@ Runtime::Runtime(const Config& config, const Monitor& monitor, Platform platform
       setup_(config, reporter_, std::move(platform)),
       tokenizer_(LoadTokenizer(*setup_.files)),
       end_tokens_(EndTokens(setup_.spec, tokenizer_)),
-      planner_(setup_, Weights::Bytes(setup_.spec, setup_.backend(), nullptr)),
+      drafts_(OpenDraftModels(setup_, &tokenizer_, reporter_)),
+      planner_(setup_, drafts_, Weights::Bytes(setup_.spec, setup_.backend(), nullptr)),
       disk_(setup_.host(), setup_.geometry, setup_.kv_dir(), setup_.platform.open_file,
             reporter_.NoticeCallback()),
-      host_cache_(setup_.host(), setup_.geometry, disk_, reporter_.NoticeCallback()) {
-  if (setup_.device().link() != nullptr) {
+      host_cache_(setup_.host(), setup_.geometry, disk_, reporter_.NoticeCallback()),
+      speculator_(MeasuresCost(config.speculation), setup_.rules.block_tokens) {
+  if (LooksUp(config.speculation)) speculator_.Add(MakeLookupDrafter());
+  if (setup_.on_gpu()) {
     device_cache_.emplace(setup_.device(), host_cache_, reporter_.NoticeCallback());
   }
   // First from the configuration, so that weights that can't fit aren't downloaded.
   planner_.Fit({});
   planner_.set_weights_bytes(Weights::Bytes(setup_.spec, setup_.backend(), setup_.files.get()));
+  for (const std::unique_ptr<DraftModel>& draft : drafts_) draft->CheckWeights();
   planner_.Fit({});
 }
 
-Plan Runtime::Admit(int64_t tokens, int64_t answer_tokens, int64_t shared_tokens) {
+int64_t Runtime::cached_tokens() const {
+  return (device_cache_ ? *device_cache_ : host_cache_).stripes() * setup_.rules.block_tokens;
+}
+
+Demand Runtime::DemandOf(const Claim& claim, int64_t cached_tokens,
+                         std::span<const Claim> beside) const {
+  const int64_t block_tokens = setup_.rules.block_tokens;
+  Demand demand = {.tokens = claim.tokens,
+                   .answer_tokens = claim.answer_tokens,
+                   .other_tokens = std::max<int64_t>(0, cached_tokens - claim.cached_tokens),
+                   .host_pool_bytes = host_cache_.peak_bytes(),
+                   .device_pool_bytes = device_cache_ ? device_cache_->peak_bytes() : 0,
+                   .self_drafts = self_drafts_ && !beside.empty()};
+  for (const Claim& other : beside) {
+    const int64_t tokens = other.tokens + other.answer_tokens;
+    demand.beside.push_back(tokens);
+    demand.other_tokens +=
+        RoundUp(tokens, block_tokens) - RoundUp(other.cached_tokens, block_tokens);
+  }
+  return demand;
+}
+
+std::optional<int64_t> Runtime::step_rows() const {
+  return transformer_ ? std::optional(transformer_->step_rows()) : std::nullopt;
+}
+
+void Runtime::RequireFit(const Claim& claim, int64_t resident_tokens) const {
+  planner_.Fit(DemandOf(claim, resident_tokens, {}), step_rows());
+}
+
+Plan Runtime::Admit(const Claim& claim) {
+  const Demand demand = DemandOf(claim, cached_tokens(), {});
+  const Sizing sizing = planner_.Fit(demand, step_rows());
+  Apply(demand, sizing);
+  return sizing.plan;
+}
+
+std::optional<Plan> Runtime::TryAdmit(const Claim& claim, std::span<const Claim> beside) {
+  const Demand demand = DemandOf(claim, cached_tokens(), beside);
+  const std::optional<Sizing> sizing = planner_.TryFit(demand, step_rows());
+  if (!sizing) return std::nullopt;
+  Apply(demand, *sizing);
+  return sizing->plan;
+}
+
+void Runtime::Apply(const Demand& demand, const Sizing& sizing) {
   const Rules& rules = setup_.rules;
-  const Sizing sizing =
-      planner_.Fit({tokens, answer_tokens, context_tokens_ - shared_tokens,
-                    host_cache_.peak_bytes(), device_cache_ ? device_cache_->peak_bytes() : 0},
-                   transformer_ ? std::optional(transformer_->step_rows()) : std::nullopt);
-  setup_.NoticeLength(tokens + answer_tokens, reporter_);
+  setup_.NoticeLength(demand.tokens + demand.answer_tokens, reporter_);
   host_cache_.SetLimits(sizing.host.pool_blocks, sizing.host.cache_blocks,
                         sizing.plan.disk_bytes > 0);
   if (device_cache_) {
@@ -60,25 +107,49 @@ Plan Runtime::Admit(int64_t tokens, int64_t answer_tokens, int64_t shared_tokens
     device_cache_->set_batch_stripes(sizing.batch_stripes);
   }
   disk_.set_capacity_bytes(sizing.plan.disk_allowed_bytes);
-  if (!transformer_) {
-    transformer_ = std::make_unique<Transformer>(
-        setup_,
-        Weights::Load(setup_.spec, *setup_.files, setup_.device(), setup_.backend(), reporter_),
-        sizing.step_rows);
+  Load(sizing.step_rows);
+  for (const std::unique_ptr<DraftModel>& draft : drafts_) {
+    draft->SetLimits(sizing.step_rows, demand.sequences(), demand.longest_tokens());
   }
-  retrieves_ = rules.Retrieves(tokens + answer_tokens);
-  if (retrieves_) {
-    transformer_->ReserveSelection(CeilDiv(tokens + answer_tokens, rules.block_tokens));
+
+  const bool indexes = sizing.self_drafts || rules.Retrieves(demand.longest_tokens());
+  if (indexes) {
+    transformer_->ReserveSelection(CeilDiv(demand.longest_tokens(), rules.block_tokens));
     if (!index_layout_) {
       index_layout_.emplace(setup_.device(), setup_.backend(), setup_.shape,
                             BestLanes(CopyScores(), rules.copy_lanes), rules.statistics_stripes);
     }
   }
-  return sizing.plan;
+  indexes_ = indexes;
+  self_drafts_ = sizing.self_drafts;
+  if (self_drafter_ != nullptr) self_drafter_->set_enabled(self_drafts_);
+  if (setup_.config.speculation.mode == "draft" && drafts_.empty() && !self_drafts_) {
+    reporter_.Notice(
+        "speculation.mode is \"draft\", but speculation.drafts names no model, and the model "
+        "drafts "
+        "for itself only where exact attention runs over offloaded KV");
+  }
 }
 
-void Runtime::Feed(Track& track, std::span<const int32_t> tokens, Reach reach, bool logits,
-                   const StepCallback& on_step) {
+// After a failure, it goes on from where it was.
+void Runtime::Load(int64_t step_rows) {
+  if (!transformer_) {
+    transformer_ = std::make_unique<Transformer>(
+        setup_,
+        Weights::Load(setup_.spec, *setup_.files, setup_.device(), setup_.backend(), reporter_),
+        step_rows);
+  }
+  for (; loaded_drafts_ < drafts_.size(); ++loaded_drafts_) {
+    speculator_.Add(drafts_[loaded_drafts_]->Load(step_rows, candidates(), disk_));
+  }
+  if (self_drafter_ == nullptr && RunsModels(setup_.config.speculation)) {
+    auto drafter = std::make_unique<SelfDrafter>(setup_, *transformer_, candidates());
+    self_drafter_ = drafter.get();
+    speculator_.Add(std::move(drafter));
+  }
+}
+
+void Runtime::CheckTokens(std::span<const int32_t> tokens) const {
   for (const int32_t token : tokens) {
     if (token < setup_.spec.vocab) continue;
     throw Error(
@@ -86,22 +157,36 @@ void Runtime::Feed(Track& track, std::span<const int32_t> tokens, Reach reach, b
         fmt::format("{}: tokenizer.json gives the id {}, but config.json has a vocab_size of {}",
                     setup_.files->name(), token, setup_.spec.vocab));
   }
+}
+
+Span Runtime::Cut(Span span, int64_t rows) {
+  const int64_t position = span.track->kv.tokens();
+  rows = std::min(rows, transformer_->MostRows(position, span.reading));
+  rows = setup_.rules.StepTokens(position, rows, span.reach);
+  span.logit_tokens = std::max<int64_t>(0, span.logit_tokens - (std::ssize(span.tokens) - rows));
+  span.tokens = span.tokens.first(rows);
+  span.reach = setup_.rules.ReachAt(position, span.reach);
+  if (span.reach == Reach::kRetrieve) UpdateIndex(*span.track);
+  return span;
+}
+
+void Runtime::Feed(Track& track, std::span<const int32_t> tokens, Reach reach, bool logits,
+                   const StepCallback& on_step, CopyProbe* probe) {
+  CheckTokens(tokens);
   while (!tokens.empty()) {
     reporter_.ThrowIfCancelled();
     const int64_t position = track.kv.tokens();
-    const bool reading = reach != Reach::kRetrieve;
-    const int64_t rows = setup_.rules.StepTokens(
-        position, std::min(std::ssize(tokens), transformer_->MostRows(position, reading)), reach);
-    const Span span = {&track, tokens.first(rows), setup_.rules.ReachAt(position, reach), reading};
-    if (span.reach == Reach::kRetrieve) UpdateIndex(track);
-    transformer_->Forward({&span, 1}, logits);
-    tokens = tokens.subspan(rows);
-    if (on_step) on_step(position, rows);
+    const int64_t count = std::ssize(tokens);
+    const Span span =
+        Cut({&track, tokens, reach, reach != Reach::kRetrieve, logits ? count : 0}, count);
+    transformer_->Forward({&span, 1}, probe);
+    tokens = tokens.subspan(span.rows());
+    if (on_step) on_step(position, span.rows());
   }
 }
 
 void Runtime::UpdateIndex(Track& track) {
-  if (retrieves_ && index_layout_) track.index.CatchUp(*index_layout_, track.kv);
+  if (indexes_) track.index.CatchUp(*index_layout_, track.kv);
 }
 
 const ChatTemplate& Runtime::chat_template() {
@@ -135,25 +220,18 @@ std::vector<float> Runtime::CopyScores() {
   const int64_t length = setup_.rules.calibration_tokens;
   if (length == 0) return std::vector<float>(setup_.geometry.lanes);
   CopyProbe probe(setup_.device(), setup_.shape, setup_.spec.layers, length);
-  const std::vector<int32_t> tokens =
-      probe.Tokens(tokenizer_, std::min(tokenizer_.size(), setup_.spec.vocab));
+  const std::vector<int32_t> tokens = probe.Tokens(tokenizer_, candidates());
   const std::filesystem::path path =
       setup_.cache_dir / "heads" /
       fmt::format("{:016x}", Checksum(std::as_bytes(std::span(tokens)), ModelFingerprint()));
   if (auto scores = LoadCopyScores(path, setup_.geometry.lanes)) return *scores;
 
   Track track = NewTrack();
-  Progress progress = {.stage = Progress::Stage::kCalibrate, .total = std::ssize(tokens)};
-  reporter_.Report(progress);
-  while (progress.done < progress.total) {
-    reporter_.ThrowIfCancelled();
-    const int64_t rows =
-        std::min(progress.total - progress.done, transformer_->MostRows(progress.done, true));
-    const Span span = {&track, std::span(tokens).subspan(progress.done, rows), Reach::kExact, true};
-    transformer_->Forward({&span, 1}, false, &probe);
-    progress.done += rows;
-    reporter_.Report(progress);
-  }
+  const auto report = [&](int64_t position, int64_t rows) {
+    reporter_.Report({Progress::Stage::kCalibrate, {}, position + rows, std::ssize(tokens)});
+  };
+  report(0, 0);
+  Feed(track, tokens, Reach::kExact, false, report, &probe);
   std::vector<float> scores = probe.Scores();
   try {
     SaveCopyScores(path, scores);

@@ -1,6 +1,7 @@
 // One model with its caches: admits requests against the plan, and runs tokens through tracks.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <mutex>
@@ -16,12 +17,22 @@
 #include "engine/plan/planner.h"
 #include "engine/reporter.h"
 #include "engine/retrieval/track.h"
+#include "engine/speculation/draft_model.h"
+#include "engine/speculation/self_drafter.h"
+#include "engine/speculation/speculator.h"
 #include "engine/template/chat_template.h"
 #include "engine/text/tokenizer.h"
 
 namespace longhaul {
 
-// Outlives its tracks. One request at a time: callers hold mutex().
+// What one sequence asks of the plan.
+struct Claim {
+  int64_t tokens = 0;  // Of its prompt.
+  int64_t answer_tokens = 0;
+  int64_t cached_tokens = 0;  // Those that are in the cache already, its own or shared.
+};
+
+// Outlives its tracks. One caller at a time, who holds mutex().
 class Runtime {
  public:
   // Called after each step with its first position and its rows.
@@ -29,22 +40,31 @@ class Runtime {
 
   Runtime(const Config& config, const Monitor& monitor, Platform platform = {});
 
-  // Plans for a prompt and its answer, or refuses them. Then loads what they need and sets the
-  // caches' limits. `shared_tokens` of the prompt belong to a context that is counted already.
-  // No track is being fed.
-  Plan Admit(int64_t tokens, int64_t answer_tokens, int64_t shared_tokens = 0);
+  // Plans for a sequence that will run alone, or refuses it. Then loads what it needs and sets the
+  // caches' limits. No step is in progress.
+  Plan Admit(const Claim& claim);
+  // The same beside those that are running, but it gives nothing in place of a refusal.
+  std::optional<Plan> TryAdmit(const Claim& claim, std::span<const Claim> beside);
+  // Refuses a sequence that wouldn't fit even if the cache held only `resident_tokens`.
+  void RequireFit(const Claim& claim, int64_t resident_tokens) const;
+  // Of every track, in any tier.
+  int64_t cached_tokens() const;
 
-  // Counts the tokens of the contexts that are alive.
-  void AddContextTokens(int64_t tokens) { context_tokens_ += tokens; }
+  // Refuses ids that the model has no embedding for.
+  void CheckTokens(std::span<const int32_t> tokens) const;
 
   Track NewTrack() { return Track(Sequence(cache(), setup_.rules.retention)); }
+
+  // As much of a span as one step can take, up to `rows` tokens, with the reach that it has there.
+  // Its track is then ready for that step.
+  Span Cut(Span span, int64_t rows);
 
   // Appends admitted tokens to a track: as document, unless they retrieve. With `logits`, each
   // step's can be had from transformer().
   void Feed(Track& track, std::span<const int32_t> tokens, Reach reach, bool logits,
-            const StepCallback& on_step = {});
+            const StepCallback& on_step = {}, CopyProbe* probe = nullptr);
 
-  // Brings a track's index up to date, if the request that was last admitted retrieves.
+  // Brings a track's index up to date, if any admitted sequence needs one.
   void UpdateIndex(Track& track);
 
   // Identifies everything but the tokens that shapes the bits of KV.
@@ -53,9 +73,12 @@ class Runtime {
   const ChatTemplate& chat_template();
   const Tokenizer& tokenizer() const { return tokenizer_; }
   const std::vector<int32_t>& end_tokens() const { return end_tokens_; }
+  // Ids from here on are padding.
+  int64_t candidates() const { return std::min(tokenizer_.size(), setup_.spec.vocab); }
   const Setup& setup() const { return setup_; }
   Reporter& reporter() { return reporter_; }
   Transformer& transformer() { return *transformer_; }
+  Speculator& speculator() { return speculator_; }
   DiskStore& disk() { return disk_; }
   // The one that the kernels read, and the one in main memory. On the CPU they are the same.
   BlockCache& cache() { return device_cache_ ? *device_cache_ : host_cache_; }
@@ -63,6 +86,10 @@ class Runtime {
   std::mutex& mutex() { return mutex_; }
 
  private:
+  Demand DemandOf(const Claim& claim, int64_t cached_tokens, std::span<const Claim> beside) const;
+  std::optional<int64_t> step_rows() const;
+  void Apply(const Demand& demand, const Sizing& sizing);
+  void Load(int64_t step_rows);
   uint64_t ModelFingerprint() const;
   std::vector<float> CopyScores();
 
@@ -71,6 +98,7 @@ class Runtime {
   Setup setup_;
   Tokenizer tokenizer_;
   std::vector<int32_t> end_tokens_;
+  DraftModels drafts_;
   Planner planner_;
   DiskStore disk_;
   BlockCache host_cache_;
@@ -79,8 +107,12 @@ class Runtime {
   std::optional<ChatTemplate> chat_template_;
   std::unique_ptr<Transformer> transformer_;
   std::optional<IndexLayout> index_layout_;
-  bool retrieves_ = false;
-  int64_t context_tokens_ = 0;
+  Speculator speculator_;
+  size_t loaded_drafts_ = 0;
+  SelfDrafter* self_drafter_ = nullptr;  // The speculator's.
+  // By the last plan.
+  bool indexes_ = false;
+  bool self_drafts_ = false;
 };
 
 }  // namespace longhaul

@@ -102,7 +102,9 @@ class Backend {
 
   // A block scores as its best representative. Each query head spreads one vote over the blocks by
   // a softmax, the heads of a group add up, and the most votes win. Ties go to the later block.
-  virtual void Select(const HeadShape& shape, const Selection& selection) = 0;
+  // The workspace is SelectWorkspaceBytes for the most blocks that a selection has.
+  virtual void Select(const HeadShape& shape, std::span<const Selection> selections,
+                      std::byte* workspace) = 0;
 
   // Null where the logits are in main memory already. The back end outlives it.
   virtual std::unique_ptr<DeviceSampler> MakeSampler(const SamplingRule& /*rule*/) {

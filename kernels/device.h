@@ -17,6 +17,11 @@ class Link;
 // return, but always in order.
 class Device {
  public:
+  struct Move {
+    std::byte* to = nullptr;
+    const std::byte* from = nullptr;
+  };
+
   virtual ~Device() = default;
 
   virtual std::string name() const = 0;
@@ -32,6 +37,10 @@ class Device {
   virtual void CopyIn(void* device, const void* host, int64_t bytes) = 0;
   virtual void CopyOut(void* host, const void* device, int64_t bytes) = 0;
   virtual void Copy(void* to, const void* from, int64_t bytes) = 0;
+  // Within the device. Each block has `bytes`, a multiple of 16.
+  virtual void CopyBlocks(std::span<const Move> blocks, int64_t bytes) {
+    for (const Move& block : blocks) Copy(block.to, block.from, bytes);
+  }
 
   // Waits for everything that has been started.
   virtual void Synchronize() {}

@@ -142,9 +142,6 @@ struct Voter {
   int64_t strip_offset = 0;  // In each page.
   bool per_token = false;
   const float* statistics = nullptr;
-  // Holds the previous token's `carried` choices on entry, and is filled with this token's, in text
-  // order.
-  std::span<Choice> choices;
   float* peak_votes = nullptr;  // If set, raised to each block's votes before carrying.
 };
 
@@ -155,10 +152,18 @@ struct Selection {
   std::span<const float> turn;
   std::span<const std::byte* const> pages;
   int64_t blocks = 0;  // The candidates are the index's first. No fewer than the choices.
-  int64_t carried = 0;
   float carry = 0;
-  std::span<const Voter> voters;   // One per KV head.
-  std::byte* workspace = nullptr;  // SelectWorkspaceBytes(shape, blocks).
+  std::span<const Voter> voters;  // One per KV head.
+  // Both are [KV head][its choices, in text order], and they don't overlap. The previous token's
+  // may be none, or the `choices` of an earlier selection of the same call.
+  std::span<const Choice> previous;
+  std::span<Choice> choices;
+
+  template <typename List>
+  List PartOf(List list, int64_t kv_head) const {
+    const size_t count = list.size() / voters.size();
+    return list.subspan(kv_head * count, count);
+  }
 };
 
 }  // namespace longhaul

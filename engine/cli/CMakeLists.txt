@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 
 # All but main() and the commands, so that tests can reach the parts.
-add_library(longhaul_cli_parts STATIC arguments.cc batch_file.cc console.cc progress_meter.cc
+add_library(longhaul_cli_parts STATIC answering.cc arguments.cc batch_file.cc console.cc progress_meter.cc
                                       report.cc signals.cc)
 target_compile_definitions(longhaul_cli_parts PRIVATE LONGHAUL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(longhaul_cli_parts PUBLIC longhaul_engine

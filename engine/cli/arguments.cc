@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <array>
 #include <charconv>
 
@@ -18,13 +19,14 @@ struct SettingFlag {
   const char* help;
 };
 
-constexpr std::array<SettingFlag, 6> kSettingFlags = {{
+constexpr std::array<SettingFlag, 7> kSettingFlags = {{
     {"-m,--model", "MODEL", "model.path", "A model's folder or Hugging Face id"},
     {"--max-tokens", "N", "sampling.max_tokens", "The most tokens in an answer"},
     {"--temperature", "T", "sampling.temperature", "0 always picks the likeliest token"},
     {"--seed", "N", "sampling.seed", "The seed for sampling"},
     {"--threads", "N", "model.threads", "0 takes every core that may be used"},
     {"--device", "NAME", "model.device", "auto, cpu, cuda or cuda:N"},
+    {"--batch", "N", "batch.size", "The most questions or prompts to run together"},
 }};
 
 constexpr const char* kFooter = R"(Examples:
@@ -58,6 +60,9 @@ void AddCommonOptions(CLI::App& command) {
         ->take_last()
         ->group(group);
   }
+  Repeatable(AddValue(command, "--draft", "MODEL",
+                      "A smaller model to guess tokens ahead; repeat (speculation.drafts)"))
+      ->group(group);
 }
 
 void AddCommands(CLI::App& app) {
@@ -155,6 +160,10 @@ Arguments ReadCommand(const CLI::App& command) {
   Arguments arguments;
   arguments.config_file = Value(command, "--config");
   arguments.overrides = ReadOverrides(command);
+  arguments.drafts = Values(command, "--draft");
+  if (std::count(arguments.drafts.begin(), arguments.drafts.end(), "") > 0) {
+    Refuse("--draft takes a model's folder or Hugging Face id, not an empty word");
+  }
   arguments.json = Value(command, "--json").has_value();
   for (const std::string& file : Values(command, "--file")) arguments.files.emplace_back(file);
 
@@ -250,6 +259,7 @@ Config LoadConfig(const Arguments& arguments) {
       throw Error(error.code(), fmt::format("{}: {}", change.flag, error.what()));
     }
   }
+  if (!arguments.drafts.empty()) config.speculation.drafts = arguments.drafts;
   config.Validate();
   if (config.model.path.empty() && arguments.command != Command::kDoctor) {
     Refuse(

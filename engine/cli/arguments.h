@@ -25,6 +25,7 @@ struct Arguments {
 
   std::optional<std::filesystem::path> config_file;
   std::vector<Override> overrides;  // The later wins.
+  std::vector<std::string> drafts;  // If any, in place of speculation.drafts.
   bool json = false;
 
   std::vector<std::filesystem::path> files;

@@ -31,8 +31,8 @@ bool Opens(std::string_view text, char bracket, std::string_view next) {
   return text.empty() || next.find(text[0]) != std::string_view::npos;
 }
 
-std::vector<Request> Lines(std::string_view text, const std::string& name) {
-  std::vector<Request> lines;
+std::vector<Item> Lines(std::string_view text, const std::string& name) {
+  std::vector<Item> lines;
   int64_t number = 1;
   for (size_t start = 0; start < text.size(); ++number) {
     const size_t end = std::min(text.find('\n', start), text.size());
@@ -43,30 +43,33 @@ std::vector<Request> Lines(std::string_view text, const std::string& name) {
   return lines;
 }
 
-json ParseJson(std::string_view text, const std::string& origin) {
+// Sets `fault` if it isn't JSON.
+json ParseJson(std::string_view text, std::string& fault) {
   try {
     return json::parse(text);
   } catch (const json::exception& error) {
     const std::string_view what = error.what();  // "[json.exception.NAME] reason"
-    Refuse(origin, fmt::format("not valid JSON: {}", what.substr(what.find(' ') + 1, 200)));
+    fault = fmt::format("not valid JSON: {}", what.substr(what.find(' ') + 1, 200));
+    return {};
   }
 }
 
-std::string TextOf(const json& item, const std::string& origin, std::set<std::string>& unused) {
-  if (item.is_string()) return item.get<std::string>();
+Item ItemOf(const json& value, const std::string& origin, std::set<std::string>& unused) {
+  if (value.is_string()) return {value.get<std::string>(), origin};
   for (const char* key : {"question", "prompt", "text"}) {
-    if (!item.contains(key) || !item[key].is_string()) continue;
-    for (const auto& member : item.items()) {
+    if (!value.contains(key) || !value[key].is_string()) continue;
+    for (const auto& member : value.items()) {
       if (member.key() != key) unused.insert(member.key());
     }
-    return item[key].get<std::string>();
+    return {value[key].get<std::string>(), origin};
   }
-  Refuse(origin, R"(expected a string, or an object with a string "question", "prompt" or "text")");
+  return {"", origin,
+          R"(expected a string, or an object with a string "question", "prompt" or "text")"};
 }
 
-bool AreJsonLines(const std::vector<Request>& lines) {
+bool AreJsonLines(const std::vector<Item>& lines) {
   if (!lines.empty() && Opens(lines[0].text, '{', "\"")) return true;
-  return std::all_of(lines.begin(), lines.end(), [](const Request& line) {
+  return std::all_of(lines.begin(), lines.end(), [](const Item& line) {
     const char first = SkipSpaces(line.text).front();
     return (first == '"' || first == '{') && json::accept(line.text);
   });
@@ -74,31 +77,34 @@ bool AreJsonLines(const std::vector<Request>& lines) {
 
 }  // namespace
 
-std::vector<Request> ParseBatch(std::string_view text, const std::filesystem::path& path,
-                                const std::function<void(std::string_view)>& on_notice) {
+std::vector<Item> ParseBatch(std::string_view text, const std::filesystem::path& path,
+                             const std::function<void(std::string_view)>& on_notice) {
   const std::string name = path == "-" ? "standard input" : path.string();
   const bool named_json = path.extension() == ".json" || path.extension() == ".jsonl";
-  std::vector<Request> requests;
+  std::vector<Item> items;
   std::set<std::string> unused;
   if (Opens(text, '[', "\"{]") ||
       (SkipSpaces(text).starts_with('[') && (named_json || json::accept(text)))) {
-    for (const json& item : ParseJson(text, name)) {
-      const std::string origin = fmt::format("{}: item {}", name, requests.size() + 1);
-      requests.push_back({TextOf(item, origin, unused), origin});
+    std::string fault;
+    const json array = ParseJson(text, fault);
+    if (!fault.empty()) Refuse(name, fault);
+    for (const json& value : array) {
+      items.push_back(ItemOf(value, fmt::format("{}: item {}", name, items.size() + 1), unused));
     }
   } else {
-    requests = Lines(text, name);
-    if (named_json || AreJsonLines(requests)) {
-      for (Request& line : requests) {
-        line.text = TextOf(ParseJson(line.text, line.origin), line.origin, unused);
+    items = Lines(text, name);
+    if (named_json || AreJsonLines(items)) {
+      for (Item& line : items) {
+        const json value = ParseJson(line.text, line.fault);
+        if (line.fault.empty()) line = ItemOf(value, line.origin, unused);
       }
     }
   }
-  if (requests.empty()) Refuse(name, "it holds no questions or prompts");
+  if (items.empty()) Refuse(name, "it holds no questions or prompts");
   if (!unused.empty()) {
     on_notice(fmt::format("{}: these members have no effect: {}", name, fmt::join(unused, ", ")));
   }
-  return requests;
+  return items;
 }
 
 bool IsBlank(std::string_view text) { return SkipSpaces(text).empty(); }

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "engine/cli/batch_file.h"
+#include "engine/cli/answering.h"
 #include "engine/cli/report.h"
 #include "engine/cli/signals.h"
 #include "engine/doctor/doctor.h"
@@ -38,69 +38,6 @@ void CheckInputs(const Arguments& arguments, Console& console) {
   if (uses > 1) Refuse("standard input is given more than once, and can be read only once");
   if (uses == 1 && isatty(STDIN_FILENO) != 0) {
     console.Notice("reading standard input; Ctrl-D ends it");
-  }
-}
-
-std::vector<Request> LoadRequests(const Arguments& arguments, Console& console) {
-  std::vector<Request> requests;
-  if (arguments.batch_file) {
-    requests =
-        ParseBatch(ReadTextFile(*arguments.batch_file, console.MakeMonitor()),
-                   *arguments.batch_file, [&](std::string_view text) { console.Notice(text); });
-  } else if (arguments.text_file) {
-    requests.push_back(
-        {ReadTextFile(*arguments.text_file, console.MakeMonitor()), arguments.text_file->string()});
-  } else {
-    requests.push_back({*arguments.text, ""});
-  }
-
-  const bool asking = arguments.command == Command::kAsk;
-  for (const Request& request : requests) {
-    const std::string subject =
-        fmt::format("{}{}the {}", request.origin, request.origin.empty() ? "" : ": ",
-                    asking ? "question" : "prompt");
-    if (asking ? IsBlank(request.text) : request.text.empty()) Refuse(subject + " is empty");
-    if (arguments.text && !IsUtf8(request.text)) Refuse(subject + " is not valid UTF-8");
-  }
-  return requests;
-}
-
-// Ends an answer that has been streamed.
-void PrintEnding(const Answer& answer, Console& console) {
-  console.Print("\n");
-  for (const Source& source : answer.sources) {
-    console.Say(fmt::format("source: {}:{}-{}", source.path, source.first_line, source.last_line));
-  }
-}
-
-void AnswerRequests(const Arguments& arguments, const Config& config, Console& console) {
-  const std::vector<Request> requests = LoadRequests(arguments, console);
-  DeferInterrupts();
-  Engine engine(config, console.MakeMonitor());
-  std::optional<Context> context;
-  if (arguments.command == Command::kAsk) context = engine.Read(arguments.files);
-
-  TextCallback stream;
-  if (!arguments.json) stream = [&](std::string_view piece) { console.Print(piece); };
-  const Options options = {.prompt_logprobs = arguments.prompt_logprobs};
-  for (size_t i = 0; i < requests.size(); ++i) {
-    const std::string_view text = requests[i].text;
-    if (!arguments.json && requests.size() > 1) {
-      if (i > 0) console.Print("\n");
-      console.Say(
-          fmt::format("[{}/{}] {:.100}", i + 1, requests.size(), text.substr(0, text.find('\n'))));
-    }
-    const Answer answer =
-        context ? context->Ask(text, stream, options) : engine.Generate(text, stream, options);
-    if (arguments.json) {
-      console.Print(AnswerJson(answer, arguments.prompt_logprobs));
-      continue;
-    }
-    PrintEnding(answer, console);
-    if (answer.finish_reason == FinishReason::kLength) {
-      console.Notice(fmt::format("stopped at the limit of {} tokens; --max-tokens raises it",
-                                 config.sampling.max_tokens));
-    }
   }
 }
 
@@ -153,7 +90,7 @@ void RunCommand(const Arguments& arguments, Console& console) {
   } else if (arguments.command == Command::kTokenize) {
     PrintTokens(arguments, config, console);
   } else {
-    AnswerRequests(arguments, config, console);
+    AnswerAll(arguments, config, console);
   }
 }
 

@@ -106,6 +106,7 @@ Monitor Console::MakeMonitor() {
 }
 
 void Console::Show(const Progress& progress) {
+  if (mid_line_) return;  // Of a later item of a batch. It must not break this answer's line.
   const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
   const auto line = meter_.Update(progress, now.count(), TerminalColumns());
   if (!line) return;
@@ -113,7 +114,6 @@ void Console::Show(const Progress& progress) {
     Say(line->text);
     return;
   }
-  if (mid_line_) StartLine();
   // Erasing after the text, not before it, keeps the bar from flickering.
   WriteAll(STDERR_FILENO, fmt::format("\r{}\x1b[K", EscapeControls(line->text)));
   bar_showing_ = true;

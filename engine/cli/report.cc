@@ -55,6 +55,8 @@ std::string AnswerJson(const Answer& answer, bool with_prompt_logprobs) {
   return Line(json);
 }
 
+std::string ErrorJson(std::string_view message) { return Line({{"error", message}}); }
+
 std::string PlanJson(const Plan& plan) {
   const auto list = [](const std::vector<Plan::Item>& items) {
     Json json = Json::array();

@@ -12,6 +12,8 @@
 namespace longhaul::cli {
 
 std::string AnswerJson(const Answer& answer, bool with_prompt_logprobs);
+// In place of the answer to an item of a batch.
+std::string ErrorJson(std::string_view message);
 std::string PlanJson(const Plan& plan);
 std::string FindingJson(const Finding& finding);
 std::string TokensJson(const std::vector<int32_t>& tokens);

@@ -2,44 +2,58 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 
 #include "engine/runtime.h"
 #include "engine/stopwatch.h"
+#include "engine/text/stop_filter.h"
+#include "engine/text/stream_decoder.h"
 #include "longhaul/engine.h"
 
 namespace longhaul {
 
-// One request, from its call to its Answer.
+// One request's result as it comes about: its tokens, its text, why it ends, and its figures.
 class Completion {
  public:
-  // Starts the clock and the counters.
-  Completion(Runtime& runtime, const Options& options);
+  // Starts the clock and the counters. `starts_text` is as for StreamDecoder.
+  Completion(Runtime& runtime, const Options& options, bool starts_text);
 
   const SamplingSettings& sampling() const { return sampling_; }
-  Answer& answer() { return answer_; }
+  bool scores_prompt() const { return prompt_logprobs_; }
+  Answer& answer() { return result_.answer; }
+  // None if they are ignored.
+  std::span<const int32_t> end_tokens() const;
 
-  // With Options::prompt_logprobs, a callback that scores `prompt` as its steps go by. Else empty.
-  Runtime::StepCallback PromptScorer(std::span<const int32_t> prompt);
+  // Adds the log-probabilities of `next`, each by the logits of a row from `first_row` on.
+  void ScorePrompt(int64_t first_row, std::span<const int32_t> next);
 
-  // Feeds the rest of `prompt` to a track that holds its start, then decodes. Tokens from
-  // `retrieve_from` on retrieve. `starts_text` is as for StreamDecoder.
-  Answer Finish(Track& track, std::span<const int32_t> prompt, int64_t retrieve_from,
-                bool starts_text, const TextCallback& on_text);
+  void Push(Picked picked);
+  // How many more tokens it can take. 0 after an end token or a stop string.
+  int64_t room() const;
+
+  // Each ends it.
+  void Close();
+  void Fail(const Error& error);
+  bool done() const { return done_; }
+
+  // The text that has come since the last call. It is valid UTF-8.
+  std::string_view TakeText();
+  Result& result() { return result_; }
 
  private:
-  void Decode(Track& track, int64_t last_row, bool starts_text, const TextCallback& on_text);
-
   Runtime& runtime_;
   SamplingSettings sampling_;
   bool prompt_logprobs_;
+  StreamDecoder decoder_;
+  StopFilter filter_;
   Stopwatch stopwatch_;
   CacheCounters top_counters_;
   CacheCounters host_counters_;
-  Answer answer_;
-};
 
-// Continues raw text.
-Answer Generate(Runtime& runtime, std::string_view prompt, const TextCallback& on_text,
-                const Options& options);
+  Result result_;
+  bool ended_ = false;
+  bool done_ = false;
+  size_t taken_bytes_ = 0;
+};
 
 }  // namespace longhaul

@@ -5,21 +5,41 @@
 namespace longhaul {
 
 Picker::Picker(const Setup& setup, const SamplingSettings& settings, int64_t candidates)
-    : on_device_(setup.backend().MakeSampler(RuleOf(settings, setup.spec.vocab, candidates))) {
+    : device_(setup.device()),
+      vocab_(setup.spec.vocab),
+      on_device_(setup.backend().MakeSampler(RuleOf(settings, vocab_, candidates))) {
   if (on_device_ == nullptr) on_host_.emplace(settings, candidates);
 }
 
-Picked Picker::Next(Transformer& transformer, int64_t row, int64_t position) {
+int64_t Picker::Bytes(const Setup& setup) { return setup.spec.vocab * Sampler::kBytesPerToken; }
+
+Picked Picker::Pick(Transformer& transformer, int64_t row, int64_t position) {
+  const float* logits = transformer.DeviceLogits(row);
   if (on_host_) {
-    const std::span<const float> logits = transformer.Logits(row);
-    const float log_sum = LogSumExp(logits);
-    const int32_t token = on_host_->Pick(logits, position);
-    on_host_->Accept(token);
-    return {token, logits[token] - log_sum};
+    const std::span<const float> all(logits, vocab_);
+    const float log_sum = LogSumExp(all);
+    const int32_t token = on_host_->Pick(all, position);
+    return {token, all[token] - log_sum};
   }
-  const Picked picked = on_device_->Pick(transformer.DeviceLogits(row), position);
+  const Picked picked = on_device_->Pick(logits, position);
   if (std::isnan(picked.logprob)) ThrowNotFinite();
-  on_device_->Accept(picked.token);
+  return picked;
+}
+
+Picked Picker::PickOther(Transformer& transformer, int64_t row, int64_t position, int32_t token) {
+  constexpr float kImpossible = -1e30F;
+  device_.CopyIn(transformer.DeviceLogits(row) + token, &kImpossible, sizeof kImpossible);
+  return Pick(transformer, row, position);
+}
+
+void Picker::Accept(int32_t token) {
+  if (on_host_) return on_host_->Accept(token);
+  on_device_->Accept(token);
+}
+
+Picked Picker::Next(Transformer& transformer, int64_t row, int64_t position) {
+  const Picked picked = Pick(transformer, row, position);
+  Accept(picked.token);
   return picked;
 }
 

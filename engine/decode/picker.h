@@ -15,10 +15,22 @@ class Picker {
   // Ids from `candidates` on are padding.
   Picker(const Setup& setup, const SamplingSettings& settings, int64_t candidates);
 
-  // The token after a row of the last step, which then counts for the penalties. Throws kNumeric.
+  // The most that one takes, on the device.
+  static int64_t Bytes(const Setup& setup);
+
+  // The token after a row of the last step. Throws kNumeric.
+  Picked Pick(Transformer& transformer, int64_t row, int64_t position);
+  // The same if `token` were impossible. It spoils that row's logits.
+  Picked PickOther(Transformer& transformer, int64_t row, int64_t position, int32_t token);
+  // Counts a token for the penalties.
+  void Accept(int32_t token);
+
+  // Picks and accepts.
   Picked Next(Transformer& transformer, int64_t row, int64_t position);
 
  private:
+  Device& device_;
+  int64_t vocab_;
   std::unique_ptr<DeviceSampler> on_device_;
   std::optional<Sampler> on_host_;
 };

@@ -3,9 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
-#include "engine/decode/completion.h"
+#include "engine/decode/answer_job.h"
 #include "engine/text/utf8.h"
 
 namespace longhaul {
@@ -33,16 +34,79 @@ std::string_view Slice(std::string_view text, ByteRange range) {
 
 }  // namespace
 
+// Runs a question once, to see where the model's copy heads look.
+class ReadContext::VoteJob final : public Job {
+ public:
+  VoteJob(ReadContext& context, Completion& completion, std::string_view question,
+          const Prompt& prompt)
+      : Job(completion),
+        context_(context),
+        setup_(context.runtime_.setup()),
+        question_(question),
+        prompt_(context.runtime_, context.reading_, prompt.encoding.ids, prompt.question_begin),
+        end_(prompt.question_end) {
+    if (setup_.rules.top_k > 0 && setup_.rules.copy_lanes > 0) {
+      blocks_ = setup_.rules.Candidates(end_ - 1);
+    }
+  }
+
+  Claim claim() const override {
+    return {prompt_.text.size(), completion().sampling().max_tokens,
+            track_ ? track_->kv.tokens() : std::ssize(prompt_.text.shared)};
+  }
+
+  void Start(const Plan& /*plan*/) override {
+    if (blocks_ == 0) return;
+    peaks_ = Buffer(setup_.device(), setup_.rules.copy_lanes * row_bytes(), "the question's votes");
+    const std::vector<float> zeros(blocks_);
+    for (int64_t at = 0; at < peaks_.size(); at += row_bytes()) {
+      setup_.device().CopyIn(peaks_.data() + at, zeros.data(), row_bytes());
+    }
+    track_.emplace(prompt_.Fork());
+    track_->peak_votes = peaks_.As<float>();
+    track_->peak_stride = blocks_;
+  }
+
+  Span Pending() override { return track_ ? prompt_.Rest(*track_, end_) : Span{}; }
+  void Apply(const Span& /*span*/, int64_t /*first_row*/) override {}
+
+  std::unique_ptr<Job> Finish() override {
+    // By block of the index: each copy head's highest vote over the question, summed over them.
+    std::vector<float> votes(blocks_);
+    std::vector<float> peaks(blocks_);
+    for (int64_t at = 0; at < peaks_.size(); at += row_bytes()) {
+      setup_.device().CopyOut(peaks.data(), peaks_.data() + at, row_bytes());
+      for (int64_t block = 0; block < blocks_; ++block) votes[block] += peaks[block];
+    }
+    const auto tokens = std::span(prompt_.text.own)
+                            .subspan(prompt_.retrieve_from - std::ssize(prompt_.text.shared),
+                                     end_ - prompt_.retrieve_from);
+    const std::string passages = context_.Passages(tokens, votes, completion().answer());
+    return context_.MakeAnswerJob(context_.Render(passages, question_), completion());
+  }
+
+ private:
+  int64_t row_bytes() const { return blocks_ * int64_t{sizeof(float)}; }
+
+  ReadContext& context_;
+  const Setup& setup_;
+  std::string question_;
+  Continuation prompt_;
+  int64_t end_;         // Of the question's tokens.
+  int64_t blocks_ = 0;  // That can be voted for.
+  Buffer peaks_;
+  std::optional<Track> track_;
+};
+
 ReadContext::ReadContext(Runtime& runtime, Document document)
     : runtime_(runtime),
       document_(std::move(document)),
       body_(Trimmed(document_.text())),
       date_(std::time(nullptr)),
-      reading_(Read()) {
-  runtime_.AddContextTokens(std::ssize(read_tokens_));
-}
-
-ReadContext::~ReadContext() { runtime_.AddContextTokens(-std::ssize(read_tokens_)); }
+      plain_(Render({}, "?")),
+      document_tokens_(TokenAt(plain_.encoding, plain_.document.end) -
+                       TokenAt(plain_.encoding, plain_.document.begin)),
+      reading_(std::make_shared<Reading>(Read())) {}
 
 int64_t ReadContext::QuestionAllowance(const Rules& rules, int64_t document_tokens) {
   const bool rereads = document_tokens + kUsualQuestionTokens > rules.exact_tokens;
@@ -72,6 +136,7 @@ ReadContext::Prompt ReadContext::Render(std::string_view passages, std::string_v
   Prompt prompt = {.encoding = runtime_.tokenizer().EncodePrompt(rendered.text, rendered.literal)};
   prompt.text = std::move(rendered.text);
   prompt.document = {begin, begin + body_.end - body_.begin};
+  prompt.passages_begin = TokenAt(prompt.encoding, prompt.document.end);
   // From the token that holds the question's first byte, which may start before it.
   prompt.question_begin =
       std::max<int64_t>(0, TokenAt(prompt.encoding, end - (asked.end - asked.begin) + 1) - 1);
@@ -81,104 +146,68 @@ ReadContext::Prompt ReadContext::Render(std::string_view passages, std::string_v
 
 Reading ReadContext::Read() {
   const Rules& rules = runtime_.setup().rules;
-  int64_t head_tokens = 0;
-  {
-    const Prompt prompt = Render({}, "?");
-    NoticeDroppedBytes(prompt.encoding, runtime_.reporter());
-    head_tokens = TokenAt(prompt.encoding, prompt.document.end);
-    document_tokens_ = head_tokens - TokenAt(prompt.encoding, prompt.document.begin);
-    const auto first = prompt.encoding.ids.begin();
-    read_tokens_.assign(first, first + RoundDown(head_tokens, rules.block_tokens));
-  }
+  NoticeDroppedBytes(plain_.encoding, runtime_.reporter());
+  const int64_t head_tokens = plain_.passages_begin;
   // With room for a question and its answer, so that a long read isn't followed by a refusal.
-  const Plan plan = runtime_.Admit(head_tokens + QuestionAllowance(rules, head_tokens),
-                                   runtime_.setup().config.sampling.max_tokens);
-  return ReadDocument(runtime_, read_tokens_, plan);
+  const Plan plan = runtime_.Admit({head_tokens + QuestionAllowance(rules, head_tokens),
+                                    runtime_.setup().config.sampling.max_tokens});
+  return ReadDocument(
+      runtime_, std::span(plain_.encoding.ids).first(RoundDown(head_tokens, rules.block_tokens)),
+      plan);
 }
 
-Track ReadContext::Fork(const Prompt& prompt, int64_t answer_tokens) {
-  const std::vector<int32_t>& ids = prompt.encoding.ids;
-  const int64_t common = std::mismatch(read_tokens_.begin(), read_tokens_.end(), ids.begin(),
-                                       ids.begin() + prompt.question_begin)
-                             .first -
-                         read_tokens_.begin();
-  const int64_t block_tokens = runtime_.setup().rules.block_tokens;
-  runtime_.Admit(std::ssize(ids), answer_tokens, RoundDown(common, block_tokens));
-  return reading_.track.Fork(common / block_tokens);
+std::string ReadContext::Passages(std::span<const int32_t> question, std::span<const float> votes,
+                                  Answer& answer) const {
+  const Rules& rules = runtime_.setup().rules;
+  const PassageSearch search = {.prompt = plain_.text,
+                                .encoding = &plain_.encoding,
+                                .document = plain_.document,
+                                .question = question,
+                                .votes = votes,
+                                .first_voted = rules.retention.sink_stripes,
+                                .block_tokens = rules.block_tokens,
+                                .budget_tokens = rules.reread_tokens};
+  std::string passages;
+  for (const ByteRange& passage : FindPassages(search)) {
+    // The best goes last, next to the question.
+    passages.insert(0, std::string(Slice(plain_.text, passage)).append(kGap));
+    const int64_t offset = body_.begin - plain_.document.begin;
+    for (Source& source : document_.Locate({passage.begin + offset, passage.end + offset})) {
+      answer.sources.push_back(std::move(source));
+    }
+  }
+  return passages;
 }
 
-// By block of the index: each copy head's highest vote over the question's tokens, summed over the
-// copy heads.
-std::vector<float> ReadContext::Votes(const Prompt& prompt) {
-  const Setup& setup = runtime_.setup();
-  const int64_t blocks = setup.rules.Candidates(prompt.question_end - 1);
-  if (setup.rules.top_k == 0 || setup.rules.copy_lanes == 0 || blocks == 0) return {};
-  Track track = Fork(prompt, 0);
-  std::vector<float> peaks(blocks);
-  const int64_t row_bytes = blocks * int64_t{sizeof(float)};
-  const Buffer all(setup.device(), setup.rules.copy_lanes * row_bytes, "the question's votes");
-  for (int64_t at = 0; at < all.size(); at += row_bytes) {
-    setup.device().CopyIn(all.data() + at, peaks.data(), row_bytes);
-  }
-  track.peak_votes = all.As<float>();
-  track.peak_stride = blocks;
-  const std::span<const int32_t> ids = prompt.encoding.ids;
-  runtime_.Feed(track, ids.first(prompt.question_begin).subspan(track.kv.tokens()), Reach::kWindow,
-                false);
-  runtime_.Feed(track, ids.first(prompt.question_end).subspan(prompt.question_begin),
-                Reach::kRetrieve, false);
+std::unique_ptr<Job> ReadContext::MakeAnswerJob(const Prompt& prompt, Completion& completion) {
+  Continuation continuation(runtime_, reading_, prompt.encoding.ids, prompt.question_begin);
+  completion.answer().cached_tokens = std::ssize(continuation.text.shared);
+  completion.answer().stats.read_tokens_per_s = reading_->tokens_per_s;
+  return std::make_unique<AnswerJob>(runtime_, completion, std::move(continuation),
+                                     prompt.passages_begin);
+}
 
-  std::vector<float> votes(blocks);
-  for (int64_t at = 0; at < all.size(); at += row_bytes) {
-    setup.device().CopyOut(peaks.data(), all.data() + at, row_bytes);
-    for (int64_t block = 0; block < blocks; ++block) votes[block] += peaks[block];
+std::unique_ptr<Job> ReadContext::MakeJob(std::string_view question, Completion& completion) {
+  if (completion.scores_prompt()) {
+    throw Error(ErrorCode::kBadInput,
+                "prompt_logprobs is for Generate: a context's text is not read again");
   }
-  return votes;
+  RequireUtf8(question, "the question");
+  if (Slice(question, Trimmed(question)).empty()) {
+    throw Error(ErrorCode::kBadInput, "the question is empty");
+  }
+  const Prompt prompt = Render({}, question);
+  NoticeDroppedBytes(prompt.encoding, runtime_.reporter());
+  const Rules& rules = runtime_.setup().rules;
+  if (prompt.question_end > rules.exact_tokens && rules.reread_tokens > 0 && document_tokens_ > 0) {
+    return std::make_unique<VoteJob>(*this, completion, question, prompt);
+  }
+  return MakeAnswerJob(prompt, completion);
 }
 
 Answer ReadContext::Ask(std::string_view question, const TextCallback& on_text,
                         const Options& options) {
-  if (options.prompt_logprobs) {
-    throw Error(ErrorCode::kBadInput,
-                "prompt_logprobs is for Generate: a context's text is not read again");
-  }
-  Completion completion(runtime_, options);
-  RequireUtf8(question, "the question");
-  if (Slice(question, Trimmed(question)).empty())
-    throw Error(ErrorCode::kBadInput, "the question is empty");
-  const Rules& rules = runtime_.setup().rules;
-  Answer& answer = completion.answer();
-
-  Prompt prompt = Render({}, question);
-  NoticeDroppedBytes(prompt.encoding, runtime_.reporter());
-  if (prompt.question_end > rules.exact_tokens && rules.reread_tokens > 0 && document_tokens_ > 0) {
-    const std::vector<float> votes = Votes(prompt);
-    const std::span<const int32_t> ids = prompt.encoding.ids;
-    std::string passages;
-    for (const ByteRange& passage :
-         FindPassages({.prompt = prompt.text,
-         .encoding = &prompt.encoding,
-         .document = prompt.document,
-         .question = ids.first(prompt.question_end).subspan(prompt.question_begin),
-         .votes = votes,
-         .first_voted = rules.retention.sink_stripes,
-         .block_tokens = rules.block_tokens,
-         .budget_tokens = rules.reread_tokens})) {
-      // The best goes last, next to the question.
-      passages.insert(0, std::string(Slice(prompt.text, passage)).append(kGap));
-      const int64_t offset = body_.begin - prompt.document.begin;
-      for (Source& source : document_.Locate({passage.begin + offset, passage.end + offset})) {
-        answer.sources.push_back(std::move(source));
-      }
-    }
-    prompt = {};  // A long prompt isn't held twice.
-    prompt = Render(passages, question);
-  }
-
-  Track track = Fork(prompt, completion.sampling().max_tokens);
-  answer.cached_tokens = track.kv.tokens();
-  answer.stats.read_tokens_per_s = reading_.tokens_per_s;
-  return completion.Finish(track, prompt.encoding.ids, prompt.question_begin, true, on_text);
+  return RunAlone(runtime_, *this, question, on_text, options);
 }
 
 }  // namespace longhaul

@@ -23,7 +23,9 @@ float LogSumExp(std::span<const float> logits);
 
 class Sampler {
  public:
-  // `settings` have passed ValidateSampling. Allocates at most 20 bytes per vocabulary entry.
+  static constexpr int64_t kBytesPerToken = 20;  // The most that it allocates, by the vocabulary.
+
+  // `settings` have passed ValidateSampling.
   Sampler(const SamplingSettings& settings, int64_t vocab_size);
 
   // Counts a generated token for the penalties.

@@ -31,7 +31,7 @@ std::vector<float> SelfCheckLogits(const Config& config, Platform platform, cons
   const int64_t read = kStripes * own.attention.block_tokens;
   const std::vector<int32_t> all = RandomTokens(kTinyShape, read + 12);
   const std::span<const int32_t> tokens = all;
-  const Plan plan = runtime.Admit(std::ssize(tokens), 0);
+  const Plan plan = runtime.Admit({std::ssize(tokens), 0});
   Track track = ReadDocument(runtime, tokens.first(read), plan).track.Fork(kStripes);
   std::vector<float> logits;
   const auto keep = [&](int64_t /*position*/, int64_t rows) {

@@ -35,7 +35,8 @@ struct Setup {
   Setup& operator=(const Setup&) = delete;
 
   Device& device() const { return *platform.device; }
-  Device& host() const { return device().link() != nullptr ? device().link()->host() : device(); }
+  bool on_gpu() const { return device().link() != nullptr; }
+  Device& host() const { return on_gpu() ? device().link()->host() : device(); }
   Backend& backend() const { return *platform.backend; }
   std::filesystem::path kv_dir() const { return cache_dir / "kv"; }
 

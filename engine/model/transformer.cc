@@ -9,7 +9,14 @@
 namespace longhaul {
 namespace {
 
-int64_t SliceRows(int64_t step_rows) { return CeilDiv(step_rows, 24); }
+int64_t SliceRows(int64_t step_rows) { return CeilDiv(step_rows, 12); }
+
+// A branch costs a stripe of memory, so the narrowest steps verify only single paths.
+DraftRoom RoomFor(const Setup& setup, int64_t step_rows) {
+  if (setup.config.speculation.mode == "off") return {};
+  const int64_t rows = std::min<int64_t>({step_rows, setup.steps.rows, 64}) - 1;
+  return {rows, rows / 8};
+}
 
 int64_t PartialsBytes(const Setup& setup, int64_t rows) {
   return std::max(setup.backend().PartialsBytes(setup.reading_shape, rows),
@@ -36,7 +43,9 @@ Transformer::Scratch::Scratch(Arena& arena, const Setup& setup, int64_t rows)
       gate_up(arena.Take<float>(rows * 2 * setup.spec.intermediate)),
       gated(arena.Take<float>(rows * setup.spec.intermediate)),
       logits(arena.Take<float>(SliceRows(rows) * setup.spec.vocab)),
-      workspace(arena.Take<std::byte>(WorkspaceBytes(setup, rows))) {}
+      workspace(arena.Take<std::byte>(WorkspaceBytes(setup, rows))),
+      spare_stripes(arena.Take<std::byte>(RoomFor(setup, rows).branches * setup.geometry.lanes *
+                                          setup.geometry.block_bytes)) {}
 
 int64_t Transformer::Scratch::Bytes(const Setup& setup, int64_t rows) {
   Arena arena;
@@ -49,9 +58,11 @@ int64_t Transformer::DeviceBytes(const Setup& setup, int64_t step_rows, int64_t 
          setup.backend().SelectWorkspaceBytes(setup.shape, stripes);
 }
 
-int64_t Transformer::HostBytes(const Setup& setup, int64_t step_rows, int64_t stripes) {
+int64_t Transformer::HostBytes(const Setup& setup, int64_t step_rows) {
   return setup.spec.vocab * int64_t{sizeof(float)} +
-         BlockAttention::HostBytes(setup.shape, setup.rules, step_rows, stripes);
+         Selector::HostBytes(setup.shape, setup.rules, setup.spec.layers, step_rows,
+                             RoomFor(setup, step_rows)) +
+         BlockAttention::HostBytes(setup.shape, setup.rules, step_rows);
 }
 
 Transformer::Transformer(const Setup& setup, Weights weights, int64_t step_rows)
@@ -64,8 +75,10 @@ Transformer::Transformer(const Setup& setup, Weights weights, int64_t step_rows)
         Arena arena(scratch_memory_.data());
         return Scratch(arena, setup, step_rows);
       }()),
-      selector_(setup.device(), backend_, setup.shape, setup.rules, setup.spec.layers, step_rows),
-      attention_(backend_, setup.shape, setup.rules, selector_, step_rows),
+      step_(setup.device(), setup.geometry, step_rows, RoomFor(setup, step_rows),
+            scratch_.spare_stripes),
+      selector_(setup.device(), backend_, setup.shape, setup.rules, setup.spec.layers, step_),
+      attention_(backend_, setup.shape, setup.rules, step_, selector_, step_rows),
       targets_(step_rows),
       target_blocks_(step_rows * setup.spec.kv_heads),
       host_logits_(setup.spec.vocab) {}
@@ -75,74 +88,88 @@ int64_t Transformer::MostRows(int64_t position, bool reading) const {
   return std::min(step_rows_, unit > 0 ? unit - position % unit : setup_.steps.rows);
 }
 
-void Transformer::Forward(std::span<const Span> spans, bool logits, CopyProbe* probe) {
+void Transformer::Forward(std::span<const Span> spans, CopyProbe* probe) {
   rows_ = slice_begin_ = slice_end_ = 0;
   reading_position_.reset();
+  logit_rows_.clear();
   // The last layer's output goes only to the logits, but its attention also votes, or is probed.
-  bool whole = logits || probe != nullptr;
+  bool whole = probe != nullptr;
   for (const Span& span : spans) {
-    const int64_t rows = std::ssize(span.tokens);
-    LONGHAUL_CHECK(rows > 0 && rows_ + rows <= MostRows(span.track->kv.tokens(), span.reading));
     if (span.reading && setup_.steps.reading_rows > 0) {
       LONGHAUL_CHECK(spans.size() == 1);
       reading_position_ = span.track->kv.tokens();
     }
-    span.track->kv.Prepare(rows);
-    backend_.Embed(weights_.embedding, span.tokens, scratch_.residual + rows_ * setup_.spec.hidden);
-    rows_ += rows;
-    whole = whole || span.reach == Reach::kRetrieve;
+    for (int64_t row = std::ssize(span.tokens) - span.logit_tokens; row < span.rows(); ++row) {
+      logit_rows_.push_back(rows_ + row);
+    }
+    rows_ += span.rows();
+    LONGHAUL_CHECK(rows_ <= MostRows(span.track->kv.tokens(), span.reading));
+    whole = whole || span.reach == Reach::kRetrieve || !logit_rows_.empty();
   }
+  step_.Begin(spans);
+  backend_.Embed(weights_.embedding, step_.tokens(), scratch_.residual);
   for (int64_t layer = 0; layer < setup_.spec.layers; ++layer) {
-    StoreKv(spans, layer);
+    StoreKv(layer);
     if (!whole && layer + 1 == setup_.spec.layers) break;
-    Attend(spans, layer, probe);
+    Attend(layer, probe);
     FeedForward(weights_.layers[layer]);
   }
+  selector_.Finish();
   for (const Span& span : spans) {
-    if (span.reach == Reach::kRetrieve) selector_.Finish(*span.track, std::ssize(span.tokens));
-    span.track->kv.Commit(std::ssize(span.tokens));
+    Sequence& kv = span.track->kv;
+    kv.Append(std::ssize(span.tokens));
+    if (!span.provisional && span.drafts.empty()) kv.Settle(kv.tokens());
   }
-  if (!logits) rows_ = 0;
 }
 
-void Transformer::StoreKv(std::span<const Span> spans, int64_t layer) {
+void Transformer::Keep(int64_t row) {
+  selector_.Keep(row);
+  step_.Keep(row);
+}
+
+void Transformer::StoreKv(int64_t layer) {
   const ModelSpec& spec = setup_.spec;
   const LayerWeights& weights = weights_.layers[layer];
   backend_.RmsNorm(scratch_.residual, rows_, spec.hidden, weights.attention_norm, spec.norm_epsilon,
                    scratch_.normed);
   Project(scratch_.normed, weights.qkv, scratch_.projections, false);
-  int64_t row = 0;
-  for (const Span& span : spans) {
-    const Sequence& kv = span.track->kv;
-    for (int64_t i = 0; i < std::ssize(span.tokens); ++i, ++row) {
-      const int64_t position = kv.tokens() + i;
-      const auto blocks = std::span(target_blocks_).subspan(row * spec.kv_heads, spec.kv_heads);
-      for (int64_t head = 0; head < spec.kv_heads; ++head) {
-        blocks[head] = kv.Data(position / setup_.shape.block_tokens, layer * spec.kv_heads + head);
-      }
-      targets_[row] = {position, blocks};
+  const int64_t first_lane = layer * spec.kv_heads;
+  for (int64_t i = 0; i < rows_; ++i) {
+    const Step::Row& row = step_.rows()[i];
+    const auto blocks = std::span(target_blocks_).subspan(i * spec.kv_heads, spec.kv_heads);
+    for (int64_t head = 0; head < spec.kv_heads; ++head) {
+      blocks[head] = row.strand->Data(row.position / setup_.shape.block_tokens, first_lane + head);
     }
+    targets_[i] = {row.position, blocks};
   }
-  backend_.AppendKv(setup_.shape, weights.head_norms, scratch_.projections,
-                    std::span(targets_).first(rows_));
+  int64_t stored = 0;
+  const auto store_before = [&](int64_t row) {
+    backend_.AppendKv(setup_.shape, weights.head_norms,
+                      scratch_.projections + stored * setup_.shape.row_floats(),
+                      std::span(targets_).subspan(stored, row - stored));
+    stored = row;
+  };
+  for (const Strand& strand : step_.strands()) {
+    if (strand.spare == nullptr) continue;
+    store_before(strand.first_row);
+    step_.StartBranch(strand, first_lane, spec.kv_heads);
+  }
+  store_before(rows_);
 }
 
-void Transformer::Attend(std::span<const Span> spans, int64_t layer, CopyProbe* probe) {
+void Transformer::Attend(int64_t layer, CopyProbe* probe) {
   const HeadShape& shape = reading_position_ ? setup_.reading_shape : setup_.shape;
   backend_.BeginAttention(shape, rows_, scratch_.partials);
-  int64_t row = 0;
-  for (const Span& span : spans) {
-    attention_.Attend(shape, span, row, layer,
-                      {.projections = scratch_.projections,
-                       .partials = scratch_.partials,
-                       .sliding_tokens = setup_.spec.sliding_window[layer]});
-    row += std::ssize(span.tokens);
-  }
+  selector_.Select(layer, scratch_.projections);
+  attention_.Attend(shape, layer,
+                    {.projections = scratch_.projections,
+                     .partials = scratch_.partials,
+                     .sliding_tokens = setup_.spec.sliding_window[layer]});
   backend_.FinishAttention(shape, rows_, scratch_.partials, scratch_.attended,
                            probe != nullptr ? scratch_.log_sums : nullptr);
   if (probe != nullptr) {
-    probe->Observe(layer, spans.front().track->kv.tokens(), std::ssize(spans.front().tokens),
-                   scratch_.projections, scratch_.log_sums);
+    probe->Observe(layer, step_.rows().front().position, rows_, scratch_.projections,
+                   scratch_.log_sums);
   }
   Project(scratch_.attended, weights_.layers[layer].output, scratch_.residual, true);
 }
@@ -156,21 +183,28 @@ void Transformer::FeedForward(const LayerWeights& layer) {
   Project(scratch_.gated, layer.down, scratch_.residual, true);
 }
 
-const float* Transformer::DeviceLogits(int64_t row) {
-  LONGHAUL_CHECK(row >= 0 && row < rows_);
+float* Transformer::DeviceLogits(int64_t row) {
+  const int64_t at =
+      std::lower_bound(logit_rows_.begin(), logit_rows_.end(), row) - logit_rows_.begin();
+  LONGHAUL_CHECK(at < std::ssize(logit_rows_) && logit_rows_[at] == row);
   const ModelSpec& spec = setup_.spec;
-  if (row < slice_begin_ || row >= slice_end_) {
-    slice_begin_ = row;
-    slice_end_ = std::min(rows_, row + SliceRows(step_rows_));
-    backend_.RmsNorm(scratch_.residual + row * spec.hidden, slice_end_ - row, spec.hidden,
-                     weights_.final_norm, spec.norm_epsilon, scratch_.normed);
+  if (at < slice_begin_ || at >= slice_end_) {
+    slice_begin_ = at;
+    slice_end_ = std::min(std::ssize(logit_rows_), at + SliceRows(step_rows_));
+    // Normalising gathers the rows, a run of neighbours at a time.
+    for (int64_t first = at, end = at + 1; first < slice_end_; first = end++) {
+      while (end < slice_end_ && logit_rows_[end] == logit_rows_[end - 1] + 1) ++end;
+      backend_.RmsNorm(scratch_.residual + logit_rows_[first] * spec.hidden, end - first,
+                       spec.hidden, weights_.final_norm, spec.norm_epsilon,
+                       scratch_.normed + (first - at) * spec.hidden);
+    }
     backend_.Multiply({.in = scratch_.normed,
-                       .rows = slice_end_ - row,
+                       .rows = slice_end_ - at,
                        .weights = weights_.head,
                        .out = scratch_.logits,
                        .workspace = scratch_.workspace});
   }
-  return scratch_.logits + (row - slice_begin_) * spec.vocab;
+  return scratch_.logits + (at - slice_begin_) * spec.vocab;
 }
 
 std::span<const float> Transformer::Logits(int64_t row) {

@@ -11,6 +11,7 @@
 #include "engine/retrieval/block_attention.h"
 #include "engine/retrieval/copy_heads.h"
 #include "engine/retrieval/selector.h"
+#include "engine/retrieval/step.h"
 
 namespace longhaul {
 
@@ -21,10 +22,11 @@ class Transformer {
 
   // What it needs besides the weights, for a text of `stripes`.
   static int64_t DeviceBytes(const Setup& setup, int64_t step_rows, int64_t stripes);
-  static int64_t HostBytes(const Setup& setup, int64_t step_rows, int64_t stripes);
+  static int64_t HostBytes(const Setup& setup, int64_t step_rows);
 
   int64_t step_rows() const { return step_rows_; }
-  // The most that a step of one span can have.
+  const DraftRoom& draft_room() const { return step_.room(); }
+  // The most that a step can have. One that reads starts at `position`.
   int64_t MostRows(int64_t position, bool reading) const;
   uint64_t weights_checksum() const { return weights_.checksum; }
 
@@ -32,12 +34,16 @@ class Transformer {
   void ReserveSelection(int64_t stripes) { selector_.Reserve(stripes); }
 
   // Runs one step and adds its tokens to their tracks, which are all different. A retrieving
-  // track's index has caught up. Without `logits`, work that only Logits would use is left out.
-  void Forward(std::span<const Span> spans, bool logits, CopyProbe* probe = nullptr);
+  // track's index has caught up. A track with drafts waits for Keep.
+  void Forward(std::span<const Span> spans, CopyProbe* probe = nullptr);
+
+  // Adds the drafts on the path to a row of the last step to their track, and drops the others.
+  // The row of a span's last token keeps none.
+  void Keep(int64_t row);
 
   // The logits after a row of the last step, valid until the next call. They are computed a slice
   // of rows at a time, so asking for rows in order is quick and takes little memory.
-  const float* DeviceLogits(int64_t row);
+  float* DeviceLogits(int64_t row);
   std::span<const float> Logits(int64_t row);
 
  private:
@@ -55,10 +61,11 @@ class Transformer {
     float* gated;
     float* logits;
     std::byte* workspace;
+    std::byte* spare_stripes;
   };
 
-  void StoreKv(std::span<const Span> spans, int64_t layer);
-  void Attend(std::span<const Span> spans, int64_t layer, CopyProbe* probe);
+  void StoreKv(int64_t layer);
+  void Attend(int64_t layer, CopyProbe* probe);
   void FeedForward(const LayerWeights& layer);
   void Project(const float* in, const Linear& linear, float* out, bool accumulate);
 
@@ -68,6 +75,7 @@ class Transformer {
   int64_t step_rows_;
   Buffer scratch_memory_;
   Scratch scratch_;
+  Step step_;
   Selector selector_;
   BlockAttention attention_;
   std::vector<KvTarget> targets_;
@@ -77,7 +85,8 @@ class Transformer {
   // Of the last step.
   int64_t rows_ = 0;
   std::optional<int64_t> reading_position_;
-  int64_t slice_begin_ = 0;
+  std::vector<int64_t> logit_rows_;
+  int64_t slice_begin_ = 0;  // In logit_rows_.
   int64_t slice_end_ = 0;
 };
 

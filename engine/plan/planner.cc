@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <vector>
 
+#include "engine/decode/picker.h"
 #include "engine/model/transformer.h"
+#include "engine/speculation/modes.h"
+#include "engine/speculation/self_drafter.h"
 #include "io/system.h"
 #include "io/units.h"
 #include "longhaul/error.h"
@@ -18,11 +21,13 @@ constexpr int64_t kNarrowRows = 64;
 constexpr int64_t kNarrowestRows = 8;
 // Of the free memory and disk, a tenth is left to the rest of the system.
 constexpr int64_t kUsablePercent = 90;
-// The text and its copies in a prompt, and the ids and offsets of its tokens.
-constexpr int64_t kTextBytesPerToken = 56;
+// The text and its copies in two prompts, the ids and offsets of their tokens, and the lookup
+// index.
+constexpr int64_t kTextBytesPerToken = 80;
 constexpr int64_t kTableBytesPerBlock = 16;  // Its slot number and its checksum.
-constexpr int64_t kTableBytesPerSlot = 48;   // Its owner, its address and its place in the LRU.
-constexpr int64_t kSamplerBytesPerToken = 20;
+constexpr int64_t kTableBytesPerSlot = BlockCache::kTableBytesPerSlot;
+// Each may have two files, each with a queue of its own, and a process may get 1,024 descriptors.
+constexpr int64_t kMostSequencesOnDisk = 64;
 constexpr int64_t kStackBytesPerThread = 128 << 10;
 
 int64_t Percent(int64_t bytes, int64_t percent) { return bytes / 100 * percent; }
@@ -32,6 +37,7 @@ bool FitsDevice(const Plan& plan) {
   return plan.device_memory_bytes <= plan.device_memory_allowed_bytes;
 }
 bool FitsDisk(const Plan& plan) { return plan.disk_bytes <= plan.disk_allowed_bytes; }
+bool FitsAll(const Plan& plan) { return FitsDevice(plan) && FitsMemory(plan) && FitsDisk(plan); }
 
 // One memory's part of a plan.
 struct Ledger {
@@ -97,16 +103,28 @@ std::optional<int64_t> Largest(int64_t most, const Fits& fits) {
 
 }  // namespace
 
-Planner::Planner(const Setup& setup, int64_t weights_bytes)
+int64_t Demand::longest_tokens() const {
+  int64_t longest = tokens + answer_tokens;
+  for (const int64_t other : beside) longest = std::max(longest, other);
+  return longest;
+}
+
+Planner::Planner(const Setup& setup, const DraftModels& drafts, int64_t weights_bytes)
     : setup_(setup),
+      drafts_(drafts),
       weights_bytes_(weights_bytes),
       program_bytes_(ResidentBytes()),
-      on_gpu_(setup.device().link() != nullptr) {
+      on_gpu_(setup.on_gpu()) {
   const std::optional<int64_t>& given = setup.platform.available_memory_bytes;
   allowed_bytes_ =
       program_bytes_ + Percent(given ? *given : AvailableMemoryBytes(), kUsablePercent);
   if (on_gpu_)
     device_allowed_bytes_ = Percent(setup.device().link()->AvailableBytes(), kUsablePercent);
+}
+
+Planner::Limits Planner::LimitsNow() const {
+  const CacheSettings& cache = setup_.config.cache;
+  return {cache.device, cache.host, DiskBytes(cache.disk)};
 }
 
 int64_t Planner::DiskBytes(const Capacity& disk) const {
@@ -126,28 +144,34 @@ int64_t Planner::DiskBytes(const Capacity& disk) const {
   return std::min(available, disk.amount);
 }
 
-int64_t Planner::IndexBytes(int64_t stripes) const {
+int64_t Planner::IndexBytes(int64_t stripes, int64_t longest_stripes, int64_t sequences) const {
   const int64_t lanes = setup_.geometry.lanes;
   const int64_t copy_lanes = setup_.rules.copy_lanes;
   const int64_t page_bytes =
       copy_lanes * setup_.backend().StripBytes(setup_.shape, true) +
       (lanes - copy_lanes) * setup_.backend().StripBytes(setup_.shape, false);
-  // A question has its own copy of the last page, and the copy heads' highest votes.
-  return (CeilDiv(stripes, kIndexPageBlocks) + 1) * setup_.device().Footprint(page_bytes) +
-         (lanes * setup_.shape.head_dim + copy_lanes * stripes) * int64_t{sizeof(float)};
+  // A question has its own copy of the last page, and the copy heads' highest votes. Each sequence
+  // beside it may also have pages that are partly empty, for its reading and for its answer.
+  const int64_t pages = CeilDiv(stripes, kIndexPageBlocks) + 1 + 4 * (sequences - 1);
+  return pages * setup_.device().Footprint(page_bytes) +
+         sequences * (lanes * setup_.shape.head_dim + copy_lanes * longest_stripes) *
+             int64_t{sizeof(float)};
 }
 
 Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_rows) const {
   const Rules& rules = setup_.rules;
   const Geometry& geometry = setup_.geometry;
   const int64_t own_tokens = demand.tokens + demand.answer_tokens;
-  const bool retrieves = rules.Retrieves(own_tokens);
+  const int64_t sequences = demand.sequences();
+  const bool retrieves = demand.self_drafts || rules.Retrieves(demand.longest_tokens());
   const int64_t calibration_tokens = retrieves ? rules.calibration_tokens : 0;
   const int64_t own_stripes =
       CeilDiv(std::max(own_tokens, 2 * calibration_tokens), rules.block_tokens);
   const int64_t stripes = own_stripes + CeilDiv(demand.other_tokens, rules.block_tokens);
+  const int64_t longest_stripes =
+      std::max(own_stripes, CeilDiv(demand.longest_tokens(), rules.block_tokens));
 
-  Sizing sizing = {.step_rows = step_rows};
+  Sizing sizing = {.step_rows = step_rows, .self_drafts = demand.self_drafts};
   Plan& plan = sizing.plan;
   const std::string threads =
       fmt::format(", {} thread{}", setup_.threads, setup_.threads == 1 ? "" : "s");
@@ -162,16 +186,25 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
   const Ledger host = HostLedger(plan);
   const Ledger device = DeviceLedger(plan, on_gpu_);
   device.Add("weights", weights_bytes_);
+  for (const std::unique_ptr<DraftModel>& draft : drafts_) {
+    if (!limits.drafts) break;
+    device.Add("draft", draft->DeviceBytes(step_rows, sequences, demand.longest_tokens()));
+    host.Add("draft", draft->HostBytes(step_rows, sequences, demand.longest_tokens()));
+  }
   host.Add("program", program_bytes_ + setup_.threads * kStackBytesPerThread);
-  device.Add("scratch", Transformer::DeviceBytes(setup_, step_rows, own_stripes) +
-                            setup_.spec.vocab * kSamplerBytesPerToken);
+  // A sequence that drafts for itself has a second picker, and a second set of choices.
+  const int64_t voices = sequences * (demand.self_drafts ? 2 : 1);
+  device.Add("scratch", Transformer::DeviceBytes(setup_, step_rows, longest_stripes) +
+                            voices * Picker::Bytes(setup_));
   host.Add("scratch",
-           Transformer::HostBytes(setup_, step_rows, own_stripes) +
+           Transformer::HostBytes(setup_, step_rows) +
+               voices * geometry.lanes * rules.top_k * int64_t{sizeof(Choice)} +
                CopyProbe::HostBytes(setup_.shape, setup_.spec.layers, calibration_tokens) +
                geometry.record_bytes());
   host.Add("text", stripes * (rules.block_tokens * kTextBytesPerToken +
                               geometry.lanes * kTableBytesPerBlock));
-  device.Add("index", rules.Retrieves(stripes * rules.block_tokens) ? IndexBytes(stripes) : 0);
+  const bool indexed = retrieves || rules.Retrieves(stripes * rules.block_tokens);
+  device.Add("index", indexed ? IndexBytes(stripes, longest_stripes, sequences) : 0);
   SizeCaches(demand, limits, own_stripes, stripes, sizing);
   return sizing;
 }
@@ -201,8 +234,15 @@ void Planner::SizeCaches(const Demand& demand, const Limits& limits, int64_t own
 
   sizing.batch_stripes = CeilDiv(sizing.step_rows, geometry.block_tokens) + 1;
   const int64_t retained_stripes = retention.sink_stripes + retention.window_stripes;
-  const int64_t reserved =
-      std::min(stripes, retained_stripes + sizing.batch_stripes) * geometry.lanes;
+  int64_t retained = std::min(own_stripes, retained_stripes);
+  int64_t held = retained_stripes + sizing.batch_stripes;
+  for (const int64_t tokens : demand.beside) {
+    const int64_t length = CeilDiv(tokens, geometry.block_tokens);
+    retained += std::min(length, retained_stripes);
+    // Its tail, and one more stripe when its rows cross into the next.
+    held += std::min(length, retained_stripes + 2);
+  }
+  const int64_t reserved = std::min(stripes, held) * geometry.lanes;
   count(device, "sink and window", reserved);
   TierSizing& top = on_gpu_ ? sizing.device : sizing.host;
   top = on_gpu_ ? tier(reserved, CacheBlocks(limits.device, device, geometry, 75),
@@ -210,8 +250,7 @@ void Planner::SizeCaches(const Demand& demand, const Limits& limits, int64_t own
                 : tier(reserved, host_blocks(), demand.host_pool_bytes);
   count(device, "block cache", top.pool_blocks - reserved);
   // What neither the sink nor the window holds is left for the cache, or else for the tier below.
-  sizing.spills =
-      blocks - std::min(own_stripes, retained_stripes) * geometry.lanes > top.cache_blocks;
+  sizing.spills = blocks - retained * geometry.lanes > top.cache_blocks;
   bool needs_disk = sizing.spills;
 
   if (on_gpu_) {
@@ -226,17 +265,39 @@ void Planner::SizeCaches(const Demand& demand, const Limits& limits, int64_t own
     needs_disk = sizing.spills && blocks > sizing.host.cache_blocks;
   }
   sizing.plan.disk_bytes = needs_disk ? spill_bytes : 0;
+
+  // Their windows may not squeeze an automatic cache until it can't hold their selections.
+  const bool squeezed = (on_gpu_ ? limits.device : limits.host).unit == Capacity::Unit::kAuto &&
+                        sizing.spills &&
+                        top.cache_blocks < demand.sequences() * setup_.rules.top_k * geometry.lanes;
+  sizing.crowded = !demand.beside.empty() &&
+                   (squeezed || (needs_disk && demand.sequences() > kMostSequencesOnDisk));
 }
 
-std::optional<Sizing> Planner::TryFit(const Demand& demand, const Limits& limits,
-                                      std::optional<int64_t> step_rows) const {
+std::optional<Sizing> Planner::FitWithin(const Demand& demand, const Limits& limits,
+                                         std::optional<int64_t> step_rows) const {
   const int64_t widest = std::max(setup_.steps.rows, setup_.steps.reading_rows);
   for (const int64_t rows : {widest, kNarrowRows, kNarrowestRows}) {
     if (rows != step_rows.value_or(rows)) continue;
     Sizing sizing = Size(demand, limits, rows);
-    if (FitsDevice(sizing.plan) && FitsMemory(sizing.plan) && FitsDisk(sizing.plan)) return sizing;
+    if (!FitsAll(sizing.plan)) continue;
+    const int64_t last_exact = std::min(demand.longest_tokens(), setup_.rules.exact_tokens) - 1;
+    if (sizing.spills && RunsModels(setup_.config.speculation) &&
+        SelfDrafter::Saves(setup_.rules, last_exact)) {
+      Demand drafting = demand;
+      drafting.self_drafts = true;
+      if (Sizing indexed = Size(drafting, limits, rows); FitsAll(indexed.plan)) return indexed;
+    }
+    return sizing;
   }
   return std::nullopt;
+}
+
+std::optional<Sizing> Planner::TryFit(const Demand& demand,
+                                      std::optional<int64_t> step_rows) const {
+  std::optional<Sizing> sizing = FitWithin(demand, LimitsNow(), step_rows);
+  if (sizing && sizing->crowded) sizing.reset();
+  return sizing;
 }
 
 // Every setting named has been tried.
@@ -249,15 +310,20 @@ std::string Planner::Remedy(const Demand& demand, const Limits& limits,
     const bool device = (tiers & 4) != 0;
     const Limits changed = {device ? Capacity{} : limits.device, host ? Capacity{} : limits.host,
                             disk ? DiskBytes({}) : limits.disk_bytes};
-    if (!TryFit(demand, changed, step_rows)) continue;
+    if (!FitWithin(demand, changed, step_rows)) continue;
     return fmt::format("this would fit:{}{}{}", device ? " --set cache.device=auto" : "",
                        host ? " --set cache.host=auto" : "", disk ? " --set cache.disk=auto" : "");
+  }
+  Limits undrafted = limits;
+  undrafted.drafts = false;
+  if (!drafts_.empty() && FitWithin(demand, undrafted, step_rows)) {
+    return "this would fit: --set speculation.mode=lookup";
   }
   const auto fits = [&](int64_t tokens, int64_t answer_tokens) {
     Demand less = demand;
     less.tokens = tokens;
     less.answer_tokens = answer_tokens;
-    return TryFit(less, limits, step_rows).has_value();
+    return FitWithin(less, limits, step_rows).has_value();
   };
   const auto answer =
       Largest(demand.answer_tokens, [&](int64_t n) { return fits(demand.tokens, n); });
@@ -270,9 +336,8 @@ std::string Planner::Remedy(const Demand& demand, const Limits& limits,
 }
 
 Sizing Planner::Fit(const Demand& demand, std::optional<int64_t> step_rows) const {
-  const CacheSettings& cache = setup_.config.cache;
-  const Limits limits = {cache.device, cache.host, DiskBytes(cache.disk)};
-  if (std::optional<Sizing> sizing = TryFit(demand, limits, step_rows)) return *sizing;
+  const Limits limits = LimitsNow();
+  if (std::optional<Sizing> sizing = FitWithin(demand, limits, step_rows)) return *sizing;
 
   Plan plan = Size(demand, limits, step_rows.value_or(kNarrowestRows)).plan;
   const bool device_is_short = !FitsDevice(plan);
@@ -286,11 +351,15 @@ Sizing Planner::Fit(const Demand& demand, std::optional<int64_t> step_rows) cons
         tokens, FormatBytes(plan.disk_bytes), setup_.kv_dir().string(),
         FormatBytes(plan.disk_allowed_bytes));
   } else {
-    message = fmt::format(
-        "{} {} on {}, and {} are allowed",
-        tokens > 0 ? fmt::format("the model and {} tokens need", tokens) : "the model needs",
-        FormatBytes(memory.bytes), (device_is_short ? setup_.device() : setup_.host()).name(),
-        FormatBytes(memory.allowed_bytes));
+    const char* drafts = drafts_.size() > 1 ? "its drafts" : "its draft";
+    const std::string who =
+        drafts_.empty()
+            ? (tokens > 0 ? fmt::format("the model and {} tokens need", tokens) : "the model needs")
+        : tokens > 0 ? fmt::format("the model, {} and {} tokens need", drafts, tokens)
+                     : fmt::format("the model and {} need", drafts);
+    message = fmt::format("{} {} on {}, and {} are allowed", who, FormatBytes(memory.bytes),
+                          (device_is_short ? setup_.device() : setup_.host()).name(),
+                          FormatBytes(memory.allowed_bytes));
   }
   const char* separator = "\n  ";
   for (const Plan::Item& item : memory.items) {

@@ -5,19 +5,26 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "engine/model/setup.h"
+#include "engine/speculation/draft_model.h"
 #include "longhaul/plan.h"
 
 namespace longhaul {
 
 struct Demand {
+  int64_t sequences() const { return 1 + std::ssize(beside); }
+  int64_t longest_tokens() const;
+
   int64_t tokens = 0;         // Of a prompt.
   int64_t answer_tokens = 0;  // The most that may follow it.
-  int64_t other_tokens = 0;   // Of the engine's other contexts.
+  int64_t other_tokens = 0;   // Of every other track, at its longest. Shared ones count once.
   // What the block caches have taken already, and can't give back.
   int64_t host_pool_bytes = 0;
   int64_t device_pool_bytes = 0;
+  std::vector<int64_t> beside;  // The most tokens of each other sequence that is running.
+  bool self_drafts = false;     // Those have an index to draft with.
 };
 
 struct TierSizing {
@@ -32,12 +39,14 @@ struct Sizing {
   TierSizing device;          // On a GPU.
   int64_t batch_stripes = 0;  // That go from there to the host together.
   bool spills = false;        // From the cache that the kernels read.
+  bool self_drafts = false;   // It has an index, so that exact attention can draft by retrieval.
+  bool crowded = false;       // The sequences would be quicker if fewer ran together.
 };
 
 class Planner {
  public:
   // Measures the process and the memory that is free, so the tokenizer is loaded before it is made.
-  Planner(const Setup& setup, int64_t weights_bytes);
+  Planner(const Setup& setup, const DraftModels& drafts, int64_t weights_bytes);
 
   void set_weights_bytes(int64_t bytes) { weights_bytes_ = bytes; }
   int64_t weights_bytes() const { return weights_bytes_; }
@@ -45,25 +54,30 @@ class Planner {
   // Throws kDoesNotFit, itemised, with a setting that would fit. Unless `step_rows` is given, takes
   // the widest step that fits.
   Sizing Fit(const Demand& demand, std::optional<int64_t> step_rows = std::nullopt) const;
+  // Gives nothing in place of a refusal, or of a crowded plan.
+  std::optional<Sizing> TryFit(const Demand& demand, std::optional<int64_t> step_rows) const;
 
  private:
   struct Limits {
     Capacity device;
     Capacity host;
     int64_t disk_bytes = 0;
+    bool drafts = true;
   };
 
+  Limits LimitsNow() const;
   int64_t DiskBytes(const Capacity& disk) const;
-  std::optional<Sizing> TryFit(const Demand& demand, const Limits& limits,
-                               std::optional<int64_t> step_rows) const;
+  std::optional<Sizing> FitWithin(const Demand& demand, const Limits& limits,
+                                  std::optional<int64_t> step_rows) const;
   Sizing Size(const Demand& demand, const Limits& limits, int64_t step_rows) const;
   void SizeCaches(const Demand& demand, const Limits& limits, int64_t own_stripes, int64_t stripes,
                   Sizing& sizing) const;
-  int64_t IndexBytes(int64_t stripes) const;
+  int64_t IndexBytes(int64_t stripes, int64_t longest_stripes, int64_t sequences) const;
   std::string Remedy(const Demand& demand, const Limits& limits,
                      std::optional<int64_t> step_rows) const;
 
   const Setup& setup_;
+  const DraftModels& drafts_;
   int64_t weights_bytes_;
   int64_t program_bytes_;
   int64_t allowed_bytes_;

@@ -1,9 +1,7 @@
 #include "engine/retrieval/block_attention.h"
 
 #include <algorithm>
-#include <limits>
 
-#include "cache/wave.h"
 #include "io/check.h"
 #include "kernels/integers.h"
 
@@ -13,109 +11,105 @@ namespace {
 // Bounds the lists of one pass, however long the text and however large the cache.
 constexpr int64_t kMostWaveBlocks = 4096;
 
-constexpr int64_t KeyOf(int64_t kv_head, int64_t stripe) { return kv_head << 32 | stripe; }
-
-int64_t MostTiles(const Rules& rules, int64_t step_rows) {
-  return CeilDiv(step_rows, rules.block_tokens) + 1;
-}
-
 }  // namespace
 
+BlockAttention::Key::Key(int64_t kv_head, const Sequence& kv, int64_t stripe)
+    : source(kv_head << kSerialBits | kv.Block(stripe, 0).segment->serial()), stripe(stripe) {}
+
 BlockAttention::BlockAttention(Backend& backend, const HeadShape& shape, const Rules& rules,
-                               Selector& selector, int64_t step_rows)
-    : backend_(backend), rules_(rules), selector_(selector) {
+                               const Step& step, const Selector& selector, int64_t step_rows)
+    : backend_(backend), rules_(rules), step_(step), selector_(selector) {
   refs_.reserve(MostRefs(shape, rules, step_rows));
 }
 
+// Enough for a step of one sequence to take one pass a wave. Any more work takes more passes.
 int64_t BlockAttention::MostRefs(const HeadShape& shape, const Rules& rules, int64_t step_rows) {
-  const int64_t tiles = MostTiles(rules, step_rows);
+  const int64_t tiles = CeilDiv(step_rows, rules.block_tokens) + 1;
   const int64_t near = rules.retention.sink_stripes + rules.retention.window_stripes + 1;
   return tiles * shape.kv_heads * near +
          std::max(tiles * kMostWaveBlocks, step_rows * shape.kv_heads * rules.top_k);
 }
 
-int64_t BlockAttention::HostBytes(const HeadShape& shape, const Rules& rules, int64_t step_rows,
-                                  int64_t stripes) {
-  const int64_t picks = step_rows * shape.kv_heads * rules.top_k;
-  const int64_t sets = (step_rows + MostTiles(rules, step_rows)) * shape.kv_heads * shape.sets / 2;
-  const int64_t wanted = std::max(picks, shape.kv_heads * stripes);
+int64_t BlockAttention::HostBytes(const HeadShape& shape, const Rules& rules, int64_t step_rows) {
+  const int64_t lists = step_rows * shape.kv_heads;
   return MostRefs(shape, rules, step_rows) * int64_t{sizeof(BlockRef)} +
-         sets * int64_t{sizeof(FarSet) + sizeof(AttentionTask)} + picks * 4 + wanted * 8;
+         lists * shape.sets / 2 * int64_t{sizeof(FarSet) + 2 * sizeof(AttentionTask)} +
+         lists * std::max(rules.top_k, shape.sets) * int64_t{sizeof(Want)};
 }
 
-void BlockAttention::Attend(const HeadShape& shape, const Span& span, int64_t first_row,
-                            int64_t layer, AttentionPass pass) {
+void BlockAttention::Attend(const HeadShape& shape, int64_t layer, const AttentionPass& pass) {
   shape_ = &shape;
-  kv_ = &span.track->kv;
-  first_lane_ = layer * shape_->kv_heads;
+  pass_ = pass;
+  first_lane_ = layer * shape.kv_heads;
   refs_.clear();
   tasks_.clear();
   far_.clear();
-  const int64_t rows = std::ssize(span.tokens);
-  if (span.reach == Reach::kRetrieve) {
-    selector_.Select(*span.track, layer, pass.projections + first_row * shape_->row_floats(), rows);
-  }
-  // The rows of one stripe have the same window, and go to the kernels together as a tile.
-  for (int64_t head = 0; head < shape_->kv_heads; ++head) {
-    for (int64_t row = 0; row < rows;) {
-      const int64_t position = kv_->tokens() + row;
-      const int64_t count =
-          std::min(rows - row, rules_.block_tokens - position % rules_.block_tokens);
-      PlanTile(span, first_row,
-               {.kv_head = head, .first_row = first_row + row, .rows = count, .position = position},
-               pass.sliding_tokens);
-      row += count;
+  wanted_.clear();
+  next_wanted_ = 0;
+  // The rows of one stripe have the same window, and go to the kernels together as a tile. A KV
+  // head's tiles stay together, so that a processor's cache keeps the blocks that they share.
+  for (int64_t head = 0; head < shape.kv_heads; ++head) {
+    for (const Strand& strand : step_.strands()) {
+      for (int64_t row = 0; row < strand.rows;) {
+        const int64_t position = strand.position + row;
+        const int64_t count =
+            std::min(strand.rows - row, rules_.block_tokens - position % rules_.block_tokens);
+        PlanTile(strand, {.kv_head = head,
+                          .first_row = strand.first_row + row,
+                          .rows = count,
+                          .position = position});
+        row += count;
+      }
     }
   }
+  std::sort(wanted_.begin(), wanted_.end(),
+            [](const Want& a, const Want& b) { return a.next < b.next; });
 
-  ListWanted(span.reach);
-  auto next = wanted_.begin();
+  const Key* frontier = nullptr;
   do {
-    Wave wave(kv_->cache());
-    const auto limit = next + std::min<int64_t>(kMostWaveBlocks, wanted_.end() - next);
-    while (next != limit && wave.Add(kv_->Block(*next & 0xFFFFFFFF, first_lane_ + (*next >> 32)))) {
-      ++next;
-    }
+    Wave wave(step_.strands().front().track->kv.cache());
+    frontier = Fill(wave);
     // The near sets, still waiting in the first wave, run while the drive and the bus work.
-    if (wave.Start()) Run(pass);
+    if (wave.Start()) Run();
     wave.Wait();
-    AddFarTasks(next == wanted_.end() ? std::numeric_limits<int64_t>::max() : *next);
-    Run(pass);
-  } while (next != wanted_.end());
+    AddFarTasks(frontier);
+    Run();
+  } while (frontier != nullptr);
 }
 
-void BlockAttention::PlanTile(const Span& span, int64_t first_row, AttentionTask tile,
-                              int64_t sliding_tokens) {
+void BlockAttention::PlanTile(const Strand& strand, const AttentionTask& tile) {
   const int64_t tokens = rules_.block_tokens;
   const int64_t sink = rules_.retention.sink_stripes;
   const int64_t between = rules_.Candidates(tile.position);
-  if (span.reach == Reach::kExact) {
-    PlanNear(tile, 0);
+  if (strand.reach == Reach::kExact) {
+    PlanNear(strand, tile, 0);
+    const int64_t sliding = pass_.sliding_tokens;
     const int64_t first_seen =
-        sliding_tokens == 0 ? 0 : (RoundDown(tile.position, tokens) - sliding_tokens + 1) / tokens;
-    PlanFar(tile, {}, std::clamp(first_seen, sink, sink + between), sink + between);
+        sliding == 0 ? 0 : (RoundDown(tile.position, tokens) - sliding + 1) / tokens;
+    PlanFar({tile, &strand, {}, std::clamp(first_seen, sink, sink + between), sink + between});
     return;
   }
   // The sink, the selected blocks and the window are seen as if nothing lay between them.
-  const int64_t selected = span.reach == Reach::kRetrieve ? selector_.Count(tile.position) : 0;
-  PlanNear(tile, (between - selected) * tokens);
+  const int64_t selected = strand.reach == Reach::kRetrieve ? selector_.Count(tile.position) : 0;
+  PlanNear(strand, tile, (between - selected) * tokens);
   AttentionTask row = tile;
   row.rows = 1;
   for (; selected > 0 && row.first_row < tile.first_row + tile.rows;
        ++row.first_row, ++row.position) {
-    PlanFar(row, selector_.Picks(row.first_row - first_row, row.kv_head, row.position), 0,
-            selected);
+    PlanFar({row, &strand, selector_.Choices(row.first_row, row.kv_head), 0, selected});
   }
 }
 
-void BlockAttention::PlanNear(const AttentionTask& tile, int64_t sink_shift) {
+void BlockAttention::PlanNear(const Strand& strand, const AttentionTask& tile, int64_t sink_shift) {
+  const Retention& retention = rules_.retention;
   const int64_t own = tile.position / rules_.block_tokens;
+  MakeRoom(retention.sink_stripes + retention.window_stripes + 1);
   const int64_t first = std::ssize(refs_);
-  for (int64_t stripe = 0; stripe < std::min(rules_.retention.sink_stripes, own + 1); ++stripe) {
-    AddRef(tile.kv_head, stripe, sink_shift);
+  for (int64_t stripe = 0; stripe < std::min(retention.sink_stripes, own + 1); ++stripe) {
+    AddRef(strand, tile.kv_head, stripe, sink_shift);
   }
-  for (int64_t stripe = rules_.retention.WindowStart(own); stripe <= own; ++stripe) {
-    AddRef(tile.kv_head, stripe, 0);
+  for (int64_t stripe = retention.WindowStart(own); stripe <= own; ++stripe) {
+    AddRef(strand, tile.kv_head, stripe, 0);
   }
   const int64_t count = std::ssize(refs_) - first;
   const int64_t sets = shape_->sets / 2;
@@ -128,54 +122,76 @@ void BlockAttention::PlanNear(const AttentionTask& tile, int64_t sink_shift) {
   }
 }
 
-void BlockAttention::PlanFar(const AttentionTask& task, std::span<const int32_t> picks,
-                             int64_t begin, int64_t end) {
+void BlockAttention::PlanFar(FarSet list) {
   const int64_t sets = shape_->sets / 2;
   for (int64_t set = 0; set < sets; ++set) {
-    FarSet far = {task, picks, begin + (end - begin) * set / sets,
-                  begin + (end - begin) * (set + 1) / sets};
+    FarSet far = list;
     far.task.set = sets + set;
+    far.next = list.next + (list.end - list.next) * set / sets;
+    far.end = list.next + (list.end - list.next) * (set + 1) / sets;
     if (far.next < far.end) far_.push_back(far);
   }
-}
-
-void BlockAttention::ListWanted(Reach reach) {
-  wanted_.clear();
-  for (FarSet far : far_) {
-    // Ranges come in order and overlap, so each need only add what lies past the last.
-    if (reach == Reach::kExact && !wanted_.empty()) {
-      far.next = std::max(far.next, wanted_.back() + 1 - KeyOf(far.task.kv_head, 0));
-    }
-    for (; far.next < far.end; ++far.next) wanted_.push_back(KeyOf(far.task.kv_head, far.stripe()));
+  const Sequence& kv = list.strand->track->kv;
+  while (list.next < list.end) {
+    const int64_t stripe = StripeOf(list);
+    const int64_t end =
+        list.choices.empty() ? std::min(list.end, kv.SegmentEnd(stripe)) : stripe + 1;
+    wanted_.push_back({Key(list.task.kv_head, kv, stripe), end, &kv});
+    list.next += end - stripe;
   }
-  if (reach == Reach::kExact) return;
-  std::sort(wanted_.begin(), wanted_.end());
-  wanted_.erase(std::unique(wanted_.begin(), wanted_.end()), wanted_.end());
 }
 
-// Advances every far set over the blocks whose keys are below `frontier`.
-void BlockAttention::AddFarTasks(int64_t frontier) {
+int64_t BlockAttention::StripeOf(const FarSet& far) const {
+  return far.choices.empty() ? far.next
+                             : rules_.retention.sink_stripes + far.choices[far.next].block;
+}
+
+const BlockAttention::Key* BlockAttention::Fill(Wave& wave) {
+  const Key* added = nullptr;  // Wants overlap, so each need only add what lies past the last.
+  for (int64_t count = 0; next_wanted_ < wanted_.size(); ++next_wanted_) {
+    auto& [next, end, kv] = wanted_[next_wanted_];
+    if (added != nullptr) next = std::max(next, *added);
+    for (; next.stripe < end; ++next.stripe, ++count) {
+      const BlockId block = kv->Block(next.stripe, first_lane_ + next.kv_head());
+      if (count == kMostWaveBlocks || !wave.Add(block)) return &next;
+    }
+    added = &next;
+  }
+  return nullptr;
+}
+
+// Advances every far set over the blocks before `frontier`, or over all if there is none.
+void BlockAttention::AddFarTasks(const Key* frontier) {
   for (FarSet& far : far_) {
+    MakeRoom(std::min(kMostWaveBlocks, far.end - far.next));
     const int64_t first = std::ssize(refs_);
+    const int64_t head = far.task.kv_head;
     const int64_t window = rules_.retention.WindowStart(far.task.position / rules_.block_tokens);
-    for (; far.next < far.end && KeyOf(far.task.kv_head, far.stripe()) < frontier; ++far.next) {
+    for (; far.next < far.end; ++far.next) {
+      const int64_t stripe = StripeOf(far);
+      if (frontier != nullptr && Key(head, far.strand->track->kv, stripe) >= *frontier) break;
       const int64_t seen_at =
-          far.picks.empty() ? far.next : window - std::ssize(far.picks) + far.next;
-      AddRef(far.task.kv_head, far.stripe(), (seen_at - far.stripe()) * rules_.block_tokens);
+          far.choices.empty() ? stripe : window - std::ssize(far.choices) + far.next;
+      AddRef(*far.strand, head, stripe, (seen_at - stripe) * rules_.block_tokens);
     }
     far.task.blocks = std::span(refs_).subspan(first);
     if (!far.task.blocks.empty()) tasks_.push_back(far.task);
   }
 }
 
-void BlockAttention::AddRef(int64_t kv_head, int64_t stripe, int64_t shift) {
-  LONGHAUL_CHECK(refs_.size() < refs_.capacity());
-  refs_.push_back({kv_->Data(stripe, first_lane_ + kv_head), stripe * rules_.block_tokens, shift});
+void BlockAttention::MakeRoom(int64_t refs) {
+  if (refs_.size() + refs > refs_.capacity()) Run();
 }
 
-void BlockAttention::Run(AttentionPass pass) {
-  pass.tasks = tasks_;
-  if (!tasks_.empty()) backend_.Attend(*shape_, pass);
+void BlockAttention::AddRef(const Strand& strand, int64_t kv_head, int64_t stripe, int64_t shift) {
+  LONGHAUL_CHECK(refs_.size() < refs_.capacity());
+  refs_.push_back(
+      {strand.Data(stripe, first_lane_ + kv_head), stripe * rules_.block_tokens, shift});
+}
+
+void BlockAttention::Run() {
+  pass_.tasks = tasks_;
+  if (!tasks_.empty()) backend_.Attend(*shape_, pass_);
   tasks_.clear();
   refs_.clear();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,9 @@ struct Rules {
 
   // How many of `tokens` tokens from `position` can go through the model together.
   int64_t StepTokens(int64_t position, int64_t tokens, Reach wanted) const;
+
+  // The tokens of the whole blocks that two texts begin with.
+  int64_t SharedTokens(std::span<const int32_t> a, std::span<const int32_t> b) const;
 
   int64_t exact_tokens = 0;
   int64_t block_tokens = 0;

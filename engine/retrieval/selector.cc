@@ -30,15 +30,21 @@ std::vector<float> MeanTurn(const HeadShape& shape, const Rules& rules) {
 }  // namespace
 
 Selector::Selector(Device& device, Backend& backend, const HeadShape& shape, const Rules& rules,
-                   int64_t layers, int64_t step_rows)
+                   int64_t layers, const Step& step)
     : device_(device),
       backend_(backend),
       shape_(shape),
       rules_(rules),
+      step_(step),
       layers_(layers),
-      turn_(MeanTurn(shape, rules)),
-      voters_(shape.kv_heads),
-      picks_(step_rows * shape.kv_heads * rules.top_k) {}
+      layer_choices_(shape.kv_heads * rules.top_k),
+      turn_(MeanTurn(shape, rules)) {}
+
+int64_t Selector::HostBytes(const HeadShape& shape, const Rules& rules, int64_t layers,
+                            int64_t step_rows, DraftRoom room) {
+  return (step_rows + room.rows * layers) * shape.kv_heads * rules.top_k * int64_t{sizeof(Choice)} +
+         step_rows * (shape.kv_heads * int64_t{sizeof(Voter)} + int64_t{sizeof(Selection)});
+}
 
 void Selector::Reserve(int64_t stripes) {
   const int64_t bytes = backend_.SelectWorkspaceBytes(shape_, stripes);
@@ -47,64 +53,101 @@ void Selector::Reserve(int64_t stripes) {
   workspace_ = Buffer(device_, bytes, "scoring the index");
 }
 
-void Selector::Select(Track& track, int64_t layer, const float* projections, int64_t rows) {
-  const int64_t kv_heads = shape_.kv_heads;
-  const int64_t first = track.kv.tokens();
-  if (Count(first + rows - 1) == 0) return;
-  const int64_t most_blocks = rules_.Candidates(first + rows - 1);
-  LONGHAUL_CHECK(most_blocks <= track.index.blocks());
-  LONGHAUL_CHECK(backend_.SelectWorkspaceBytes(shape_, most_blocks) <= workspace_.size());
-  track.choices.resize(layers_ * kv_heads * rules_.top_k);
+void Selector::Select(int64_t layer, const float* projections) {
+  const std::span<const Step::Row> rows = step_.rows();
+  if (std::none_of(rows.begin(), rows.end(), [&](const auto& row) { return Selects(row); })) return;
+  choices_.resize(rows.size() * layer_choices_);
+  drafted_.reserve(step_.room().rows * layers_ * layer_choices_);
+  voters_.clear();
+  voters_.reserve(step_.strands().size() * shape_.kv_heads);  // Selections point into it.
+  selections_.clear();
+  const auto choices_of = [&](int64_t row) {
+    return std::span(choices_).subspan(row * layer_choices_,
+                                       shape_.kv_heads * Count(rows[row].position));
+  };
 
-  for (int64_t head = 0; head < kv_heads; ++head) {
-    voters_[head] = track.index.VoterOf(layer * kv_heads + head);
-  }
-  if (track.peak_votes != nullptr) {
-    int64_t copy_head = 0;
-    for (int64_t lane = 0; lane < (layer + 1) * kv_heads; ++lane) {
-      if (!track.index.VoterOf(lane).per_token) continue;
-      float* peaks = track.peak_votes + copy_head++ * track.peak_stride;
-      if (lane >= layer * kv_heads) voters_[lane % kv_heads].peak_votes = peaks;
+  const Track* voting = nullptr;
+  std::span<const Voter> voters;
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    const Step::Row& row = rows[i];
+    if (!Selects(row)) continue;
+    Track& track = *row.strand->track;
+    const int64_t blocks = rules_.Candidates(row.position);
+    LONGHAUL_CHECK(blocks <= track.index.blocks());
+    LONGHAUL_CHECK(backend_.SelectWorkspaceBytes(shape_, blocks) <= workspace_.size());
+    if (voting != &track) {
+      voting = &track;
+      voters = AddVoters(track, layer);
+      track.choices.resize(layers_ * layer_choices_);
     }
+    selections_.push_back(
+        {.queries = projections + i * shape_.row_floats(),
+         .turn = turn_,
+         .pages = track.index.pages(),
+         .blocks = blocks,
+         .carry = rules_.carry,
+         .voters = voters,
+         .previous = row.parent >= 0
+                         ? choices_of(row.parent)
+                         : std::span(track.choices)
+                               .subspan(layer * layer_choices_, shape_.kv_heads * track.carried),
+         .choices = choices_of(i)});
   }
+  backend_.Select(shape_, selections_, workspace_.data());
 
-  int64_t carried = track.carried;
-  for (int64_t row = 0; row < rows; ++row) {
-    const int64_t count = Count(first + row);
-    if (count == 0) continue;
-    for (int64_t head = 0; head < kv_heads; ++head) {
-      voters_[head].choices =
-          std::span(track.choices).subspan((layer * kv_heads + head) * rules_.top_k, count);
-    }
-    backend_.Select(shape_, {.queries = projections + row * shape_.row_floats(),
-                             .turn = turn_,
-                             .pages = track.index.pages(),
-                             .blocks = rules_.Candidates(first + row),
-                             .carried = carried,
-                             .carry = rules_.carry,
-                             .voters = voters_,
-                             .workspace = workspace_.data()});
-    carried = count;
-    for (int64_t head = 0; head < kv_heads; ++head) {
-      int32_t* pick = &picks_[(row * kv_heads + head) * rules_.top_k];
-      for (const Choice& choice : voters_[head].choices) {
-        *pick++ = static_cast<int32_t>(rules_.retention.sink_stripes + choice.block);
-      }
-    }
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    const Step::Row& row = rows[i];
+    if (!Selects(row) || (!row.last && row.draft < 0)) continue;
+    const int64_t first = std::max<int64_t>(row.draft, 0) * layers_ * layer_choices_;
+    std::vector<Choice>& kept = row.last ? row.strand->track->choices : drafted_;
+    kept.resize(std::max(std::ssize(kept), first + layers_ * layer_choices_));
+    const std::span<const Choice> own = choices_of(i);
+    std::copy(own.begin(), own.end(), kept.begin() + first + layer * layer_choices_);
   }
 }
 
-void Selector::Finish(Track& track, int64_t rows) const {
-  track.carried = Count(track.kv.tokens() + rows - 1);
+std::span<const Voter> Selector::AddVoters(const Track& track, int64_t layer) {
+  const int64_t kv_heads = shape_.kv_heads;
+  for (int64_t head = 0; head < kv_heads; ++head) {
+    voters_.push_back(track.index.VoterOf(layer * kv_heads + head));
+  }
+  const std::span<Voter> voters = std::span(voters_).last(kv_heads);
+  if (track.peak_votes == nullptr) return voters;
+  int64_t copy_head = 0;
+  for (int64_t lane = 0; lane < (layer + 1) * kv_heads; ++lane) {
+    if (!track.index.VoterOf(lane).per_token) continue;
+    float* peaks = track.peak_votes + copy_head++ * track.peak_stride;
+    if (lane >= layer * kv_heads) voters[lane % kv_heads].peak_votes = peaks;
+  }
+  return voters;
+}
+
+void Selector::Finish() const {
+  for (const Step::Row& row : step_.rows()) {
+    if (row.last && Selects(row)) row.strand->track->carried = Count(row.position);
+  }
+}
+
+void Selector::Keep(int64_t row) const {
+  const Step::Row& kept = step_.rows()[row];
+  if (kept.draft < 0 || !Selects(kept)) return;
+  Track& track = *kept.strand->track;
+  std::copy_n(drafted_.begin() + kept.draft * std::ssize(track.choices), track.choices.size(),
+              track.choices.begin());
+  track.carried = Count(kept.position);
+}
+
+bool Selector::Selects(const Step::Row& row) const {
+  return row.strand->reach == Reach::kRetrieve && Count(row.position) > 0;
 }
 
 int64_t Selector::Count(int64_t position) const {
   return std::min(rules_.top_k, rules_.Candidates(position));
 }
 
-std::span<const int32_t> Selector::Picks(int64_t row, int64_t kv_head, int64_t position) const {
-  return std::span(picks_).subspan((row * shape_.kv_heads + kv_head) * rules_.top_k,
-                                   Count(position));
+std::span<const Choice> Selector::Choices(int64_t row, int64_t kv_head) const {
+  const int64_t count = Count(step_.rows()[row].position);
+  return std::span(choices_).subspan(row * layer_choices_ + kv_head * count, count);
 }
 
 }  // namespace longhaul

@@ -5,42 +5,54 @@
 #include <vector>
 
 #include "engine/retrieval/rules.h"
-#include "engine/retrieval/track.h"
+#include "engine/retrieval/step.h"
 #include "kernels/backend.h"
 #include "kernels/device.h"
 
 namespace longhaul {
 
-// Picks the blocks that retrieving rows attend to, one layer at a time.
+// Picks the blocks that a step's retrieving rows attend to, one layer at a time. Each row carries
+// the votes of the token before it on its own path, so a rejected draft leaves no trace.
 class Selector {
  public:
   Selector(Device& device, Backend& backend, const HeadShape& shape, const Rules& rules,
-           int64_t layers, int64_t step_rows);
+           int64_t layers, const Step& step);
+
+  static int64_t HostBytes(const HeadShape& shape, const Rules& rules, int64_t layers,
+                           int64_t step_rows, DraftRoom room);
 
   // Makes room for a text of this many stripes.
   void Reserve(int64_t stripes);
 
-  // Selects for the track's next `rows` rows, in order, since each carries its votes to the next.
-  void Select(Track& track, int64_t layer, const float* projections, int64_t rows);
-
-  // Call once every layer has selected for those rows, before they are committed.
-  void Finish(Track& track, int64_t rows) const;
+  // Each track is left with the choices of the last of its tokens.
+  void Select(int64_t layer, const float* projections);
+  // Call once every layer has selected.
+  void Finish() const;
+  // Gives a track the choices of a draft that is kept.
+  void Keep(int64_t row) const;
 
   // How many blocks the token at `position` selects for each KV head.
   int64_t Count(int64_t position) const;
 
-  // The stripes of the last Select, ascending.
-  std::span<const int32_t> Picks(int64_t row, int64_t kv_head, int64_t position) const;
+  // Those of the last Select, in text order.
+  std::span<const Choice> Choices(int64_t row, int64_t kv_head) const;
 
  private:
+  std::span<const Voter> AddVoters(const Track& track, int64_t layer);
+  bool Selects(const Step::Row& row) const;
+
   Device& device_;
   Backend& backend_;
   const HeadShape& shape_;
   const Rules& rules_;
+  const Step& step_;
   int64_t layers_;
+  int64_t layer_choices_;  // The room for one row's in one layer.
   std::vector<float> turn_;
   std::vector<Voter> voters_;
-  std::vector<int32_t> picks_;  // [row][KV head][top_k]
+  std::vector<Selection> selections_;
+  std::vector<Choice> choices_;  // [row][layer_choices_]
+  std::vector<Choice> drafted_;  // [draft], each as Track::choices.
   Buffer workspace_;
 };
 

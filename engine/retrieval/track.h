@@ -23,7 +23,8 @@ struct Track {
 
   Sequence kv;
   KeyIndex index;
-  // The last token's selection: [lane][top_k], of which the first `carried` of a lane are set.
+  // The last token's selection. A layer has room for top_k a KV head, and starts with
+  // [KV head][carried].
   std::vector<Choice> choices;
   int64_t carried = 0;
   // If set, selections raise it to their votes: [copy head][peak_stride], by block of the index.

@@ -132,11 +132,15 @@ void AnchorPaths(Config& config, const fs::path& file) {
   const fs::path folder = fs::absolute(file, error).parent_path();
   if (!config.cache.dir.empty()) config.cache.dir = folder / config.cache.dir;
 
-  const fs::path model = config.model.path;
-  if (model.empty()) return;
-  if (*model.begin() == "." || *model.begin() == ".." || fs::exists(folder / model, error)) {
-    config.model.path = (folder / model).string();
-  }
+  const auto anchor = [&](std::string& path) {
+    const fs::path model = path;
+    if (model.empty()) return;
+    if (*model.begin() == "." || *model.begin() == ".." || fs::exists(folder / model, error)) {
+      path = (folder / model).string();
+    }
+  };
+  anchor(config.model.path);
+  for (std::string& draft : config.speculation.drafts) anchor(draft);
 }
 
 }  // namespace

@@ -241,10 +241,18 @@ Field TextListField(std::vector<std::string>& member) {
   return field;
 }
 
-Field UnsupportedListField(std::vector<std::string>& member) {
-  Field field = ListField(member, "an empty list");
-  field.valid = [&member] { return member.empty(); };
-  field.unsupported = [] { return true; };
+Field ModelListField(std::vector<std::string>& member) {
+  Field field = ListField(member, "a list of folders or Hugging Face ids");
+  field.store = [&member, store = field.store](const SettingValue& value) {
+    if (!store(value)) return false;
+    for (std::string& path : member) path = ExpandUser(path).string();
+    return true;
+  };
+  field.valid = [&member] {
+    return std::all_of(member.begin(), member.end(), [](const std::string& path) {
+      return !path.empty() && path.find('\0') == std::string::npos;
+    });
+  };
   return field;
 }
 

@@ -47,7 +47,7 @@ Field FolderField(std::filesystem::path& member);
 Field CapacityField(Capacity& member, bool zero_allowed);
 // Both take a lone string as a list of one.
 Field TextListField(std::vector<std::string>& member);
-Field UnsupportedListField(std::vector<std::string>& member);
+Field ModelListField(std::vector<std::string>& member);  // Expands a leading "~".
 
 // A value as TOML, shortened and escaped for a message.
 std::string ShowValue(const SettingValue& value);

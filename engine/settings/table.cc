@@ -52,9 +52,16 @@ std::vector<Setting> SettingsOf(Config& config) {
       {"cache.kv", ChoiceField(cache.kv, {"auto"}, {"q8"}),
        "The type of stored keys and values. auto is 16 bits."},
 
-      {"speculation.mode", ChoiceField(speculation.mode, {"auto", "off"}, {"lookup", "draft"}),
-       "Both values decode one token at a time."},
-      {"speculation.drafts", UnsupportedListField(speculation.drafts), "Draft models."},
+      {"speculation.mode", ChoiceField(speculation.mode, {"auto", "off", "lookup", "draft"}),
+       "Who guesses tokens ahead. auto uses every drafter, as far as it pays. lookup and draft "
+       "always use that kind. The answer is the same."},
+      {"speculation.drafts", ModelListField(speculation.drafts),
+       "Small models with the same tokenizer, to draft with."},
+      {"speculation.depth", CountField(speculation.depth, 0, 63),
+       "The most tokens to guess ahead. 0 is 31 for auto, 8 for lookup and 4 for draft."},
+
+      {"batch.size", CountField(config.batch.size, 1),
+       "The most questions or prompts to run together. Fewer do when memory is short."},
 
       {"sampling.temperature", RealField(sampling.temperature, 0, 100),
        "Divides the logits. 0 always picks the likeliest token."},

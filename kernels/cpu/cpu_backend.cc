@@ -178,8 +178,14 @@ class CpuBackend final : public Backend {
                   [&](int64_t i) { cpu::AddToIndex(kernels_, shape, entries[i]); });
   }
 
-  void Select(const HeadShape& shape, const Selection& selection) override {
-    Arena arena(selection.workspace);
+  void Select(const HeadShape& shape, std::span<const Selection> selections,
+              std::byte* workspace) override {
+    for (const Selection& selection : selections) SelectOne(shape, selection, workspace);
+  }
+
+ private:
+  void SelectOne(const HeadShape& shape, const Selection& selection, std::byte* workspace) {
+    Arena arena(workspace);
     const SelectWorkspace work(arena, shape, selection.blocks);
     const int64_t group_floats = shape.group() * work.stride;
     const int64_t pages = work.stride / kIndexPageBlocks;
@@ -196,12 +202,10 @@ class CpuBackend final : public Backend {
       for (int64_t at = 0; at < group_floats; at += work.stride) {
         kernels_.vote(work.scores + head * group_floats + at, selection.blocks, votes.data());
       }
-      Elect(selection, selection.voters[head], votes.first(selection.blocks),
-            work.keys + head * work.stride);
+      Elect(selection, head, votes.first(selection.blocks), work.keys + head * work.stride);
     });
   }
 
- private:
   // In runs, since neighbouring rows write to the same cache lines of a block or a panel.
   template <typename Body>
   void ForRows(int64_t rows, const Body& body) {

@@ -7,7 +7,10 @@
 
 namespace longhaul::cpu {
 
-void Elect(const Selection& selection, const Voter& voter, std::span<float> votes, uint64_t* keys) {
+void Elect(const Selection& selection, int64_t kv_head, std::span<float> votes, uint64_t* keys) {
+  const Voter& voter = selection.voters[kv_head];
+  const std::span<const Choice> previous = selection.PartOf(selection.previous, kv_head);
+  const std::span<Choice> choices = selection.PartOf(selection.choices, kv_head);
   if (voter.peak_votes != nullptr) {
     for (size_t block = 0; block < votes.size(); ++block) {
       voter.peak_votes[block] = std::max(voter.peak_votes[block], votes[block]);
@@ -16,10 +19,9 @@ void Elect(const Selection& selection, const Voter& voter, std::span<float> vote
   // Votes aren't negative, so their bits order as they do, and a NaN can't upset the sorting. If
   // the previous token had as many choices, a winner has at least the votes of the weakest of
   // those, which rules out nearly every block at once.
-  const size_t count = voter.choices.size();
-  uint32_t least =
-      selection.carried == std::ssize(voter.choices) ? std::numeric_limits<uint32_t>::max() : 0;
-  for (const Choice& choice : voter.choices.first(selection.carried)) {
+  const size_t count = choices.size();
+  uint32_t least = previous.size() == count ? std::numeric_limits<uint32_t>::max() : 0;
+  for (const Choice& choice : previous) {
     votes[choice.block] += selection.carry * choice.votes;
     least = std::min(least, std::bit_cast<uint32_t>(votes[choice.block]));
   }
@@ -32,9 +34,9 @@ void Elect(const Selection& selection, const Voter& voter, std::span<float> vote
   std::nth_element(keys, keys + count, end, std::greater<>());
   for (size_t i = 0; i < count; ++i) {
     const auto block = static_cast<int32_t>(keys[i] & 0xFFFFFFFF);
-    voter.choices[i] = {block, votes[block]};
+    choices[i] = {block, votes[block]};
   }
-  std::sort(voter.choices.begin(), voter.choices.end(),
+  std::sort(choices.begin(), choices.end(),
             [](const Choice& a, const Choice& b) { return a.block < b.block; });
 }
 

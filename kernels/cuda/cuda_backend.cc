@@ -70,15 +70,20 @@ struct ProductWorkspace {
 
 struct SelectWorkspace {
   SelectWorkspace(Arena& arena, const HeadShape& shape, int64_t blocks)
-      : scores(arena.Take<float>(shape.heads * blocks)),
+      : most_picks(std::max(kUsualPicks, shape.kv_heads * blocks)),
+        scores(arena.Take<float>(shape.heads * blocks)),
         votes(arena.Take<float>(shape.kv_heads * blocks)),
-        picks(arena.Take<Pick>(shape.kv_heads * blocks)),
+        picks(arena.Take<Pick>(most_picks)),
         table(arena.Take<std::byte>(shape.index_channels() * int64_t{sizeof(float)} +
                                     CeilDiv(blocks, kPageBlocks) * int64_t{sizeof(void*)} +
                                     shape.kv_heads * int64_t{sizeof(Ballot)} +
                                     shape.kv_heads * blocks * int64_t{sizeof(Pick)} +
                                     4 * Table::kAlignment)) {}
 
+  // Those of a whole step of a usual model, which then reach the host in one copy.
+  static constexpr int64_t kUsualPicks = kSteps.rows * 8 * 32;
+
+  int64_t most_picks;
   float* scores;
   float* votes;
   Pick* picks;
@@ -262,40 +267,31 @@ class CudaBackend final : public Backend {
     }
   }
 
-  void Select(const HeadShape& shape, const Selection& selection) override {
-    ballots_.clear();
-    picks_.clear();
-    for (const Voter& voter : selection.voters) {
-      ballots_.push_back({voter.strip_offset, voter.statistics, voter.peak_votes,
-                          RepresentativesOf(shape, voter.per_token)});
-      for (const Choice& choice : voter.choices) picks_.push_back({choice.block, choice.votes});
-    }
-    Arena arena(selection.workspace);
-    const SelectWorkspace work(arena, shape, selection.blocks);
-    table_.Begin(work.table);
-    const auto pages = selection.pages.first(CeilDiv(selection.blocks, kPageBlocks));
-    const SelectArgs args = {.shape = HeadsOf(shape),
-                             .queries = selection.queries,
-                             .turn = table_.Add(selection.turn),
-                             .pages = reinterpret_cast<const void* const*>(table_.Add(pages)),
-                             .ballots = table_.Add(ballots_),
-                             .blocks = Narrow(selection.blocks),
-                             .count = Narrow(std::ssize(selection.voters.front().choices)),
-                             .carried = Narrow(selection.carried),
-                             .carry = selection.carry,
-                             .previous = table_.Add(picks_),
-                             .picks = work.picks,
-                             .scores = work.scores,
-                             .votes = work.votes};
-    table_.Send(*device_);
-    Check(LaunchSelect(args, stream()), "selecting blocks");
-    device_->CopyOut(picks_.data(), work.picks, std::ssize(picks_) * int64_t{sizeof(Pick)});
-    const Pick* pick = picks_.data();
-    for (const Voter& voter : selection.voters) {
-      for (Choice& choice : voter.choices) {
-        choice = {pick->block, pick->votes};
-        ++pick;
+  void Select(const HeadShape& shape, std::span<const Selection> selections,
+              std::byte* workspace) override {
+    int64_t blocks = 0;
+    for (const Selection& selection : selections) blocks = std::max(blocks, selection.blocks);
+    Arena arena(workspace);
+    const SelectWorkspace work(arena, shape, blocks);
+    while (!selections.empty()) {
+      size_t count = 0;
+      int64_t picks = 0;
+      for (; count < selections.size() &&
+             picks + std::ssize(selections[count].choices) <= work.most_picks;
+           ++count) {
+        StartSelection(shape, selections.first(count + 1), work, work.picks + picks);
+        picks += std::ssize(selections[count].choices);
       }
+      picks_.resize(picks);
+      device_->CopyOut(picks_.data(), work.picks, picks * int64_t{sizeof(Pick)});
+      const Pick* pick = picks_.data();
+      for (const Selection& selection : selections.first(count)) {
+        for (Choice& choice : selection.choices) {
+          choice = {pick->block, pick->votes};
+          ++pick;
+        }
+      }
+      selections = selections.subspan(count);
     }
   }
 
@@ -312,6 +308,46 @@ class CudaBackend final : public Backend {
     Heads heads = HeadsOf(shape);
     heads.phase_steps = table_.Add(shape.rope.phase_steps(), shape.rope.pairs());
     return heads;
+  }
+
+  // Starts the last of `selections`. The others' picks are still on the device, just before `out`.
+  void StartSelection(const HeadShape& shape, std::span<const Selection> selections,
+                      const SelectWorkspace& work, Pick* out) {
+    const Selection& selection = selections.back();
+    table_.Begin(work.table);
+    const Pick* previous = nullptr;
+    const Pick* at = out;
+    for (auto earlier = selections.rbegin() + 1; earlier != selections.rend(); ++earlier) {
+      at -= earlier->choices.size();
+      if (earlier->choices.data() == selection.previous.data()) previous = at;
+    }
+    if (previous == nullptr) {
+      picks_.clear();
+      for (const Choice& choice : selection.previous)
+        picks_.push_back({choice.block, choice.votes});
+      previous = table_.Add(picks_);
+    }
+    ballots_.clear();
+    for (const Voter& voter : selection.voters) {
+      ballots_.push_back({voter.strip_offset, voter.statistics, voter.peak_votes,
+                          RepresentativesOf(shape, voter.per_token)});
+    }
+    const auto pages = selection.pages.first(CeilDiv(selection.blocks, kPageBlocks));
+    const SelectArgs args = {.shape = HeadsOf(shape),
+                             .queries = selection.queries,
+                             .turn = table_.Add(selection.turn),
+                             .pages = reinterpret_cast<const void* const*>(table_.Add(pages)),
+                             .ballots = table_.Add(ballots_),
+                             .blocks = Narrow(selection.blocks),
+                             .count = Narrow(std::ssize(selection.choices) / shape.kv_heads),
+                             .carried = Narrow(std::ssize(selection.previous) / shape.kv_heads),
+                             .carry = selection.carry,
+                             .previous = previous,
+                             .picks = out,
+                             .scores = work.scores,
+                             .votes = work.votes};
+    table_.Send(*device_);
+    Check(LaunchSelect(args, stream()), "selecting blocks");
   }
 
   void LaunchTiles(const HeadShape& shape, const AttentionPass& pass) {

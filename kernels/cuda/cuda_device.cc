@@ -7,6 +7,11 @@
 #include "kernels/integers.h"
 
 namespace longhaul::cuda {
+namespace {
+
+constexpr size_t kMostMoves = Queue::kMostBytes / sizeof(BlockMove);
+
+}  // namespace
 
 CudaDevice::CudaDevice(int ordinal, const NoticeFn& notice)
     : ordinal_(ordinal), host_(ordinal, notice) {
@@ -76,6 +81,21 @@ void CudaDevice::Copy(void* to, const void* from, int64_t bytes) {
   Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream()), "copying on the GPU");
 }
 
+void CudaDevice::CopyBlocks(std::span<const Move> blocks, int64_t bytes) {
+  cudaStream_t on = stream();
+  while (!blocks.empty()) {
+    const size_t count = std::min(blocks.size(), kMostMoves);
+    std::byte* list = kernels_.Take(count * sizeof(BlockMove));
+    for (size_t i = 0; i < count; ++i) {
+      reinterpret_cast<BlockMove*>(list)[i] = {blocks[i].to, blocks[i].from};
+    }
+    Check(LaunchMoves(reinterpret_cast<BlockMove*>(host_.Mapped(list)), static_cast<int>(count),
+                      static_cast<int>(bytes), on),
+          "copying on the GPU");
+    blocks = blocks.subspan(count);
+  }
+}
+
 void CudaDevice::Synchronize() {
   Select();
   kernels_.Finish();
@@ -95,20 +115,20 @@ Link::Ticket CudaDevice::Start(Direction direction, std::span<const Transfer> tr
   Check(cudaEventRecord(kernels_so_far_.get(), stream()), "recording an event");
   Check(cudaStreamWaitEvent(transfers_.stream(), kernels_so_far_.get()), "ordering the streams");
   // One kernel moves every block, reading its list and the host's memory across the bus.
-  constexpr size_t kMostMoves = Queue::kMostBytes / sizeof(Move);
   while (!transfers.empty()) {
     const size_t most = std::min(transfers.size(), kMostMoves);
-    auto* moves = reinterpret_cast<Move*>(transfers_.Take(most * sizeof(Move)));
+    auto* moves = reinterpret_cast<BlockMove*>(transfers_.Take(most * sizeof(BlockMove)));
     size_t count = 0;
     for (; count < most; ++count) {
       std::byte* mapped = host_.Mapped(transfers[count].host);
       if (mapped == nullptr) break;
       std::byte* device = transfers[count].device;
       moves[count] =
-          direction == Direction::kToDevice ? Move{device, mapped} : Move{mapped, device};
+          direction == Direction::kToDevice ? BlockMove{device, mapped} : BlockMove{mapped, device};
     }
     if (count == most) {
-      const auto* list = reinterpret_cast<Move*>(host_.Mapped(reinterpret_cast<std::byte*>(moves)));
+      const auto* list =
+          reinterpret_cast<BlockMove*>(host_.Mapped(reinterpret_cast<std::byte*>(moves)));
       Check(
           LaunchMoves(list, static_cast<int>(count), static_cast<int>(bytes), transfers_.stream()),
           "moving blocks");
@@ -128,18 +148,18 @@ void CudaDevice::StartThroughStage(Direction direction, std::span<const Transfer
                                    int64_t bytes) {
   transfers_.Finish();
   const bool in = direction == Direction::kToDevice;
-  const int64_t each = bytes + int64_t{sizeof(Move)};
+  const int64_t each = bytes + int64_t{sizeof(BlockMove)};
   while (!transfers.empty()) {
     const int64_t count = std::min(std::ssize(transfers), Queue::kMostBytes / each);
     std::byte* stage = transfers_.Take(count * each);
     std::byte* mapped = host_.Mapped(stage);
-    auto* moves = reinterpret_cast<Move*>(stage + count * bytes);
+    auto* moves = reinterpret_cast<BlockMove*>(stage + count * bytes);
     for (int64_t i = 0; i < count; ++i) {
       std::byte* device = transfers[i].device;
-      moves[i] = in ? Move{device, mapped + i * bytes} : Move{mapped + i * bytes, device};
+      moves[i] = in ? BlockMove{device, mapped + i * bytes} : BlockMove{mapped + i * bytes, device};
       if (in) std::memcpy(stage + i * bytes, transfers[i].host, bytes);
     }
-    Check(LaunchMoves(reinterpret_cast<Move*>(mapped + count * bytes), static_cast<int>(count),
+    Check(LaunchMoves(reinterpret_cast<BlockMove*>(mapped + count * bytes), static_cast<int>(count),
                       static_cast<int>(bytes), transfers_.stream()),
           "moving blocks");
     if (!in) transfers_.Finish();

@@ -27,6 +27,7 @@ class CudaDevice final : public Device, public Link {
   void CopyIn(void* device, const void* host, int64_t bytes) override;
   void CopyOut(void* host, const void* device, int64_t bytes) override;
   void Copy(void* to, const void* from, int64_t bytes) override;
+  void CopyBlocks(std::span<const Move> blocks, int64_t bytes) override;
   void Synchronize() override;
   Link* link() override { return this; }
 

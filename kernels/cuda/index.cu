@@ -236,7 +236,7 @@ __global__ __launch_bounds__(1024, 1) void Elect(SelectArgs args) {
   }
   __syncthreads();
   for (int i = ThreadIndex(); i < args.carried; i += Threads()) {
-    const Pick pick = args.previous[kv_head * args.count + i];
+    const Pick pick = args.previous[kv_head * args.carried + i];
     votes[pick.block] += args.carry * pick.votes;
   }
   __syncthreads();

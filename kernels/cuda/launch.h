@@ -154,12 +154,12 @@ struct SelectArgs {
   const Ballot* ballots;  // By KV head.
   int blocks;
   int count;    // Of each KV head's picks.
-  int carried;  // The first of `previous` that are set.
+  int carried;  // The same for the previous token.
   float carry;
-  const Pick* previous;  // [KV head][count], as are the picks.
-  Pick* picks;
-  float* scores;  // [head][blocks]
-  float* votes;   // [KV head][blocks]
+  const Pick* previous;  // [KV head][carried]
+  Pick* picks;           // [KV head][count]
+  float* scores;         // [head][blocks]
+  float* votes;          // [KV head][blocks]
 };
 
 cudaError_t LaunchSelect(const SelectArgs& args, cudaStream_t stream);
@@ -189,11 +189,11 @@ struct SampleArgs {
 cudaError_t LaunchSample(const SampleArgs& args, cudaStream_t stream);
 
 // Either end may be pinned host memory. Addresses and sizes are multiples of 16.
-struct Move {
+struct BlockMove {
   void* to;
   const void* from;
 };
 
-cudaError_t LaunchMoves(const Move* moves, int count, int bytes, cudaStream_t stream);
+cudaError_t LaunchMoves(const BlockMove* moves, int count, int bytes, cudaStream_t stream);
 
 }  // namespace longhaul::cuda

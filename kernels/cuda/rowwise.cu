@@ -84,9 +84,10 @@ __global__ __launch_bounds__(kAppendThreads) void Append(AppendArgs args, int fi
   }
 }
 
-__global__ __launch_bounds__(kThreads) void MoveBlocks(const Move* moves, int count, int vectors) {
+__global__ __launch_bounds__(kThreads) void MoveBlocks(const BlockMove* moves, int count,
+                                                       int vectors) {
   for (auto at = static_cast<int>(blockIdx.x); at < count; at += static_cast<int>(gridDim.x)) {
-    const Move move = moves[at];
+    const BlockMove move = moves[at];
     for (int i = ThreadIndex(); i < vectors; i += kThreads) {
       static_cast<uint4*>(move.to)[i] = static_cast<const uint4*>(move.from)[i];
     }
@@ -119,7 +120,7 @@ cudaError_t LaunchAppend(const AppendArgs& args, cudaStream_t stream) {
                 args, first_head);
 }
 
-cudaError_t LaunchMoves(const Move* moves, int count, int bytes, cudaStream_t stream) {
+cudaError_t LaunchMoves(const BlockMove* moves, int count, int bytes, cudaStream_t stream) {
   // 256 KiB in flight covers the bus's latency, and leaves most of the GPU to the other stream.
   constexpr int kMostBlocks = 64;
   return Launch(MoveBlocks, {dim3(count < kMostBlocks ? count : kMostBlocks), kThreads}, stream,

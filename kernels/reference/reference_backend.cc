@@ -247,7 +247,13 @@ class ReferenceBackend final : public Backend {
     }
   }
 
-  void Select(const HeadShape& shape, const Selection& selection) override {
+  void Select(const HeadShape& shape, std::span<const Selection> selections,
+              std::byte* /*workspace*/) override {
+    for (const Selection& selection : selections) SelectOne(shape, selection);
+  }
+
+ private:
+  static void SelectOne(const HeadShape& shape, const Selection& selection) {
     for (int64_t kv_head = 0; kv_head < shape.kv_heads; ++kv_head) {
       const Voter& voter = selection.voters[kv_head];
       VectorXd votes = VectorXd::Zero(selection.blocks);
@@ -259,22 +265,22 @@ class ReferenceBackend final : public Backend {
       if (voter.peak_votes != nullptr) {
         Write(votes.cwiseMax(Read(voter.peak_votes, selection.blocks)), voter.peak_votes);
       }
-      for (const Choice& choice : voter.choices.first(selection.carried)) {
+      for (const Choice& choice : selection.PartOf(selection.previous, kv_head)) {
         votes[choice.block] += double{selection.carry} * choice.votes;
       }
       std::vector<int32_t> order(selection.blocks);
       std::iota(order.rbegin(), order.rend(), 0);
       std::stable_sort(order.begin(), order.end(),
                        [&](int a, int b) { return votes[a] > votes[b]; });
-      order.resize(voter.choices.size());
+      const std::span<Choice> choices = selection.PartOf(selection.choices, kv_head);
+      order.resize(choices.size());
       std::sort(order.begin(), order.end());
       for (size_t i = 0; i < order.size(); ++i) {
-        voter.choices[i] = {order[i], static_cast<float>(votes[order[i]])};
+        choices[i] = {order[i], static_cast<float>(votes[order[i]])};
       }
     }
   }
 
- private:
   static void AttendOne(const HeadShape& shape, const AttentionPass& pass,
                         const AttentionTask& task, int64_t index, int64_t head) {
     const int64_t row = task.first_row + index;

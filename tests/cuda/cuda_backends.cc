@@ -138,16 +138,20 @@ class MirroredBackend final : public Backend {
     });
   }
 
-  void Select(const HeadShape& shape, const Selection& selection) override {
-    Call([&, copy = selection](Mirror& m) mutable {
-      std::vector<Voter> voters(selection.voters.begin(), selection.voters.end());
-      for (Voter& voter : voters) {
-        voter.statistics = m.In(voter.statistics, shape.head_dim);
-        voter.peak_votes = m.InOut(voter.peak_votes, selection.blocks);
+  void Select(const HeadShape& shape, std::span<const Selection> selections,
+              std::byte* workspace) override {
+    Call([&](Mirror& m) {
+      std::vector<Selection> copies(selections.begin(), selections.end());
+      std::vector<std::vector<Voter>> voters;
+      for (Selection& copy : copies) {
+        for (Voter& voter : voters.emplace_back(copy.voters.begin(), copy.voters.end())) {
+          voter.statistics = m.In(voter.statistics, shape.head_dim);
+          voter.peak_votes = m.InOut(voter.peak_votes, copy.blocks);
+        }
+        copy.voters = voters.back();
+        copy.queries = m.In(copy.queries, shape.heads * shape.head_dim);
       }
-      copy.voters = voters;
-      copy.queries = m.In(selection.queries, shape.heads * shape.head_dim);
-      real_.Select(shape, copy);
+      real_.Select(shape, copies, workspace);
     });
   }
 

@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "engine/decode/completion.h"
+#include "engine/decode/generate.h"
 #include "engine/decode/question.h"
 #include "tests/engine/rig.h"
 #include "tests/gpusim/control.h"
@@ -59,6 +59,24 @@ TEST_F(CudaFaults, AnyOrderOfTheTwoStreamsGivesTheSameLogits) {
   for (sim_->seed = 1; sim_->seed <= 8; ++sim_->seed) {
     config.Set("cache.host", sim_->seed % 2 == 0 ? "auto" : "5 blocks");
     EXPECT_TRUE(Identical(Logits(), resident)) << "seed " << sim_->seed;
+  }
+}
+
+TEST_F(CudaFaults, AnyOrderOfTheTwoStreamsGivesTheSameBatchOfTrees) {
+  config.sampling.temperature = 2;
+  config.sampling.max_tokens = 20;
+  const auto logprobs = [&] {
+    std::vector<float> all;
+    for (const Result& result : Engine(config, monitor).GenerateAll({{Prose(200)}, {Prose(210)}})) {
+      all.insert(all.end(), result.answer.logprobs.begin(), result.answer.logprobs.end());
+    }
+    return all;
+  };
+  const std::vector<float> plain = logprobs();
+  config.speculation = {.mode = "draft", .drafts = {config.model.path}};
+  SetCaches("3 blocks");
+  for (sim_->seed = 1; sim_->seed <= 3; ++sim_->seed) {
+    EXPECT_TRUE(Identical(logprobs(), plain)) << "seed " << sim_->seed;
   }
 }
 
@@ -122,7 +140,7 @@ TEST_F(CudaFaults, ThePeakStaysInsideThePlanAtAnyLength) {
     const std::unique_ptr<Runtime> runtime = Start();
     sim_->peak_bytes = 0;
     const Plan plan = runtime->Admit(
-        tokens + ReadContext::QuestionAllowance(runtime->setup().rules, tokens), kAnswerTokens);
+        {tokens + ReadContext::QuestionAllowance(runtime->setup().rules, tokens), kAnswerTokens});
     ReadContext(*runtime, Document::FromText(Prose(tokens), "text")).Ask("Who?", {}, {});
     EXPECT_LE(sim_->peak_bytes - kBackendBytes, plan.device_memory_bytes) << tokens;
     EXPECT_GT(sim_->peak_bytes - kBackendBytes, plan.device_memory_bytes * 9 / 10) << tokens;
@@ -139,9 +157,12 @@ TEST_F(CudaFaults, ASmallGpuTakesNarrowStepsWithTheSameLogitsOrRefusesWithASetti
 
   sim_->memory_bytes += 8 << 20;
   config.Set("cache.device", "1GiB");
-  EXPECT_THAT([&] { Start()->Admit(20'000, 0); },
-              Fails(ErrorCode::kDoesNotFit, " on cuda:0, and ", "weights ", "block cache ",
-                    "this would fit: --set cache.device=auto"));
+  EXPECT_THAT(
+      [&] {
+        Start()->Admit({20'000, 0});
+      },
+      Fails(ErrorCode::kDoesNotFit, " on cuda:0, and ", "weights ", "block cache ",
+            "this would fit: --set cache.device=auto"));
   sim_->memory_bytes = sim_->live_bytes + (2 << 20);
   EXPECT_THAT([&] { Start(); }, Fails(ErrorCode::kDoesNotFit, "the model needs", "--device cpu"));
 }
@@ -151,11 +172,24 @@ TEST_F(CudaFaults, LogprobsOverALargeVocabularyFitTheTightestPlan) {
   Write({.hidden = 16, .vocab = 151'936, .trained_tokens = 192, .tied = true});
   sim_->memory_bytes = 22 << 20;
   const std::unique_ptr<Runtime> runtime = Start();
-  runtime->Admit(8192, 1);
+  runtime->Admit({8192, 1});
   EXPECT_EQ(runtime->transformer().step_rows(), 8);
   const Answer answer =
       Generate(*runtime, Prose(10), {}, {SamplingSettings{.max_tokens = 1}, true});
   EXPECT_THAT(answer.prompt_logprobs, ::testing::SizeIs(9));
+}
+
+TEST_F(CudaFaults, ADraftThatDoesNotFitBesideItsTargetIsRefusedBeforeLoading) {
+  const Answer plain = Ask(Prose(200), "Who?");
+  WriteTinyModel({.layers = 12, .intermediate = 2048}, dir / "draft");
+  config.speculation = {.mode = "draft", .drafts = {dir / "draft"}};
+  sim_->memory_bytes = 12 << 20;
+  sim_->peak_bytes = 0;
+  EXPECT_THAT([&] { Start(); }, Fails(ErrorCode::kDoesNotFit, "the model and its draft need",
+                                      " on cuda:0", ", draft ", "--set speculation.mode=lookup"));
+  EXPECT_LE(sim_->peak_bytes, kBackendBytes);
+  config.speculation.mode = "lookup";
+  EXPECT_TRUE(Identical(Ask(Prose(200), "Who?").logprobs, plain.logprobs));
 }
 
 TEST_F(CudaFaults, DecodingCopiesOutOneSelectionALayerAndOneToken) {

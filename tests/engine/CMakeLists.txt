@@ -9,11 +9,14 @@ add_library(longhaul_rig STATIC rig.cc)
 target_link_libraries(longhaul_rig PUBLIC longhaul_engine longhaul_test_support longhaul_tiny_model)
 
 # Compiled once, and linked for each device.
-add_library(longhaul_engine_suite OBJECT capacity_test.cc decode/requests_test.cc
-                                         retrieval/retrieval_test.cc)
+add_library(
+  longhaul_engine_suite OBJECT
+  capacity_test.cc decode/batch_test.cc decode/requests_test.cc retrieval/retrieval_test.cc
+  speculation/draft_model_test.cc speculation/speculation_test.cc)
 target_link_libraries(longhaul_engine_suite PUBLIC longhaul_rig longhaul_reference)
 
-longhaul_test(engine_test SOURCES plan/memory_test.cc retrieval/passages_test.cc
+longhaul_test(engine_test
+              SOURCES plan/memory_test.cc retrieval/passages_test.cc speculation/policy_test.cc
               LIBRARIES longhaul_engine_suite longhaul_cpu_backends)
 longhaul_test(engine_slow_test SLOW SOURCES plan/large_vocabulary_test.cc retrieval/recall_test.cc
               LIBRARIES longhaul_rig longhaul_needles longhaul_cpu_backends)

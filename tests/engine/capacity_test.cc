@@ -66,7 +66,7 @@ TEST_F(SameLogits, ForExactAttentionOverOffloadedKv) {
 TEST_F(SameLogits, AloneAndBesideAnotherSequenceInOneStep) {
   SetCaches("30 blocks");
   const std::unique_ptr<Runtime> runtime = Start();
-  runtime->Admit(2 * std::ssize(tokens_), 0);
+  runtime->Admit({2 * std::ssize(tokens_), 0});
   const std::vector<int32_t> other = ByteTokens(Prose(100, 2));
   const auto start = [&](std::span<const int32_t> tokens) {
     Track track = runtime->NewTrack();
@@ -82,9 +82,10 @@ TEST_F(SameLogits, AloneAndBesideAnotherSequenceInOneStep) {
 
   Track shallow = start(other);
   Track deep = start(tokens_);
-  const std::vector<Span> spans = {{&shallow, std::span(other).last(20), Reach::kExact},
-                                   {&deep, std::span(tokens_).last(20), Reach::kRetrieve}};
-  runtime->transformer().Forward(spans, true);
+  const std::vector<Span> spans = {
+      {&shallow, std::span(other).last(20), Reach::kExact, false, 20},
+      {&deep, std::span(tokens_).last(20), Reach::kRetrieve, false, 20}};
+  runtime->transformer().Forward(spans);
   std::vector<float> together;
   for (int64_t row = 0; row < 40; ++row) {
     const std::span<const float> logits = runtime->transformer().Logits(row);

@@ -71,7 +71,7 @@ void FeedForLogits(Runtime& runtime, Track& track, std::span<const int32_t> toke
 std::vector<float> TailLogits(Runtime& runtime, std::span<const int32_t> tokens, int64_t tail) {
   const int64_t block_tokens = runtime.setup().rules.block_tokens;
   const int64_t head = std::ssize(tokens) - tail;
-  const Plan plan = runtime.Admit(std::ssize(tokens), 0);
+  const Plan plan = runtime.Admit({std::ssize(tokens), 0});
   const Reading reading = ReadDocument(runtime, tokens.first(RoundDown(head, block_tokens)), plan);
   Track track = reading.track.Fork(head / block_tokens);
   runtime.Feed(track, tokens.first(head).subspan(track.kv.tokens()), Reach::kWindow, false);
@@ -94,6 +94,7 @@ Rig::Rig() {
                       .top_k = kTopK,
                       .tail_tokens = 24,
                       .reread_tokens = 48};
+  config.speculation.mode = "off";  // What auto drafts, and so the counters, depend on timing.
   config.cache.dir = dir / "cache";
   config.sampling.max_tokens = kAnswerTokens;
   config.sampling.ignore_eos = true;

@@ -58,16 +58,20 @@ class Index : public KernelTest {
               float angle = 0) {
     Floats turn(built.shape.index_channels(), std::sin(angle));
     std::fill_n(turn.begin(), turn.size() / 2, std::cos(angle));
-    const int64_t carried = std::ssize(built.choices[0]);
+    std::vector<Choice> previous;
     for (int64_t head = 0; head < built.shape.kv_heads; ++head) {
-      built.choices[head].resize(top_k);
+      previous.insert(previous.end(), built.choices[head].begin(), built.choices[head].end());
       built.peaks[head].resize(blocks);
-      built.voters[head].choices = built.choices[head];
       built.voters[head].peak_votes = built.peaks[head].data();
     }
-    built.on->Select(built.shape,
-                     {queries.data(), turn, built.pages, blocks, carried, carry, built.voters,
-                      Memory(*built.on, built.on->SelectWorkspaceBytes(built.shape, blocks))});
+    std::vector<Choice> choices(built.shape.kv_heads * top_k);
+    const Selection selection = {queries.data(), turn,         built.pages, blocks,
+                                 carry,          built.voters, previous,    choices};
+    built.on->Select(built.shape, {&selection, 1},
+                     Memory(*built.on, built.on->SelectWorkspaceBytes(built.shape, blocks)));
+    for (int64_t head = 0; head < built.shape.kv_heads; ++head) {
+      built.choices[head].assign(&choices[head * top_k], &choices[head * top_k] + top_k);
+    }
   }
 
   // For a shape of one head: a query that matches the key of `token`.
@@ -148,6 +152,40 @@ TEST_P(Index, CarriesAccumulatedVotesToTheNextToken) {
     EXPECT_FLOAT_EQ(built.peaks[0][5], first);
     Select(built, QueryFor(shape, rows, 11 * 16), 20, 2, 0.5F);
     EXPECT_EQ(built.Chosen(), (std::vector<int32_t>{5, 11}));
+  }
+}
+
+// The larger count makes more choices than a GPU brings to the host at once.
+TEST_P(Index, ATreeOfSelectionsInOneCallEqualsThemOneByOne) {
+  const HeadShape shape = Shape(4, 2, 16, 16);
+  Built built = Build(backend(), shape, Normal(16 * 16 * shape.row_floats()));
+  built.pages.assign(100, built.pages[0]);
+  const Floats turn(shape.index_channels(), 0.7F);
+  const std::vector<int> parents = {-1, 0, 1, 1, 0, -1, 2};
+  std::vector<Floats> queries(parents.size());
+  for (Floats& query : queries) query = Normal(shape.heads * shape.head_dim, 2);
+  std::byte* workspace = Memory(backend(), backend().SelectWorkspaceBytes(shape, 1600));
+  for (const int64_t top_k : {3, 1500}) {
+    const auto select = [&](size_t rows_a_call) {
+      std::vector<std::vector<Choice>> choices(parents.size());
+      std::vector<Selection> selections;
+      for (size_t row = 0; row < parents.size(); ++row) {
+        choices[row].resize(shape.kv_heads * (row == 0 ? top_k - 1 : top_k));
+        const auto blocks = static_cast<int64_t>(top_k + 10 + 2 * row);
+        selections.push_back(
+            {queries[row].data(), turn, built.pages, blocks, 0.7F, built.voters, {}, choices[row]});
+        if (parents[row] >= 0) selections.back().previous = choices[parents[row]];
+      }
+      for (size_t row = 0; row < parents.size(); row += rows_a_call) {
+        backend().Select(shape, std::span(selections).subspan(row, rows_a_call), workspace);
+      }
+      std::vector<std::pair<int32_t, float>> all;
+      for (const std::vector<Choice>& row : choices) {
+        for (const Choice& choice : row) all.emplace_back(choice.block, choice.votes);
+      }
+      return all;
+    };
+    EXPECT_EQ(select(parents.size()), select(1)) << top_k;
   }
 }
 

@@ -20,12 +20,13 @@ struct TierStats {
   int64_t peak_bytes = 0;
 };
 
+// In a batch, the tiers' figures are those of all that ran while this answer did.
 struct Stats {
   double read_tokens_per_s = 0;  // Of the document, or of the raw prompt.
   double first_token_s = 0;      // From the call to the first token.
   double decode_tokens_per_s = 0;
-  int64_t drafted = 0;
-  int64_t accepted = 0;
+  int64_t drafted = 0;     // Guesses that were verified.
+  int64_t accepted = 0;    // Those that became tokens of the answer.
   int64_t disk_reads = 0;  // Blocks.
   TierStats device;        // All 0 on the CPU.
   TierStats host;

@@ -55,7 +55,12 @@ struct CacheSettings {
 
 struct SpeculationSettings {
   std::string mode = "auto";
-  std::vector<std::string> drafts;
+  std::vector<std::string> drafts;  // Folders or Hugging Face ids.
+  int64_t depth = 0;
+};
+
+struct BatchSettings {
+  int64_t size = 16;
 };
 
 struct SamplingSettings {
@@ -78,6 +83,7 @@ struct Config {
   CacheSettings cache;
   SpeculationSettings speculation;
   SamplingSettings sampling;
+  BatchSettings batch;
 
   // The defaults, overridden by a TOML file.
   static Config FromFile(const std::filesystem::path& path);

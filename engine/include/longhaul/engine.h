@@ -36,6 +36,24 @@ struct Options {
   bool prompt_logprobs = false;              // For Generate.
 };
 
+// One question or prompt of a batch.
+struct Request {
+  std::string text;
+  Options options;
+};
+
+struct Result {
+  Answer answer;  // After an error, as far as it had come.
+  std::optional<Error> error;
+};
+
+// Both are optional, and follow the order of the requests: a request's text streams once all before
+// it have their results.
+struct BatchCallbacks {
+  std::function<void(size_t index, std::string_view piece)> on_text;
+  std::function<void(size_t index, const Result& result)> on_result;
+};
+
 // A text file as clean UTF-8 with LF line ends, whatever it was saved as. "-" is standard input.
 // An encoding that had to be guessed gets a notice.
 std::string ReadTextFile(const std::filesystem::path& path, const Monitor& monitor = {});
@@ -59,6 +77,11 @@ class Context {
 
   Answer Ask(std::string_view question, const TextCallback& on_text = {},
              const Options& options = {});
+
+  // Answers batch.size questions at a time, each exactly as Ask would. One that is bad, can't fit
+  // or fails has an error in its result, and the others go on. A cancellation is thrown.
+  std::vector<Result> AskAll(const std::vector<Request>& questions,
+                             const BatchCallbacks& callbacks = {});
 
   int64_t tokens() const;
 
@@ -85,6 +108,10 @@ class Engine {
   // Continues raw text, with no chat template.
   Answer Generate(std::string_view prompt, const TextCallback& on_text = {},
                   const Options& options = {});
+
+  // As Context::AskAll. Prompts that begin alike share the reading of that part.
+  std::vector<Result> GenerateAll(const std::vector<Request>& prompts,
+                                  const BatchCallbacks& callbacks = {});
 
  private:
   std::shared_ptr<Runtime> runtime_;

@@ -55,7 +55,8 @@ TEST(Arguments, BadUsageSaysWhatToDo) {
            {{"ask", "q", "--questions", "f"}, "either a question or --questions"},
            {{"ask", "Who", "is"}, "in quotes"},
            {{"ask", "--", "Who", "is"}, "in quotes"},
-           {{"ask", "q", "--draft", "d"}, "unknown option --draft; see longhaul ask --help"},
+           {{"ask", "q", "--drift", "d"}, "unknown option --drift; see longhaul ask --help"},
+           {{"ask", "q", "--draft="}, "--draft takes a model's folder"},
            {{"ask", "q", "-f"}, "--file"},
            {{"ask", "q", "--set", "top_k"}, "section.key=value"},
            {{"ask", "q", "--config", "a", "--config", "b"}, "--config"},
@@ -113,6 +114,15 @@ TEST(Arguments, FlagsOverrideSetWhichOverridesTheFile) {
   EXPECT_THAT(config.sampling.stop, ElementsAre("a=b", "c"));
 }
 
+TEST(Arguments, DraftFlagsReplaceTheSettingAndLeaveTheQuestion) {
+  const Arguments arguments =
+      ParseArguments({"ask", "-m", "a/b", "--set", "speculation.drafts=x/y", "--batch", "3",
+                      "--draft", "[c]", "--draft", "d", "Who?"});
+  EXPECT_EQ(arguments.text, "Who?");
+  EXPECT_THAT(LoadConfig(arguments).speculation.drafts, ElementsAre("[c]", "d"));
+  EXPECT_EQ(LoadConfig(arguments).batch.size, 3);
+}
+
 TEST(Arguments, ABadSettingNamesItsFlag) {
   const auto load = [](const Words& words) { return [=] { LoadConfig(ParseArguments(words)); }; };
   EXPECT_THAT(load({"plan", "--threads", "-2"}), Fails(kBad, "--threads: model.threads must be"));
@@ -122,7 +132,9 @@ TEST(Arguments, ABadSettingNamesItsFlag) {
 Words Batch(std::string_view text, const char* name = "q.txt") {
   Words texts;
   const auto no_notice = [](std::string_view notice) { ADD_FAILURE() << notice; };
-  for (const Request& request : ParseBatch(text, name, no_notice)) texts.push_back(request.text);
+  for (const Item& item : ParseBatch(text, name, no_notice)) {
+    texts.push_back(item.fault.empty() ? item.text : item.origin + ": " + item.fault);
+  }
   return texts;
 }
 
@@ -142,10 +154,12 @@ TEST(BatchFile, PlainLinesMayOpenLikeJson) {
 
 TEST(BatchFile, BrokenJsonIsNotTakenForPlainLines) {
   EXPECT_THAT([] { Batch("[\"a\",\n\"b\""); }, Fails(kBad, "q.txt: not valid JSON", "line 2"));
-  EXPECT_THAT([] { Batch("{\"text\": \"a\"}\n{\"te"); }, Fails(kBad, "q.txt:2: not valid JSON"));
-  EXPECT_THAT([] { Batch("\"a\"\nb", "q.jsonl"); }, Fails(kBad, "q.jsonl:2: not valid JSON"));
-  EXPECT_THAT([] { Batch("[\"a\", 2]"); }, Fails(kBad, "item 2", "expected a string"));
-  EXPECT_THAT([] { Batch("[1, 2]"); }, Fails(kBad, "item 1", "expected a string"));
+  EXPECT_THAT(Batch("{\"text\": \"a\"}\n{\"te\n\"c\""),
+              ElementsAre("a", HasSubstr("q.txt:2: not valid JSON"), "c"));
+  EXPECT_THAT(Batch("\"a\"\nb", "q.jsonl"),
+              ElementsAre("a", HasSubstr("q.jsonl:2: not valid JSON")));
+  EXPECT_THAT(Batch("[\"a\", 2]"), ElementsAre("a", HasSubstr("item 2: expected a string")));
+  EXPECT_THAT(Batch("[1, 2]"), ::testing::Each(HasSubstr("expected a string")));
   EXPECT_THAT([] { Batch("[]"); }, Fails(kBad, "q.txt", "no questions"));
   EXPECT_THAT([] { Batch("\n \n"); }, Fails(kBad, "q.txt", "no questions"));
 }

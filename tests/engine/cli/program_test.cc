@@ -162,6 +162,34 @@ TEST_F(Program, EachQuestionOfABatchGetsTheAnswerThatItGetsAlone) {
   }
 }
 
+TEST_F(Program, ABadLineIsReportedInItsPlaceAndTheOthersAreAnswered) {
+  const json who = One({"ask", "-f", "page.txt", "Who?"});
+  dir_.Write("q.jsonl", "{\"question\": \n\"Who?\"\n\" \"\n\"Who?\"\n");
+  Words ask = {"ask", "-f", "page.txt", "--questions", "q.jsonl", "--batch", "2"};
+  const Outcome plain = Run(ask);
+  ExpectFailure(plain, 2, "q.jsonl:3: the question is empty");
+  EXPECT_THAT(plain.err, HasSubstr("2 of the 4 items got no answer"));
+  EXPECT_EQ(plain.out, fmt::format("\n\n{0}\n\n\n\n{0}\n", who.at("text").get<std::string>()));
+
+  ask.push_back("--json");
+  std::istringstream out(Run(ask).out);
+  std::vector<json> lines;
+  for (std::string line; std::getline(out, line);) lines.push_back(json::parse(line));
+  ASSERT_EQ(lines.size(), 4);
+  EXPECT_THAT(lines[0].at("error"), HasSubstr("q.jsonl:1: not valid JSON"));
+  EXPECT_THAT(lines[2].at("error"), HasSubstr("q.jsonl:3"));
+  for (const int i : {1, 3}) EXPECT_EQ(lines[i].at("logprobs"), who.at("logprobs"));
+}
+
+TEST_F(Program, ADraftChangesOnlyTheCounters) {
+  const json plain = One({"ask", "Who?", "--set", "speculation.mode=off"});
+  const json drafted = One({"ask", "--draft", "tiny", "Who?", "--set", "speculation.mode=draft"});
+  EXPECT_EQ(drafted.at("logprobs"), plain.at("logprobs"));
+  EXPECT_EQ(plain.at("stats").at("drafted"), 0);
+  EXPECT_GT(drafted.at("stats").at("accepted"), 0);
+  EXPECT_THAT(Run({"plan", "--draft", "tiny"}).out, HasSubstr("  draft\n"));
+}
+
 TEST_F(Program, APromptMayComeFromAnywhere) {
   const json expected = One({"generate", "--prompt", page_}).at("logprobs");
   EXPECT_EQ(One({"generate", "--prompt-file", "page.txt"}).at("logprobs"), expected);

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "engine/decode/completion.h"
+#include "engine/decode/generate.h"
 #include "tests/engine/rig.h"
 #include "tests/support/faulty_device.h"
 

@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "engine/decode/completion.h"
+#include "engine/decode/generate.h"
 #include "engine/decode/question.h"
 #include "tests/engine/rig.h"
 #include "tests/support/errors.h"
@@ -46,6 +46,7 @@ class FailedAllocation : public Memory, public ::testing::WithParamInterface<int
 
 TEST_P(FailedAllocation, IsATypedErrorOrASmallerCacheAndLeaksNothing) {
   const std::string text = Prose(300);
+  config.speculation = {.mode = "draft", .drafts = {config.model.path}};
   const Answer expected = Ask(text);
   const int64_t allocations = device_->allocations;
   int refused = 0;
@@ -132,6 +133,43 @@ TEST_F(Memory, ARefusalNamesASettingThatFits) {
   config.Set("cache.disk", "auto");
   EXPECT_GT(Ask(text).stats.disk.peak_bytes, 0);
   EXPECT_LT(device_->peak_bytes, *platform.available_memory_bytes);
+}
+
+TEST_F(Memory, ADraftShrinksTheCacheOrIsRefusedBeforeLoading) {
+  const std::string text = Prose(4000);
+  const Answer plain = Ask(text);
+  WriteTinyModel({.layers = 8, .intermediate = 1024}, dir / "draft");
+  config.speculation = {.mode = "draft", .drafts = {dir / "draft"}};
+  device_->allocations = device_->peak_bytes = 0;
+  platform.available_memory_bytes = 4 << 20;
+  EXPECT_THAT(Refusal(text),
+              ::testing::AllOf(HasSubstr("the model and its draft need"), HasSubstr(", draft "),
+                               HasSubstr("fit: --set speculation.mode=lookup")));
+  EXPECT_EQ(device_->allocations, 0);
+  config.speculation.mode = "lookup";
+  EXPECT_TRUE(Identical(Ask(text).logprobs, plain.logprobs));
+
+  config.speculation.mode = "draft";
+  platform.available_memory_bytes = 7 << 20;
+  const Answer drafted = Ask(text);
+  EXPECT_TRUE(Identical(drafted.logprobs, plain.logprobs));
+  EXPECT_GT(drafted.stats.drafted, 0);
+  EXPECT_GT(drafted.stats.disk.peak_bytes, 0);
+  EXPECT_LT(device_->peak_bytes, *platform.available_memory_bytes);
+}
+
+TEST_F(Memory, ALargeBatchWithADraftStaysInsideTheMemoryThatThereIs) {
+  config.speculation = {.mode = "draft", .drafts = {config.model.path}};
+  config.batch.size = 40;
+  platform.available_memory_bytes = 3 << 20;
+  std::vector<Request> requests(40);
+  for (int i = 0; i < 40; ++i) requests[i].text = Prose(100 + 7 * i, i);
+  const std::unique_ptr<Runtime> runtime = Start();
+  Prompts prompts(*runtime);
+  for (const Result& result : RunBatch(*runtime, prompts, requests, {})) {
+    EXPECT_EQ(result.answer.tokens.size(), kAnswerTokens);
+  }
+  EXPECT_LT(device_->peak_bytes, *platform.available_memory_bytes * 9 / 10);
 }
 
 TEST_F(Memory, ARequestThatCannotFitLeavesTheEngineUsable) {

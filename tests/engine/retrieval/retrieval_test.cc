@@ -25,7 +25,7 @@ class Retrieval : public Rig {
  protected:
   std::vector<float> AllLogits(std::span<const int32_t> tokens, Reach reach) {
     const std::unique_ptr<Runtime> runtime = Start();
-    runtime->Admit(std::ssize(tokens), 0);
+    runtime->Admit({std::ssize(tokens), 0});
     Track track = runtime->NewTrack();
     std::vector<float> logits;
     FeedForLogits(*runtime, track, tokens, reach, logits);

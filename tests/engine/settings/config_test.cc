@@ -90,12 +90,14 @@ TEST(ConfigFile, EachKeyReachesItsOwnMember) {
       .model = {"a/b", "cpu", "auto", 3, "avx2"},
       .attention = {AttentionSettings::kAll, 64, 1, 200, 4, 5, 6, "window", 0.5, 0.125},
       .cache = {{Unit::kPercent, 80}, {Unit::kBlocks, 40}, {Unit::kBytes, 0}, "/kv", "threads"},
-      .speculation = {"off"},
-      .sampling = {2, 7, 0.9, 8, 0.05, 1.1, -0.5, 0.25, 9, {"\n", "é"}, true}};
+      .speculation = {"draft", {"c/d", "/e"}, 10},
+      .sampling = {2, 7, 0.9, 8, 0.05, 1.1, -0.5, 0.25, 9, {"\n", "é"}, true},
+      .batch = {11}};
   const Config config = FromText(R"(
 model = {path = "a/b", device = "cpu", threads = 3, isa = "avx2"}
 cache = {device = "80%", host = "40 blocks", disk = 0, dir = "/kv", io = "threads"}
-speculation.mode = "off"
+speculation = {mode = "draft", drafts = ["c/d", "/e"], depth = 10}
+batch.size = 11
 [attention]
 exact_tokens = "all"
 block_tokens = 64
@@ -256,11 +258,8 @@ TEST(ConfigSet, RefusesBadValuesAndKeepsTheOldOnes) {
 }
 
 TEST(ConfigSet, RefusesWhatThisVersionLacksByName) {
-  for (const auto& pair : Pairs{{"model.weights", "q4"},
-                                {"attention.read", "retrieve"},
-                                {"cache.kv", "q8"},
-                                {"speculation.mode", "lookup"},
-                                {"speculation.drafts", "a/b"}}) {
+  for (const auto& pair :
+       Pairs{{"model.weights", "q4"}, {"attention.read", "retrieve"}, {"cache.kv", "q8"}}) {
     EXPECT_THAT([&] { With(pair.first, pair.second); },
                 Fails(kBad, pair.first, pair.second, "not supported by this version"));
   }

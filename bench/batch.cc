@@ -1,0 +1,116 @@
+// Half of the questions run alone before the batch and half after it, so that a machine which
+// drifts moves both sides. Nothing drafts.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <vector>
+
+#include "bench/benchmarks.h"
+#include "bench/measure.h"
+#include "engine/decode/question.h"
+#include "engine/decode/scheduler.h"
+#include "io/checksum.h"
+
+namespace longhaul::bench {
+namespace {
+
+constexpr std::array kQuestions = {"Who is speaking first?",
+                                   "Where does this take place?",
+                                   "Summarise the text.",
+                                   "Which people are named?",
+                                   "What is the mood of the text?",
+                                   "What do the characters disagree about?",
+                                   "When is it set?",
+                                   "What might happen next?",
+                                   "Describe the writer's style.",
+                                   "Who has the highest rank?",
+                                   "What does the text say about families?",
+                                   "Is anyone being dishonest?",
+                                   "Suggest a title for it.",
+                                   "What news is discussed?",
+                                   "Which character would you trust?",
+                                   "What is the last thing that happens?"};
+
+struct Timing {
+  void Add(const Timing& other) {
+    total_s += other.total_s;
+    decoding_s += other.decoding_s;
+    decoded += other.decoded;
+  }
+  double rate() const { return static_cast<double>(decoded) / decoding_s; }
+
+  double total_s = 0;
+  // Of the steps in which every sequence was decoding.
+  double decoding_s = 0;
+  int64_t decoded = 0;
+};
+
+Timing Run(Runtime& runtime, ReadContext& context, int64_t first, int64_t count,
+           std::vector<std::vector<float>>& logprobs) {
+  const Stopwatch whole;
+  std::deque<Completion> completions;
+  Scheduler scheduler(runtime);
+  for (int64_t i = first; i < first + count; ++i) {
+    const std::string question =
+        fmt::format("Question {}: {}", i + 1, kQuestions[i % kQuestions.size()]);
+    scheduler.Submit(context.MakeJob(question, completions.emplace_back(runtime, Options{}, true)));
+  }
+  const auto tokens = [&] {
+    int64_t sum = 0;
+    for (Completion& completion : completions) sum += std::ssize(completion.answer().tokens);
+    return sum;
+  };
+  Timing timing;
+  while (scheduler.size() > 0) {
+    const bool decoding = std::none_of(completions.begin(), completions.end(),
+                                       [](Completion& one) { return one.answer().tokens.empty(); });
+    const int64_t before = tokens();
+    const Stopwatch step;
+    scheduler.Step();
+    if (decoding) timing.Add({0, step.seconds(), tokens() - before});
+    for (Completion& completion : completions) {
+      if (completion.result().error) throw Error(*completion.result().error);
+    }
+  }
+  for (Completion& completion : completions) logprobs.push_back(completion.answer().logprobs);
+  timing.total_s = whole.seconds();
+  return timing;
+}
+
+}  // namespace
+
+void RunBatching(const Config& config, const std::string& text, int64_t tokens) {
+  Config own = config;
+  own.speculation = {.mode = "off"};
+  own.sampling.max_tokens = std::clamp<int64_t>(own.sampling.max_tokens, 2, 48);
+  own.sampling.ignore_eos = true;
+  Runtime runtime(own, {});
+  ReadContext context(runtime,
+                      Document::FromText(text.substr(0, BytesOfTokens(own, text, tokens)), "text"));
+
+  const int64_t count = own.batch.size;
+  std::vector<std::vector<float>> alone_logprobs;
+  std::vector<std::vector<float>> batch_logprobs;
+  Timing alone;
+  Timing batch;
+  for (int64_t i = 0; i < count; ++i) {
+    if (i == count / 2) batch = Run(runtime, context, 0, count, batch_logprobs);
+    alone.Add(Run(runtime, context, i, 1, alone_logprobs));
+  }
+  if (alone_logprobs != batch_logprobs) {
+    throw Error(ErrorCode::kNumeric, "batching changed an answer");
+  }
+
+  fmt::print("{}: {} questions on {} tokens, {} tokens an answer, logprobs {:016x}\n",
+             runtime.setup().files->name(), count, context.tokens(), own.sampling.max_tokens,
+             Checksum(std::as_bytes(std::span(batch_logprobs.front()))));
+  fmt::print("{:34}{:>8}{:>8}{:>7}\n", "", "alone", "batch", "ratio");
+  fmt::print("{:34}{:8.1f}{:8.1f}{:7.2f}\n", "decoding, tokens/s", alone.rate(), batch.rate(),
+             batch.rate() / alone.rate());
+  fmt::print("{:34}{:8.1f}{:8.1f}{:7.2f}\n", "with reading the questions, s", alone.total_s,
+             batch.total_s, alone.total_s / batch.total_s);
+}
+
+}  // namespace longhaul::bench

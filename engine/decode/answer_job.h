@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "engine/decode/job.h"
+#include "engine/decode/picker.h"
+#include "engine/decode/reader.h"
+
+namespace longhaul {
+
+// A prompt that goes on from a reading, with which it shares its first stripes.
+struct Continuation {
+  // Keeps the tokens of `prompt` that it doesn't share. It shares none from `retrieve_from` on.
+  Continuation(const Runtime& runtime, std::shared_ptr<const Reading> reading,
+               std::span<const int32_t> prompt, int64_t retrieve_from);
+
+  Track Fork() const;
+  // What a track still lacks of the first `end` tokens, as far as it has one reach.
+  Span Rest(Track& track, int64_t end) const;
+
+  std::shared_ptr<const Reading> reading;
+  Transcript text;
+  int64_t retrieve_from;
+};
+
+// A request's last stage: feeds the end of its prompt, then decodes.
+class AnswerJob final : public Job {
+ public:
+  // `passages_begin` is as for Guessing.
+  AnswerJob(Runtime& runtime, Completion& completion, Continuation prompt, int64_t passages_begin);
+
+  Claim claim() const override;
+  void Start(const Plan& plan) override;
+  Span Pending() override;
+  Guessing* guessing() override;
+  void Apply(const Span& span, int64_t first_row) override;
+  std::unique_ptr<Job> Finish() override;
+
+ private:
+  void ReportPrompt() const;
+  // Picks from `row`, and on through the drafts for as long as they are what it picks.
+  void Decode(int64_t row, int64_t position);
+
+  Runtime& runtime_;
+  Continuation prompt_;
+  Stopwatch reading_;
+  std::optional<Track> track_;
+  std::optional<Picker> picker_;
+  Guessing guessing_;  // Its text is empty until the prompt has been fed.
+};
+
+}  // namespace longhaul

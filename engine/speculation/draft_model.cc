@@ -1,0 +1,203 @@
+#include "engine/speculation/draft_model.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "engine/settings/field.h"
+#include "engine/speculation/modes.h"
+#include "longhaul/error.h"
+
+namespace longhaul {
+namespace {
+
+Config ConfigOf(const Setup& target, const std::string& path) {
+  const Rules& rules = target.rules;
+  Config config = target.config;
+  config.model.path = path;
+  config.attention = {
+      .exact_tokens = 0,
+      .block_tokens = rules.block_tokens,
+      .sink_tokens = rules.retention.sink_stripes * rules.block_tokens,
+      .window_tokens = std::min(
+          kMaxCount, rules.retention.window_stripes * rules.block_tokens + rules.reread_tokens),
+      .top_k = 0,
+      .copy_heads = 0};
+  config.speculation = {.mode = "off"};
+  return config;
+}
+
+Platform PlatformOf(const Setup& target) {
+  Platform platform = target.platform;
+  platform.files = nullptr;
+  return platform;
+}
+
+// Either may have more ids than the other, such as padding or tokens added for chat.
+void RequireSameTokens(const Setup& target, const Tokenizer& ours, const Setup& draft) {
+  const std::string start =
+      fmt::format("{} can't draft for {}", draft.files->name(), target.files->name());
+  const Tokenizer theirs = LoadTokenizer(*draft.files);
+  for (int32_t id = 0; id < std::min(ours.size(), theirs.size()); ++id) {
+    const std::string wanted = ours.TokenBytes(id);
+    const std::string found = theirs.TokenBytes(id);
+    if (wanted == found || wanted.empty() || found.empty()) continue;
+    throw Error(
+        ErrorCode::kBadInput,
+        fmt::format("{}: its token {} is {}, not {}; choose a draft with the same tokenizer", start,
+                    id, ShowValue(found), ShowValue(wanted)));
+  }
+  const int64_t used = std::min(ours.size(), target.spec.vocab);
+  if (draft.spec.vocab >= used) return;
+  throw Error(ErrorCode::kBadInput,
+              fmt::format("{}: its vocab_size is {}, and there are {} tokens; choose a draft with "
+                          "the same tokenizer",
+                          start, draft.spec.vocab, used));
+}
+
+class ModelDrafter final : public SteppingDrafter {
+ public:
+  ModelDrafter(const Setup& setup, Weights weights, int64_t step_rows, int64_t candidates,
+               int64_t target_window_tokens, BlockCache& cache, Reporter& reporter)
+      : SteppingDrafter(setup, candidates),
+        setup_(setup),
+        transformer_(setup, std::move(weights), step_rows),
+        target_window_tokens_(target_window_tokens),
+        cache_(cache),
+        reporter_(reporter) {}
+
+ private:
+  // The track has the text's sink, then the rest of it less `skipped` tokens.
+  struct Excerpt final : State {
+    std::optional<Track> track;
+    int64_t skipped = 0;
+  };
+
+  Transformer& transformer() override { return transformer_; }
+  bool Serves(const Guessing& /*sequence*/) const override { return !broken_; }
+  std::unique_ptr<State> MakeState() override { return std::make_unique<Excerpt>(); }
+  void End(Guessing& /*sequence*/, State& /*state*/) override {}
+  Reach reach() const override { return Reach::kWindow; }
+
+  void OnNotFinite() override {
+    broken_ = true;
+    reporter_.Notice(fmt::format(
+        "{} no longer drafts, since its logits are not finite; its weights may be damaged",
+        setup_.files->name()));
+  }
+
+  Track& Begin(Guessing& sequence, State& state) override {
+    auto& excerpt = static_cast<Excerpt&>(state);
+    const Transcript& text = sequence.text;
+    const Rules& rules = setup_.rules;
+    const int64_t sink = rules.retention.sink_stripes * rules.block_tokens;
+    const int64_t window = rules.retention.window_stripes * rules.block_tokens;
+    // After a long rest, starting again is less work than catching up.
+    if (!excerpt.track || text.size() - excerpt.skipped - excerpt.track->kv.tokens() > window) {
+      const int64_t from = std::min(sequence.passages_begin, text.size() - target_window_tokens_);
+      excerpt.skipped = std::max<int64_t>(0, std::max(from, text.size() - window) - sink);
+      Retention retention = rules.retention;
+      retention.forgets = true;
+      excerpt.track.emplace(Sequence(cache_, retention));
+    }
+    Sequence& kv = excerpt.track->kv;
+    const int64_t end = text.size() - excerpt.skipped;
+    const auto token_at = [&](int64_t at) { return text[at < sink ? at : at + excerpt.skipped]; };
+
+    int64_t right = kv.final_tokens();
+    while (right < std::min(kv.tokens(), end - 1) &&
+           state.fed[right - kv.final_tokens()] == token_at(right)) {
+      ++right;
+    }
+    kv.Settle(right);
+
+    while (true) {
+      const int64_t left = end - kv.tokens();
+      const bool reading = left > setup_.steps.rows;
+      const int64_t rows =
+          left <= 2 ? left : std::min(left - 1, transformer_.MostRows(kv.tokens(), reading));
+      state.fed.resize(rows);
+      for (int64_t i = 0; i < rows; ++i) state.fed[i] = token_at(kv.tokens() + i);
+      if (left <= 2) return *excerpt.track;
+      reporter_.ThrowIfCancelled();
+      const Span span = {&*excerpt.track, state.fed, Reach::kWindow, reading};
+      transformer_.Forward({&span, 1});
+    }
+  }
+
+  const Setup& setup_;
+  Transformer transformer_;
+  int64_t target_window_tokens_;
+  BlockCache& cache_;
+  Reporter& reporter_;
+  bool broken_ = false;
+};
+
+}  // namespace
+
+DraftModel::DraftModel(const Setup& target, const Tokenizer* tokenizer, const std::string& path,
+                       Reporter& reporter)
+    : reporter_(reporter),
+      setup_(ConfigOf(target, path), reporter, PlatformOf(target)),
+      target_window_tokens_(target.rules.retention.window_stripes * target.rules.block_tokens),
+      most_depth_(DraftDepth(target.config.speculation)),
+      weights_bytes_(Weights::Bytes(setup_.spec, setup_.backend(), nullptr)) {
+  if (tokenizer != nullptr) RequireSameTokens(target, *tokenizer, setup_);
+}
+
+void DraftModel::CheckWeights() {
+  weights_bytes_ = Weights::Bytes(setup_.spec, setup_.backend(), setup_.files.get());
+}
+
+int64_t DraftModel::PoolBlocks(int64_t step_rows, int64_t sequences, int64_t tokens) const {
+  const Retention& retention = setup_.rules.retention;
+  const int64_t block_tokens = setup_.rules.block_tokens;
+  const int64_t held = retention.sink_stripes + retention.window_stripes +
+                       CeilDiv(most_depth_ + 1, block_tokens) + 1;
+  const int64_t stripes = std::min(sequences * CeilDiv(tokens, block_tokens),
+                                   sequences * held + CeilDiv(step_rows, block_tokens));
+  const int64_t taken = cache_ ? cache_->peak_bytes() / setup_.geometry.slot_bytes() : 0;
+  return std::max(stripes * setup_.geometry.lanes, taken);
+}
+
+int64_t DraftModel::DeviceBytes(int64_t step_rows, int64_t sequences, int64_t tokens) const {
+  return weights_bytes_ + Transformer::DeviceBytes(setup_, step_rows, 0) +
+         sequences * Picker::Bytes(setup_) +
+         PoolBlocks(step_rows, sequences, tokens) * setup_.geometry.slot_bytes();
+}
+
+int64_t DraftModel::HostBytes(int64_t step_rows, int64_t sequences, int64_t tokens) const {
+  return Transformer::HostBytes(setup_, step_rows) +
+         PoolBlocks(step_rows, sequences, tokens) * BlockCache::kTableBytesPerSlot;
+}
+
+void DraftModel::SetLimits(int64_t step_rows, int64_t sequences, int64_t tokens) {
+  cache_->SetLimits(PoolBlocks(step_rows, sequences, tokens), 1, false);
+}
+
+std::unique_ptr<Drafter> DraftModel::Load(int64_t step_rows, int64_t candidates, DiskStore& disk) {
+  cache_ = std::make_unique<BlockCache>(setup_.device(), setup_.geometry, disk,
+                                        reporter_.NoticeCallback());
+  return std::make_unique<ModelDrafter>(
+      setup_,
+      Weights::Load(setup_.spec, *setup_.files, setup_.device(), setup_.backend(), reporter_),
+      step_rows, candidates, target_window_tokens_, *cache_, reporter_);
+}
+
+DraftModels OpenDraftModels(const Setup& target, const Tokenizer* tokenizer, Reporter& reporter) {
+  const SpeculationSettings& settings = target.config.speculation;
+  DraftModels models;
+  if (RunsModels(settings)) {
+    for (const std::string& path : settings.drafts) {
+      models.push_back(std::make_unique<DraftModel>(target, tokenizer, path, reporter));
+    }
+  } else if (!settings.drafts.empty()) {
+    reporter.Notice(fmt::format("speculation.drafts has no effect while speculation.mode is \"{}\"",
+                                settings.mode));
+  }
+  return models;
+}
+
+}  // namespace longhaul

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "cache/block_cache.h"
+#include "engine/model/setup.h"
+#include "engine/speculation/stepping_drafter.h"
+
+namespace longhaul {
+
+// A second, smaller model. It reads only a text's sink and its end, which has the passages and the
+// question, and keeps only a window. So it costs the same for any document, and stays in memory.
+class DraftModel {
+ public:
+  // Refuses a model whose tokens aren't the target's, if both have a tokenizer. Loads no weights.
+  DraftModel(const Setup& target, const Tokenizer* tokenizer, const std::string& path,
+             Reporter& reporter);
+
+  // Sizes the weights from their files, in place of the configuration.
+  void CheckWeights();
+
+  // For so many sequences, of at most `tokens` each.
+  int64_t DeviceBytes(int64_t step_rows, int64_t sequences, int64_t tokens) const;
+  int64_t HostBytes(int64_t step_rows, int64_t sequences, int64_t tokens) const;
+  void SetLimits(int64_t step_rows, int64_t sequences, int64_t tokens);
+
+  // The model outlives its drafter. It never writes to `disk`.
+  std::unique_ptr<Drafter> Load(int64_t step_rows, int64_t candidates, DiskStore& disk);
+
+  const Setup& setup() const { return setup_; }
+
+ private:
+  int64_t PoolBlocks(int64_t step_rows, int64_t sequences, int64_t tokens) const;
+
+  Reporter& reporter_;
+  Setup setup_;
+  int64_t target_window_tokens_;
+  int64_t most_depth_;
+  int64_t weights_bytes_;
+  std::unique_ptr<BlockCache> cache_;
+};
+
+using DraftModels = std::vector<std::unique_ptr<DraftModel>>;
+
+// Those of speculation.drafts, if the mode uses them.
+DraftModels OpenDraftModels(const Setup& target, const Tokenizer* tokenizer, Reporter& reporter);
+
+}  // namespace longhaul
