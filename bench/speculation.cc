@@ -10,7 +10,6 @@
 
 #include "bench/benchmarks.h"
 #include "bench/measure.h"
-#include "engine/decode/generate.h"
 #include "engine/decode/question.h"
 #include "io/checksum.h"
 
@@ -53,8 +52,7 @@ std::string Misspelt(std::string_view paragraph) {
 }
 
 // Quotes and edits in turn, of the first paragraph of middling length after each of some evenly
-// spaced places. Small models seldom copy when they are asked to, so these are raw prompts that end
-// with the answer's opening words.
+// spaced places.
 std::vector<Question> CopyingQuestions(std::string_view text, int count) {
   constexpr size_t kShortest = 450;
   constexpr size_t kLongest = 1200;
@@ -75,13 +73,15 @@ std::vector<Question> CopyingQuestions(std::string_view text, int count) {
     }
     const std::string_view opening = paragraph.substr(0, paragraph.find(' ', kOpeningBytes));
     if (i % 2 == 0) {
-      questions.push_back({"quote", fmt::format("{}\n\nAn earlier paragraph, word for word:\n\n{}",
-                                                text, opening)});
+      questions.push_back(
+          {"quote", fmt::format("One paragraph of the text above begins \"{}\". Copy that whole "
+                                "paragraph exactly, word for word.",
+                                opening)});
     } else {
       questions.push_back(
-          {"edit", fmt::format("{}\n\nAn earlier paragraph, with mistakes:\n\n{}\n\nThe same "
-                               "paragraph, corrected:\n\n{}",
-                               text, Misspelt(paragraph), opening)});
+          {"edit", fmt::format("Here is a paragraph of the text above, with spelling mistakes:\n\n"
+                               "{}\n\nCopy that paragraph, with its spelling corrected.",
+                               Misspelt(paragraph))});
     }
   }
   return questions;
@@ -132,16 +132,14 @@ void RunSpeculation(const Config& config, const std::string& text,
                     const SpeculationOptions& options) {
   constexpr double kMostLooping = 0.2;
   Config own = config;
-  own.sampling.max_tokens = std::min<int64_t>(own.sampling.max_tokens, 96);
+  own.sampling.max_tokens = std::min<int64_t>(own.sampling.max_tokens, 128);
   if (options.task == "stories" && own.sampling.temperature == 0) own.sampling.temperature = 1;
   const std::string document =
       text.empty() ? "" : text.substr(0, BytesOfTokens(own, text, options.tokens));
   const std::vector<Question> questions = MakeQuestions(document, options);
 
   Runtime runtime(own, {});
-  ReadContext chat(runtime, Document::FromText("", "text"));
-  Prompts raw(runtime);  // Each prompt shares the document with the one before.
-  JobSource& source = document.empty() ? static_cast<JobSource&>(chat) : raw;
+  ReadContext context(runtime, Document::FromText(document, "text"));
   fmt::print("{}\n{:10}{:>7}{:>8}{:>8}{:>7}{:>9}{:>9}{:>8}  {:16}  answer\n",
              runtime.setup().files->name(), "", "tokens", "plain/s", "spec/s", "ratio", "drafted",
              "accepted", "loops", "logprobs");
@@ -150,7 +148,7 @@ void RunSpeculation(const Config& config, const std::string& text,
     std::array<Answer, 2> answers;
     for (const size_t run : {i / 2 % 2, 1 - i / 2 % 2}) {
       runtime.speculator().set_paused(run == 0);
-      answers[run] = RunAlone(runtime, source, questions[i].text, {}, {});
+      answers[run] = context.Ask(questions[i].text, {}, {});
     }
     const auto& [plain, drafted] = answers;
     if (plain.tokens != drafted.tokens || plain.logprobs != drafted.logprobs) {

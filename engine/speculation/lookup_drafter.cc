@@ -10,14 +10,21 @@ namespace {
 
 // A guess's rate goes by where it comes from and by the length of the match before it. A rival is
 // where the shorter match parts from the longer.
-enum Source { kOwnPart, kDocument, kRival, kSources };
+enum Source { kResumed, kOwnPart, kDocument, kRival, kSources };
 constexpr std::array<int64_t, 9> kLengths = {1, 2, 3, 4, 6, 8, 12, 16, Match::kLongest};
 constexpr std::array<std::array<float, kLengths.size()>, kSources> kPriors = {{
+    {0.5F, 0.7F, 0.8F, 0.85F, 0.9F, 0.9F, 0.92F, 0.94F, 0.96F},
     {0.15F, 0.3F, 0.45F, 0.55F, 0.7F, 0.8F, 0.87F, 0.92F, 0.96F},
     {0.05F, 0.15F, 0.3F, 0.45F, 0.7F, 0.8F, 0.87F, 0.92F, 0.96F},
     {0.03F, 0.06F, 0.1F, 0.15F, 0.2F, 0.25F, 0.3F, 0.3F, 0.3F},
 }};
 constexpr float kLeastChance = 0.05F;
+
+// A match this long is a copy. It is looked for this far from where it should be by now, until the
+// text has gone this far past the last guess from it.
+constexpr int64_t kCopyTokens = 6;
+constexpr int64_t kResumeReach = 12;
+constexpr int64_t kResumeTokens = 48;
 
 class LookupDrafter final : public Drafter {
  public:
@@ -29,19 +36,29 @@ class LookupDrafter final : public Drafter {
 
   void Propose(std::span<const Seat> seats, Budget& /*budget*/) override {
     for (const auto& [sequence, memory] : seats) {
-      if (memory == nullptr) memory = std::make_unique<Rates>(overall_);
-      Rates& rates = static_cast<Rates&>(*memory);
-      std::pair first(FindInOwnPart(sequence.text), kOwnPart);
-      std::pair second(sequence.suffixes->Find(sequence.text), kDocument);
-      if (second.first.tokens > first.first.tokens) std::swap(first, second);
-      Copy(sequence, first.first, first.second, false, rates);
-      Copy(sequence, second.first, second.second, true, rates);
+      if (memory == nullptr) memory = std::make_unique<Notes>(overall_);
+      Notes& notes = static_cast<Notes&>(*memory);
+      const Transcript& text = sequence.text;
+      const bool resumes = text.size() < notes.copy_end + kResumeTokens;
+      std::array<std::pair<Match, Source>, 3> found = {
+          {{resumes ? FindNear(text, text.size() - notes.copy_distance, kResumeReach) : Match(),
+            kResumed},
+           {FindInOwnPart(text), kOwnPart},
+           {sequence.suffixes->Find(text), kDocument}}};
+      std::sort(found.begin(), found.end(), [](const auto& a, const auto& b) {
+        return std::pair(b.first.tokens, a.second) < std::pair(a.first.tokens, b.second);
+      });
+      for (const auto& [match, source] : found) Copy(sequence, match, source, notes);
+      if (const Match& longest = found.front().first; longest.tokens >= kCopyTokens) {
+        notes.copy_distance = text.size() - longest.next;
+        notes.copy_end = text.size();
+      }
     }
   }
 
  private:
-  struct Rates final : Guessing::Memory {
-    explicit Rates(std::span<HitRate> overall) : all(FollowRates(overall)) {}
+  struct Notes final : Guessing::Memory {
+    explicit Notes(std::span<HitRate> overall) : all(FollowRates(overall)) {}
 
     HitRate& Of(Source source, int64_t tokens) {
       const auto longer = std::upper_bound(kLengths.begin(), kLengths.end(), tokens);
@@ -49,9 +66,12 @@ class LookupDrafter final : public Drafter {
     }
 
     std::vector<HitRate> all;
+    // The last copy: how far back its source is, and the text's size when it was last seen.
+    int64_t copy_distance = 0;
+    int64_t copy_end = -kResumeTokens;
   };
 
-  static void Copy(Guessing& sequence, Match match, Source source, bool rival, Rates& rates) {
+  static void Copy(Guessing& sequence, Match match, Source source, Notes& notes) {
     if (match.tokens == 0) return;
     TokenTree& tree = sequence.tree;
     // A match close to the end runs into its own copy, and so repeats.
@@ -59,14 +79,11 @@ class LookupDrafter final : public Drafter {
     int32_t node = TokenTree::kRoot;
     for (int64_t i = 0; i < sequence.depth && tree[node].chance >= kLeastChance; ++i) {
       const int32_t token = sequence.text[match.next + i % period];
-      const int32_t agreed = rival ? tree.Child(node, token) : TokenTree::kNone;
-      if (agreed != TokenTree::kNone) {
-        node = agreed;
-        continue;
-      }
-      rival = rival && tree.BestChildChance(node) > 0;
-      node = tree.Add(node, token, rates.Of(rival ? kRival : source, match.tokens + i));
-      rival = false;
+      const int32_t agreed = tree.Child(node, token);
+      const bool rival = source != kResumed && tree.BestChildChance(node) > 0;
+      node = agreed != TokenTree::kNone
+                 ? agreed
+                 : tree.Add(node, token, notes.Of(rival ? kRival : source, match.tokens + i));
     }
   }
 

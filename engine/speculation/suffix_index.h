@@ -35,4 +35,7 @@ class SuffixIndex {
 // The same for the places in the text's own part, by a scan. The latest of the longest wins.
 Match FindInOwnPart(const Transcript& text);
 
+// The same for the places within `reach` tokens of `position`. The nearest of the longest wins.
+Match FindNear(const Transcript& text, int64_t position, int64_t reach);
+
 }  // namespace longhaul

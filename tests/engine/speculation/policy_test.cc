@@ -122,6 +122,12 @@ TEST(Lookup, ALongerMatchInTheDocumentBeatsThePassage) {
   EXPECT_THAT(Shown(decoding.Drafts(5)), ::testing::StartsWith("under -1>lo"));
 }
 
+TEST(Lookup, TakesUpACopyWhereAnEditBrokeIt) {
+  Decoding decoding(false, {}, Bytes("1the lanturn went out. An ermine slept. 2the lant"));
+  decoding.Speedup(Bytes("er"), [](double) { return 1.0; });
+  EXPECT_THAT(Shown(decoding.Drafts(3)), ::testing::StartsWith("n w"));
+}
+
 TEST(Lookup, AMatchThatRunsIntoItselfRepeats) {
   EXPECT_EQ(Shown(Decoding(false, {}, Bytes("abcabcabcabcabca")).Drafts(7)), "bcabcab");
   EXPECT_EQ(Shown(Decoding(false, {}, Bytes("abc")).Drafts(7)), "");
