@@ -4,6 +4,7 @@ project(longhaul VERSION 0.1.0 LANGUAGES CXX)
 option(LONGHAUL_TESTS "Build the tests, the example and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(LONGHAUL_WERROR "Treat warnings as errors" OFF)
 option(LONGHAUL_CUDA "Build the CUDA back end if a CUDA Toolkit is found" ON)
+option(LONGHAUL_FUZZ "Build the libFuzzer program, with Clang" OFF)
 set(LONGHAUL_SANITIZE "" CACHE STRING "Value of -fsanitize=, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)

@@ -43,4 +43,11 @@ void RunSpeculation(const Config& config, const std::string& text,
 // batch.size questions about the first `tokens` tokens of `text`, one at a time and together.
 void RunBatching(const Config& config, const std::string& text, int64_t tokens);
 
+// The wait for an answer about the first `tokens` tokens of `text`, in new processes with a cold
+// page cache: the first time, and once they are saved.
+void RunReopening(const Config& config, const std::string& text, int64_t tokens);
+
+// Reading with cache.persist, beside reading without.
+void RunKeeping(const Config& config, const std::string& text, int rounds);
+
 }  // namespace longhaul::bench

@@ -31,6 +31,7 @@ struct Common {
 
   Config MakeConfig() const {
     Config config = config_file.empty() ? Config{} : Config::FromFile(config_file);
+    config.cache.persist = false;  // Or a second run would measure nothing.
     for (const std::string& setting : settings) {
       const size_t equals = setting.find('=');
       if (equals == std::string::npos) {
@@ -96,6 +97,17 @@ int Main(int argc, char** argv) {
   common.AddTo(batch_command);
   batch_command.add_option("--tokens", batch_tokens, "The length of the text")->check(count);
 
+  int64_t reopen_tokens = 131072;
+  CLI::App& reopen_command =
+      *app.add_subcommand("reopen", "The first token on a saved text, beside its first read");
+  common.AddTo(reopen_command);
+  reopen_command.add_option("--tokens", reopen_tokens, "The length of the text")->check(count);
+
+  int keep_rounds = 21;
+  CLI::App& keep_command = *app.add_subcommand("keep", "Reading that is saved, beside unsaved");
+  common.AddTo(keep_command);
+  keep_command.add_option("--rounds", keep_rounds)->check(CLI::Range(1, 1000));
+
   try {
     app.parse(argc, argv);
     if (!shape.empty()) speed.random = shape == "tiny" ? kTinyShape : RandomShape{};
@@ -106,6 +118,8 @@ int Main(int argc, char** argv) {
       RunSpeculation(common.MakeConfig(), reads ? common.Text() : "", speculation);
     }
     if (batch_command) RunBatching(common.MakeConfig(), common.Text(), batch_tokens);
+    if (reopen_command) RunReopening(common.MakeConfig(), common.Text(), reopen_tokens);
+    if (keep_command) RunKeeping(common.MakeConfig(), common.Text(), keep_rounds);
     return 0;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;

@@ -64,7 +64,7 @@ void RunSpeed(const Config& config, const std::string& text, const SpeedOptions&
     round.bandwidth = limits.BytesPerSecond();
     round.deep = Measure(runtime, document.track.Fork(stripes), prompt, options.decode_tokens);
     if (plan.disk_bytes == 0) continue;
-    round.disk = MeasureDisk(setup.kv_dir(), IoMethodFor(config.cache),
+    round.disk = MeasureDisk(setup.cache_dir, IoMethodFor(config.cache),
                              std::min<int64_t>(plan.disk_bytes, 1 << 30),
                              setup.geometry.slot_bytes(), runtime.reporter().NoticeCallback())
                      .random_read_bytes_per_s;

@@ -18,6 +18,7 @@ Segment::Segment(BlockCache& cache)
       below_(cache.below_ != nullptr ? std::make_unique<Segment>(*cache.below_) : nullptr) {}
 
 Segment::~Segment() {
+  file_.reset();  // It may still be writing from the slots.
   if (cache_.sender_ == this) {
     cache_.sender_ = nullptr;
     try {
@@ -100,7 +101,22 @@ void Segment::WriteBehind() {
       Send();
     } while (below_->stripes() < sealed_);
   }
-  if (file() != nullptr) bottom().Save(bottom().sealed_);
+  if (file() != nullptr) bottom().StartWriting(bottom().sealed_);
+}
+
+void Segment::Flush() {
+  if (file() == nullptr) return;
+  Save(sealed_);
+  bottom().Save(sealed_);
+}
+
+void Segment::Adopt(std::unique_ptr<StripeFile> file) {
+  LONGHAUL_CHECK(slots_.empty());
+  sealed_ = file->stripes();
+  slots_.resize(sealed_ * cache_.geometry_.lanes, Lru::kNone);
+  cache_.stripes_ += sealed_;
+  if (below_ != nullptr) return below_->Adopt(std::move(file));
+  file_ = std::move(file);
 }
 
 int64_t Segment::stripes() const { return std::ssize(slots_) / cache_.geometry_.lanes; }
@@ -118,12 +134,16 @@ void Segment::Save(int64_t stripes) {
   }
   if (cache_.disk_.capacity_bytes() == 0) cache_.ThrowNoRoom();
   if (file_ == nullptr) file_ = cache_.disk_.OpenScratch();
-  std::vector<const std::byte*> blocks(cache_.geometry_.lanes);
-  while (saved() < stripes) {
-    int64_t block = saved() * cache_.geometry_.lanes;
-    for (const std::byte*& pointer : blocks) pointer = data(block++);
-    file_->Append(blocks);
-  }
+  StartWriting(stripes);
+  file_->FinishAppend();
+}
+
+void Segment::StartWriting(int64_t end) {
+  file_->FinishAppend();
+  std::vector<std::byte*> slots;
+  const int64_t lanes = cache_.geometry_.lanes;
+  for (int64_t block = saved() * lanes; block < end * lanes; ++block) slots.push_back(data(block));
+  if (!slots.empty()) file_->StartAppend(slots);
 }
 
 void Segment::Send() {
@@ -139,13 +159,6 @@ void Segment::Send() {
   cache_.sent_ =
       cache_.link_->Start(Link::Direction::kToHost, cache_.batch_, cache_.geometry_.block_bytes);
   cache_.sender_ = this;
-}
-
-bool Segment::Recover() {
-  if (!(below_ != nullptr ? below_->Recover() : file_->Recover())) return false;
-  slots_.resize(++sealed_ * cache_.geometry_.lanes, Lru::kNone);
-  ++cache_.stripes_;
-  return true;
 }
 
 std::byte* Segment::data(int64_t block) const {

@@ -22,6 +22,7 @@
 #include "cache/geometry.h"
 #include "cache/lru.h"
 #include "cache/slot_pool.h"
+#include "io/notice.h"
 
 namespace longhaul {
 
@@ -49,15 +50,17 @@ class Segment {
   void Hold(int64_t stripe);
   void Release(int64_t stripe);
 
-  // Sends the sealed stripes on their way down before they are evicted: to main memory without
-  // waiting for them, and from there to the file, if one was set.
+  // Sends the sealed stripes on their way down before they are evicted, without waiting for them:
+  // to main memory, and from there to the file, if one was set.
   void WriteBehind();
+  // Waits until that file has them all.
+  void Flush();
 
-  // Gives an empty segment the file to write to, in place of a scratch file opened at need.
-  void set_file(std::unique_ptr<StripeFile> file) { bottom().file_ = std::move(file); }
+  // Gives an empty segment the file to write to, in place of a scratch file opened at need. The
+  // stripes that it has already become the segment's, sealed.
+  void Adopt(std::unique_ptr<StripeFile> file);
   StripeFile* file() { return bottom().file_.get(); }
-  // Adds the next stripe of that file as sealed, if it has one. See StripeFile::Recover.
-  bool Recover();
+  int64_t stripes() const;
 
   // Of a held or staged block, numbered stripe * lanes + lane.
   std::byte* data(int64_t block) const;
@@ -70,11 +73,12 @@ class Segment {
   friend class Wave;
 
   Segment& bottom() { return below_ != nullptr ? *below_ : *this; }
-  int64_t stripes() const;
   // The first stripes, which the tier below has.
   int64_t saved() const;
   // Makes sure that it has at least this many.
   void Save(int64_t stripes);
+  // Starts the sealed stripes before `end` on their way to the file.
+  void StartWriting(int64_t end);
   // Starts one batch of stripes on its way to main memory.
   void Send();
 

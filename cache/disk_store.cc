@@ -3,14 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
-#include <cstring>
+#include <map>
 #include <random>
 #include <system_error>
 #include <utility>
 
 #include "io/checksum.h"
-#include "io/system.h"
 #include "io/units.h"
 #include "longhaul/error.h"
 
@@ -19,223 +17,217 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kExtension = ".kv";
-constexpr auto kLeftoverLifetime = std::chrono::days(7);
+}  // namespace
 
-struct Listed {
-  fs::path path;
-  int64_t bytes = 0;
-  fs::file_time_type written;
-};
-
-// The oldest first. Other processes come and go meanwhile, so what can't be examined is passed
-// over.
-std::vector<Listed> ListFiles(const fs::path& dir) {
-  std::vector<Listed> files;
-  std::error_code error;
-  for (fs::directory_iterator it(dir, error), end; !error && it != end; it.increment(error)) {
-    std::error_code gone;
-    const auto bytes = static_cast<int64_t>(it->file_size(gone));
-    if (gone || it->path().extension() != kExtension) continue;
-    files.push_back({it->path(), bytes, it->last_write_time(gone)});
+std::vector<uint64_t> NameStripes(std::span<const int32_t> tokens, int64_t block_tokens,
+                                  uint64_t fingerprint) {
+  std::vector<uint64_t> names(tokens.size() / block_tokens);
+  for (uint64_t& name : names) {
+    name = fingerprint = Checksum(std::as_bytes(tokens.first(block_tokens)), fingerprint);
+    tokens = tokens.subspan(block_tokens);
   }
-  std::sort(files.begin(), files.end(),
-            [](const Listed& a, const Listed& b) { return a.written < b.written; });
+  return names;
+}
+
+DiskStore::DiskStore(const Geometry& geometry, fs::path dir, Opener open,
+                     std::function<Pins()> pins)
+    : geometry_(geometry),
+      folder_(std::move(dir)),
+      open_(std::move(open)),
+      pins_(std::move(pins)) {}
+
+void DiskStore::SetCapacity(int64_t most_bytes, int64_t keep_bytes) {
+  most_bytes_ = most_bytes;
+  keep_bytes_ = keep_bytes;
+}
+
+// Wherever a run starts within what is found so far, the path turns into it if it reaches further.
+std::vector<DiskStore::Leg> DiskStore::Trace(std::span<const uint64_t> names) const {
+  std::multimap<uint64_t, RunName> runs;
+  for (const RunName& name : folder_.Names()) runs.emplace(name.first, name);
+  std::vector<Leg> legs;
+  int64_t reach = 0;
+  for (int64_t first = 0; first <= reach && first < std::ssize(names); ++first) {
+    for (auto [at, end] = runs.equal_range(names[first]); at != end; ++at) {
+      std::optional<Ledger> ledger = Ledger::Open(at->second.ledger());
+      if (!ledger || ledger->header().first_stripe != first ||
+          ledger->header().lanes != geometry_.lanes ||
+          ledger->header().record_bytes != geometry_.record_bytes()) {
+        continue;
+      }
+      const int64_t most = std::min(std::ssize(names) - first,
+                                    FileBytes(at->second.kv()) / geometry_.record_bytes());
+      std::vector<uint64_t> checksums;
+      const int64_t stripes = ledger->Match(names.subspan(first, most), checksums);
+      if (first + stripes <= reach) continue;
+      if (!legs.empty() && (legs.back().stripes -= reach - first) == 0) legs.pop_back();
+      legs.push_back({{at->second, std::move(*ledger), {}, std::move(checksums)}, stripes});
+      reach = first + stripes;
+    }
+  }
+  for (auto& [saved, stripes] : legs) saved.checksums.resize(stripes * geometry_.lanes);
+  return legs;
+}
+
+int64_t DiskStore::Reach(std::span<const uint64_t> names) const {
+  const File lock = folder_.Lock();
+  int64_t reach = 0;
+  for (const Leg& leg : Trace(names)) reach += leg.stripes;
+  return reach;
+}
+
+DiskStore::Files DiskStore::Open(const SaveRequest& request) {
+  const File lock = folder_.Lock();
+  folder_.Tidy();
+  std::vector<Leg> legs = Trace(request.names);
+  int64_t reach = 0;
+  for (auto& [saved, stripes] : legs) {
+    saved.ledger.Use(stripes);
+    // A text that only begins as another does is no reason to keep the rest of that.
+    reach += stripes;
+    if (reach == std::ssize(request.names) || !saved.ledger.Has(stripes))
+      saved.ledger.file().Touch();
+  }
+  const int64_t missing = std::ssize(request.names) - reach;
+  if (missing > 0) {
+    Leg* last = legs.empty() ? nullptr : &legs.back();
+    if (last != nullptr && last->saved.ledger.UsedByOthers() <= last->stripes &&
+        (!last->saved.ledger.Has(last->stripes) ||
+         FileBytes(last->saved.name.kv()) < (last->stripes + 1) * geometry_.record_bytes())) {
+      CutRun(last->saved.name, last->saved.ledger.header(), last->stripes);
+      last->saved.ledger.Use(Ledger::kUnbounded);
+      last->stripes += missing;
+    } else {
+      legs.push_back(NewLeg(request, reach, legs));
+    }
+  }
+  return Furnish(std::move(legs), request);
+}
+
+std::unique_ptr<StripeFile> DiskStore::OpenBranch(const SaveRequest& request, int64_t first) {
+  const File lock = folder_.Lock();
+  folder_.Tidy();
+  const std::vector<Leg> before = Trace(request.names.first(first));
+  int64_t reach = 0;
+  for (const Leg& leg : before) reach += leg.stripes;
+  if (reach < first) return nullptr;
+  std::vector<Leg> legs;
+  legs.push_back(NewLeg(request, first, before));
+  return std::move(Furnish(std::move(legs), request).front());
+}
+
+DiskStore::Leg DiskStore::NewLeg(const SaveRequest& request, int64_t first,
+                                 const std::vector<Leg>& before) const {
+  const RunName name = folder_.NewName(request.names[first]);
+  Ledger ledger = Ledger::Create(
+      name.ledger(), {before.empty() ? 0 : before.back().saved.name.id, first, geometry_.lanes,
+                      geometry_.block_tokens, geometry_.record_bytes(), request.label});
+  ledger.Use(Ledger::kUnbounded);
+  return {{name, std::move(ledger)}, std::ssize(request.names) - first};
+}
+
+DiskStore::Files DiskStore::Furnish(std::vector<Leg> legs, const SaveRequest& request) {
+  std::vector<std::pair<fs::path, int64_t>> sizes;
+  int64_t growth = 0;
+  Files files;
+  for (auto& [saved, stripes] : legs) {
+    const auto names = request.names.subspan(saved.ledger.header().first_stripe, stripes);
+    saved.names.assign(names.begin(), names.end());
+    for (const auto& [path, bytes] :
+         {std::pair(saved.name.kv(), stripes * geometry_.record_bytes()),
+          std::pair(saved.name.ledger(), saved.ledger.Bytes(stripes)),
+          std::pair(saved.name.index(), request.index_bytes ? request.index_bytes(stripes) : 0)}) {
+      if (bytes <= FileBytes(path)) continue;
+      growth += bytes - FileBytes(path);
+      sizes.emplace_back(path, bytes);
+    }
+    // From here on, a failure gives the room back.
+    std::unique_ptr<AsyncFile> file = open_(saved.name.kv());
+    files.push_back(std::make_unique<StripeFile>(*this, std::move(file), std::move(saved)));
+  }
+  MakeRoom(growth, request.spare_bytes);
+  try {
+    // Other processes then see what this read will take, and a full disk shows before it starts.
+    for (const auto& [path, bytes] : sizes) File::OpenToUpdate(path).Reserve(bytes);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kDoesNotFit) throw;
+    throw Full(growth, error.what(), 0);
+  }
   return files;
 }
 
-fs::path PathOf(const fs::path& dir, uint64_t name) {
-  return dir / fmt::format("{:016x}{}", name, kExtension);
-}
-
-// A file that can't be removed now is a leftover for a later run.
-void Remove(const fs::path& path) {
-  std::error_code ignored;
-  fs::remove(path, ignored);
-}
-
-}  // namespace
-
-StripeFile::StripeFile(DiskStore& store, File lock, std::optional<uint64_t> name)
-    : store_(store), geometry_(store.geometry_), lock_(std::move(lock)), name_(name) {
-  try {
-    file_ = store.open_(lock_.path());
-  } catch (const Error&) {
-    if (lock_.Size() == 0) Remove(lock_.path());
-    throw;
+void DiskStore::MakeRoom(int64_t bytes, int64_t spare_bytes) const {
+  const int64_t needed = bytes + std::max(spare_bytes, scratch_bytes_);
+  const StoreFolder::Cuts cuts = folder_.PlanCuts(keep_bytes_ - needed, pins_());
+  if (needed > 0 && cuts.bytes_left + needed > most_bytes_) {
+    throw Error(ErrorCode::kDoesNotFit,
+                fmt::format("the KV needs {} more in {}, where cache.disk allows {} and {} are "
+                            "named or in use\n  raise cache.disk, or remove a context; longhaul "
+                            "contexts list shows them",
+                            FormatBytes(needed), folder_.dir().string(), FormatBytes(most_bytes_),
+                            FormatBytes(cuts.bytes_left)));
   }
-  if (!name_) Remove(lock_.path());
-}
-
-StripeFile::~StripeFile() {
-  store_.used_bytes_ -= stripes_ * geometry_.record_bytes();
-  if (name_ && (finished_ || stripes_ == 0)) Remove(lock_.path());
-}
-
-uint64_t StripeFile::ChecksumOf(int64_t block, const std::byte* data) const {
-  // Seeded, so that a sound block in the wrong place or the wrong file fails too.
-  return Checksum({data, static_cast<size_t>(geometry_.block_bytes)}, name_.value_or(0) + block);
-}
-
-void StripeFile::CountStripe() {
-  ++stripes_;
-  store_.used_bytes_ += geometry_.record_bytes();
-  store_.peak_bytes_ = std::max(store_.peak_bytes_, store_.used_bytes_);
-}
-
-bool StripeFile::Recover() {
-  const std::span<std::byte> record = store_.record_.bytes();
-  const IoRequest request = {stripes_ * geometry_.record_bytes(), record};
-  bool sound = request.offset + geometry_.record_bytes() <= lock_.Size();
-  if (sound) {
-    file_->StartReads({&request, 1});
-    file_->Wait();
-    checksums_.resize((stripes_ + 1) * geometry_.lanes);
-    const int64_t first = stripes_ * geometry_.lanes;
-    std::memcpy(&checksums_[first], &record[geometry_.lanes * geometry_.slot_bytes()],
-                geometry_.lanes * sizeof(uint64_t));
-    for (int64_t lane = 0; sound && lane < geometry_.lanes; ++lane) {
-      sound = checksums_[first + lane] ==
-              ChecksumOf(first + lane, &record[lane * geometry_.slot_bytes()]);
-    }
-  }
-  if (!sound) {
-    lock_.Truncate(request.offset);
-    return false;
-  }
-  CountStripe();
-  return true;
-}
-
-void StripeFile::Append(std::span<const std::byte* const> blocks) {
-  if (store_.used_bytes_ + geometry_.record_bytes() > store_.capacity_bytes_) {
-    ThrowFull(fmt::format("cache.disk allows {}", FormatBytes(store_.capacity_bytes_)).c_str());
-  }
-  const std::span<std::byte> record = store_.record_.bytes();
-  const int64_t first = stripes_ * geometry_.lanes;
-  checksums_.resize(first + geometry_.lanes);
-  for (int64_t lane = 0; lane < geometry_.lanes; ++lane) {
-    std::memcpy(&record[lane * geometry_.slot_bytes()], blocks[lane], geometry_.block_bytes);
-    checksums_[first + lane] = ChecksumOf(first + lane, blocks[lane]);
-  }
-  std::memcpy(&record[geometry_.lanes * geometry_.slot_bytes()], &checksums_[first],
-              geometry_.lanes * sizeof(uint64_t));
-  const IoRequest request = {stripes_ * geometry_.record_bytes(), record};
-  try {
-    file_->StartWrites({&request, 1});
-    file_->Wait();
-  } catch (const Error& error) {
-    if (error.code() == ErrorCode::kDoesNotFit) ThrowFull(error.what());
-    throw;
-  }
-  CountStripe();
-}
-
-void StripeFile::ThrowFull(const char* reason) const {
-  const int64_t missing = std::max<int64_t>(1, expected_stripes_ - stripes_);
-  std::string message = fmt::format(
-      "the KV needs {} more in {}: {}\n  free some space, or point cache.dir at another disk",
-      FormatBytes(missing * geometry_.record_bytes()), store_.dir_.string(), reason);
-  if (name_ && stripes_ > 0) {
-    message += fmt::format("\n  the {} tokens read so far are kept, and a rerun goes on from there",
-                           stripes_ * geometry_.block_tokens);
-  }
-  throw Error(ErrorCode::kDoesNotFit, message);
-}
-
-void StripeFile::QueueRead(int64_t block, std::byte* slot) {
-  const int64_t offset = block / geometry_.lanes * geometry_.record_bytes() +
-                         block % geometry_.lanes * geometry_.slot_bytes();
-  read_blocks_.push_back(block);
-  reads_.push_back({offset, {slot, static_cast<size_t>(geometry_.slot_bytes())}});
-}
-
-void StripeFile::StartReads() { file_->StartReads(reads_); }
-
-void StripeFile::FinishReads() {
-  file_->Wait();
-  for (size_t i = 0; i < reads_.size(); ++i) {
-    if (ChecksumOf(read_blocks_[i], reads_[i].bytes.data()) == checksums_[read_blocks_[i]])
-      continue;
-    throw Error(ErrorCode::kIo,
-                fmt::format("the block at byte {} of {} is not what was written there; check the "
-                            "drive, or point cache.dir at another",
-                            reads_[i].offset, lock_.path().string()));
-  }
-  reads_.clear();
-  read_blocks_.clear();
-}
-
-void StripeFile::AbandonReads() {
-  reads_.clear();
-  read_blocks_.clear();
-  file_->Wait();
-}
-
-DiskStore::DiskStore(Device& host, const Geometry& geometry, fs::path dir, Opener open,
-                     NoticeFn notice)
-    : host_(host),
-      geometry_(geometry),
-      dir_(std::move(dir)),
-      open_(std::move(open)),
-      notice_(std::move(notice)) {}
-
-int64_t DiskStore::AvailableBytes(const fs::path& dir) {
-  int64_t bytes = 0;
-  try {
-    bytes = FreeDiskBytes(dir);
-  } catch (const Error&) {
-    return 0;  // Only a text that needs the disk is refused for it.
-  }
-  for (const Listed& file : ListFiles(dir)) bytes += file.bytes;
-  return bytes;
-}
-
-void DiskStore::Prepare() {
-  CreatePrivateDirectories(dir_);
-  if (record_.data() != nullptr) return;
-  record_ = Buffer(host_, geometry_.record_bytes(), "the disk's staging buffer");
-  std::memset(record_.data(), 0, record_.size());  // The padding is written too.
-}
-
-std::unique_ptr<StripeFile> DiskStore::OpenNamed(uint64_t name, int64_t stripes) {
-  Prepare();
-  File lock = File::OpenToUpdate(PathOf(dir_, name));
-  std::unique_ptr<StripeFile> file;
-  if (lock.TryLock()) {
-    RemoveLeftovers(stripes * geometry_.record_bytes() - lock.Size());
-    file.reset(new StripeFile(*this, std::move(lock), name));
-  } else {
-    // Another context or process has the same text open.
-    RemoveLeftovers(stripes * geometry_.record_bytes());
-    file = OpenScratch();
-  }
-  file->expected_stripes_ = stripes;
-  return file;
+  StoreFolder::Apply(cuts);
 }
 
 std::unique_ptr<StripeFile> DiskStore::OpenScratch() {
-  Prepare();
+  // Nothing stays behind, not even a folder.
+  std::error_code ignored;
+  std::vector<fs::path> made;
+  for (fs::path dir = folder_.dir(); dir.has_relative_path() && !fs::exists(dir, ignored);
+       dir = dir.parent_path()) {
+    made.push_back(dir);
+  }
   std::random_device random;
-  File lock = File::OpenToUpdate(PathOf(dir_, uint64_t{random()} << 32 | random()));
-  lock.TryLock();
-  return std::unique_ptr<StripeFile>(new StripeFile(*this, std::move(lock), std::nullopt));
+  made.insert(made.begin(),
+              folder_.dir() / fmt::format("{:08x}{:08x}.scratch", random(), random()));
+  const auto clear = [&] {
+    for (const fs::path& path : made) fs::remove(path, ignored);
+  };
+  for (int tries = 1;; ++tries) {
+    try {
+      CreatePrivateDirectories(folder_.dir());
+      std::unique_ptr<AsyncFile> file = open_(made.front());
+      clear();
+      return std::make_unique<StripeFile>(*this, std::move(file), std::nullopt);
+    } catch (const Error&) {
+      clear();
+      if (tries == 3) throw;  // Another process may have cleared the folder away just then.
+    }
+  }
 }
 
-void DiskStore::RemoveLeftovers(int64_t needed_bytes) {
-  const std::vector<Listed> files = ListFiles(dir_);
-  int64_t excess = needed_bytes - capacity_bytes_;
-  for (const Listed& file : files) excess += file.bytes;
-  for (const Listed& file : files) {
-    const bool old = fs::file_time_type::clock::now() - file.written > kLeftoverLifetime;
-    if (excess <= 0 && !old) break;
-    File lock = File::OpenToUpdate(file.path);
-    if (!lock.TryLock()) continue;
-    Remove(file.path);
-    excess -= file.bytes;
-    notice_(fmt::format("removed {}, {} left by an unfinished read", file.path.string(),
-                        FormatBytes(file.bytes)));
+void DiskStore::ReserveScratch(int64_t stripes) {
+  const int64_t bytes = scratch_bytes_ + stripes * geometry_.record_bytes();
+  if (!pins_) {
+    if (bytes <= most_bytes_) return;
+    throw Full(bytes - scratch_bytes_, "cache.disk allows " + FormatBytes(most_bytes_), 0);
   }
+  if (bytes <= scratch_room_bytes_) return;
+  const File lock = folder_.Lock();
+  MakeRoom(0, bytes);
+  // So that most stripes need no look at the folder.
+  scratch_room_bytes_ =
+      std::clamp(most_bytes_ - folder_.Bytes(), bytes, bytes + 64 * geometry_.record_bytes());
+}
+
+void DiskStore::Count(int64_t stripes, bool scratch) {
+  open_bytes_ += stripes * geometry_.record_bytes();
+  peak_bytes_ = std::max(peak_bytes_, open_bytes_);
+  if (scratch) scratch_bytes_ += stripes * geometry_.record_bytes();
+  if (!scratch || stripes < 0) scratch_room_bytes_ = 0;
+}
+
+Error DiskStore::Full(int64_t missing_bytes, const std::string& reason,
+                      int64_t kept_stripes) const {
+  std::string message = fmt::format(
+      "the KV needs {} more in {}: {}\n  free some space, or point cache.dir at another disk",
+      FormatBytes(missing_bytes), folder_.dir().string(), reason);
+  if (kept_stripes > 0) {
+    message += fmt::format("\n  the {} tokens read so far are kept, and a rerun goes on from there",
+                           kept_stripes * geometry_.block_tokens);
+  }
+  return {ErrorCode::kDoesNotFit, message};
 }
 
 }  // namespace longhaul

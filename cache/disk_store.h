@@ -1,110 +1,97 @@
-// The disk tier: a folder of append-only files of stripes. docs/format.md describes them.
+// The disk tier of one model: the runs that hold its texts, and scratch files for what spills.
+//
+// A stripe's *name* is a hash of its tokens and the name before it, starting from a fingerprint of
+// all else that shapes KV. So finding a saved text, resuming one and sharing a prefix are one
+// search.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "cache/geometry.h"
+#include "cache/store_folder.h"
+#include "cache/stripe_file.h"
 #include "io/async_file.h"
-#include "io/file.h"
-#include "io/notice.h"
-#include "kernels/device.h"
 
 namespace longhaul {
 
-class DiskStore;
+// Of whole stripes of tokens.
+std::vector<uint64_t> NameStripes(std::span<const int32_t> tokens, int64_t block_tokens,
+                                  uint64_t fingerprint);
 
-// Blocks are numbered stripe * lanes + lane.
-class StripeFile {
- public:
-  StripeFile(const StripeFile&) = delete;
-  StripeFile& operator=(const StripeFile&) = delete;
-  ~StripeFile();
-
-  int64_t stripes() const { return stripes_; }
-
-  // Takes up the next stripe that an earlier process left in the file. False, with the rest of the
-  // file cut off, when there is none or it is damaged.
-  bool Recover();
-
-  // One block per lane. The stripe is on its way to the drive when this returns.
-  void Append(std::span<const std::byte* const> blocks);
-
-  // Reads go out together at StartReads. FinishReads waits for them and checks each block. If
-  // anything fails from QueueRead on, AbandonReads makes the slots safe to reuse.
-  void QueueRead(int64_t block, std::byte* slot);
-  void StartReads();
-  void FinishReads();
-  void AbandonReads();
-
-  // A named file outlives this object unless its text was read to the end.
-  void set_finished() { finished_ = true; }
-
- private:
-  friend class DiskStore;
-
-  StripeFile(DiskStore& store, File lock, std::optional<uint64_t> name);
-
-  uint64_t ChecksumOf(int64_t block, const std::byte* data) const;
-  void CountStripe();
-  [[noreturn]] void ThrowFull(const char* reason) const;
-
-  DiskStore& store_;
-  const Geometry& geometry_;
-  File lock_;  // Tells other processes that the file is in use.
-  std::optional<uint64_t> name_;
-  std::unique_ptr<AsyncFile> file_;
-  bool finished_ = false;
-  int64_t stripes_ = 0;
-  int64_t expected_stripes_ = 0;  // For the message when the disk fills up.
-  std::vector<uint64_t> checksums_;
-  std::vector<IoRequest> reads_;
-  std::vector<int64_t> read_blocks_;
+struct SaveRequest {
+  std::span<const uint64_t> names;
+  Label label;
+  // The size of the index file of a run of so many stripes. Empty if there is no index.
+  std::function<int64_t(int64_t stripes)> index_bytes;
+  int64_t spare_bytes = 0;  // What must also fit, later.
 };
 
 // Outlives its files. It touches the disk only once one is opened.
 class DiskStore {
  public:
   using Opener = std::function<std::unique_ptr<AsyncFile>(const std::filesystem::path&)>;
+  using Files = std::vector<std::unique_ptr<StripeFile>>;
 
-  DiskStore(Device& host, const Geometry& geometry, std::filesystem::path dir, Opener open,
-            NoticeFn notice);
+  // `pins` gives what may never be removed to make room. Without it nothing is saved, and other
+  // files in the folder neither count nor go.
+  DiskStore(const Geometry& geometry, std::filesystem::path dir, Opener open,
+            std::function<Pins()> pins);
 
-  // What files in `dir` could take in all, counting the room that they have already.
-  static int64_t AvailableBytes(const std::filesystem::path& dir);
-
-  void set_capacity_bytes(int64_t bytes) { capacity_bytes_ = bytes; }
-  int64_t capacity_bytes() const { return capacity_bytes_; }
+  // The folder never holds more than `most_bytes`. Unused runs go once it would pass `keep_bytes`.
+  void SetCapacity(int64_t most_bytes, int64_t keep_bytes);
+  int64_t capacity_bytes() const { return most_bytes_; }
   int64_t peak_bytes() const { return peak_bytes_; }
+  const StoreFolder& folder() const { return folder_; }
 
-  // The file of the text called `name`, with whatever an unfinished read left in it. Unfinished
-  // reads of other texts are removed when they are old, or in the way of `stripes`.
-  std::unique_ptr<StripeFile> OpenNamed(uint64_t name, int64_t stripes);
+  // How many of a text's stripes are saved.
+  int64_t Reach(std::span<const uint64_t> names) const;
+
+  // The runs that have a text's stripes, in order. If they don't reach its end, the last has room
+  // for the rest. Throws kDoesNotFit, having removed nothing, if that room can't be made.
+  Files Open(const SaveRequest& request);
+
+  // A run with room for a text's stripes from `first` on, or null if those before aren't saved.
+  std::unique_ptr<StripeFile> OpenBranch(const SaveRequest& request, int64_t first);
 
   // A file that vanishes with the process.
   std::unique_ptr<StripeFile> OpenScratch();
 
+  // Makes room for other files of the folder, whose lock the caller holds.
+  void MakeRoom(int64_t bytes, int64_t spare_bytes = 0) const;
+
  private:
   friend class StripeFile;
 
-  void Prepare();
-  void RemoveLeftovers(int64_t needed_bytes);
+  // The first `stripes` of a run.
+  struct Leg {
+    Saved saved;
+    int64_t stripes = 0;
+  };
 
-  Device& host_;
+  std::vector<Leg> Trace(std::span<const uint64_t> names) const;
+  Leg NewLeg(const SaveRequest& request, int64_t first, const std::vector<Leg>& before) const;
+  // Makes room for the legs' stripes, and opens them.
+  Files Furnish(std::vector<Leg> legs, const SaveRequest& request);
+  void ReserveScratch(int64_t stripes);
+  void Count(int64_t stripes, bool scratch);
+  Error Full(int64_t missing_bytes, const std::string& reason, int64_t kept_stripes) const;
+
   Geometry geometry_;
-  std::filesystem::path dir_;
+  StoreFolder folder_;
   Opener open_;
-  NoticeFn notice_;
-  Buffer record_;  // Stages one stripe.
-  int64_t capacity_bytes_ = 0;
-  int64_t used_bytes_ = 0;
+  std::function<Pins()> pins_;
+  int64_t most_bytes_ = 0;
+  int64_t keep_bytes_ = 0;
+  int64_t open_bytes_ = 0;
   int64_t peak_bytes_ = 0;
+  // Scratch files have no names, so the folder's size doesn't show them.
+  int64_t scratch_bytes_ = 0;
+  int64_t scratch_room_bytes_ = 0;
 };
 
 }  // namespace longhaul

@@ -17,9 +17,8 @@ struct Geometry {
   // A block's room in memory and on disk, which direct I/O wants aligned.
   int64_t slot_bytes() const { return RoundUp(block_bytes, kIoAlignment); }
 
-  // A stripe on disk: its blocks, then their checksums.
-  int64_t footer_bytes() const { return RoundUp(lanes * 8, kIoAlignment); }
-  int64_t record_bytes() const { return lanes * slot_bytes() + footer_bytes(); }
+  // A stripe on disk.
+  int64_t record_bytes() const { return lanes * slot_bytes(); }
 };
 
 }  // namespace longhaul

@@ -57,24 +57,26 @@ KeyIndex KeyIndex::Fork(int64_t blocks) const {
   return fork;
 }
 
-void KeyIndex::CatchUp(const IndexLayout& layout, const Sequence& sequence) {
+void KeyIndex::CatchUp(const IndexLayout& layout, const Sequence& sequence, int64_t most_blocks) {
   const int64_t sink = sequence.retention().sink_stripes;
   const int64_t sealed = sequence.sealed_stripes() - sink;
   if (sealed < layout.statistics_stripes) return;
-  if (blocks_ == 0) {
-    layout_ = &layout;
-    statistics_ = std::make_shared<Buffer>(
-        layout.device, std::ssize(layout.per_token) * layout.shape.head_dim * 4, "the index");
+  if (!fitted()) {
+    auto statistics =
+        std::make_shared<Buffer>(layout.device, layout.statistics_bytes(), "the index");
     for (int64_t before = 0; before < layout.statistics_stripes; ++before) {
       ForEachWave(sequence, sink + before, [&](int64_t lane, std::span<const BlockRef> blocks) {
         for (const BlockRef& block : blocks) {
-          layout.backend.FitIndex(layout.shape, block, before, StatisticsOf(lane++));
+          layout.backend.FitIndex(layout.shape, block, before,
+                                  statistics->As<float>() + lane++ * layout.shape.head_dim);
         }
       });
     }
+    layout_ = &layout;
+    statistics_ = std::move(statistics);
   }
   std::vector<IndexEntry> entries;
-  for (; blocks_ < sealed; ++blocks_) {
+  for (; blocks_ < std::min(sealed, most_blocks); ++blocks_) {
     if (blocks_ == std::ssize(pages_) * kIndexPageBlocks) AddPage();
     ForEachWave(sequence, sink + blocks_, [&](int64_t lane, std::span<const BlockRef> blocks) {
       entries.clear();
@@ -87,6 +89,18 @@ void KeyIndex::CatchUp(const IndexLayout& layout, const Sequence& sequence) {
       layout.backend.AddToIndex(layout.shape, entries);
     });
   }
+}
+
+void KeyIndex::RestoreStatistics(const IndexLayout& layout, const std::byte* bytes) {
+  layout_ = &layout;
+  statistics_ = std::make_shared<Buffer>(layout.device, layout.statistics_bytes(), "the index");
+  layout.device.CopyIn(statistics_->data(), bytes, statistics_->size());
+}
+
+void KeyIndex::RestorePage(const std::byte* bytes) {
+  AddPage();
+  layout_->device.CopyIn(pages_.back()->data(), bytes, layout_->page_bytes);
+  blocks_ += kIndexPageBlocks;
 }
 
 Voter KeyIndex::VoterOf(int64_t lane) const {

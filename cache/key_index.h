@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <span>
 #include <vector>
@@ -16,6 +17,8 @@ struct IndexLayout {
   // `per_token` says, by lane, which keep a representative for each token.
   IndexLayout(Device& device, Backend& backend, const HeadShape& shape, std::vector<bool> per_token,
               int64_t statistics_stripes);
+
+  int64_t statistics_bytes() const { return std::ssize(per_token) * shape.head_dim * 4; }
 
   Device& device;
   Backend& backend;
@@ -35,8 +38,15 @@ class KeyIndex {
 
   // Adds the sequence's sealed stripes, once there are enough of them to take statistics from.
   // The layout is the same every time, and outlives the index.
-  void CatchUp(const IndexLayout& layout, const Sequence& sequence);
+  void CatchUp(const IndexLayout& layout, const Sequence& sequence,
+               int64_t most_blocks = std::numeric_limits<int64_t>::max());
 
+  // In place of that, from main memory: the statistics first, then whole pages.
+  void RestoreStatistics(const IndexLayout& layout, const std::byte* bytes);
+  void RestorePage(const std::byte* bytes);
+
+  bool fitted() const { return statistics_ != nullptr; }
+  const std::byte* statistics() const { return statistics_->data(); }
   int64_t blocks() const { return blocks_; }
   std::span<const std::byte* const> pages() const { return page_data_; }
   // A voter for `lane`, all but its choices.

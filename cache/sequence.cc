@@ -64,11 +64,13 @@ void Sequence::Park() {
   ReleaseAll();
 }
 
-bool Sequence::Recover() {
-  if (!segment().Recover()) return false;
-  ++stripes_;
-  tokens_ = final_tokens_ += cache_->geometry().block_tokens;
-  return true;
+void Sequence::Adopt(std::unique_ptr<StripeFile> file) {
+  LONGHAUL_CHECK(held_.empty());
+  const bool complete = file->complete();
+  stripes_ += file->stripes();
+  tokens_ = final_tokens_ = stripes_ * cache_->geometry().block_tokens;
+  segment().Adopt(std::move(file));
+  if (complete) parts_.push_back({stripes_, std::make_shared<Segment>(*cache_)});
 }
 
 BlockId Sequence::Block(int64_t stripe, int64_t lane) const {

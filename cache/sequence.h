@@ -49,8 +49,8 @@ class Sequence {
 
   // The stripes that this sequence wrote itself.
   Segment& segment() const { return *parts_.back().segment; }
-  // Segment::Recover, for a sequence that has written nothing yet.
-  bool Recover();
+  // Goes on with the stripes of a file, and writes to it if it isn't complete. Nothing is held.
+  void Adopt(std::unique_ptr<StripeFile> file);
 
   BlockCache& cache() const { return *cache_; }
   const Retention& retention() const { return retention_; }

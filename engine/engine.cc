@@ -5,10 +5,12 @@
 #include <new>
 #include <utility>
 
+#include "engine/decode/conversation.h"
 #include "engine/decode/generate.h"
 #include "engine/decode/question.h"
 #include "engine/plan/estimate.h"
 #include "engine/runtime.h"
+#include "engine/saved/named.h"
 #include "engine/text/text_file.h"
 
 namespace longhaul {
@@ -41,8 +43,9 @@ Plan MakePlan(const Config& config, const Monitor& monitor, const CountTokens& c
   const DraftModels drafts = OpenDraftModels(setup, tokenizer ? &*tokenizer : nullptr, reporter);
   const Planner planner(setup, drafts, Weights::Bytes(setup.spec, setup.backend(), nullptr));
   const int64_t tokens = count_tokens(setup, tokenizer, reporter);
-  const Demand demand = {tokens + ReadContext::QuestionAllowance(setup.rules, tokens),
-                         config.sampling.max_tokens};
+  Demand demand = {tokens + ReadContext::QuestionAllowance(setup.rules, tokens),
+                   config.sampling.max_tokens};
+  demand.saves = tokens > 0 && setup.persists();
   Plan plan = planner.Fit(demand).plan;
   setup.NoticeLength(demand.tokens + demand.answer_tokens, reporter);
   plan.tokens = tokens;
@@ -52,21 +55,30 @@ Plan MakePlan(const Config& config, const Monitor& monitor, const CountTokens& c
 
 }  // namespace
 
-struct ContextState {
-  ContextState(std::shared_ptr<Runtime> engine, Document document)
-      : runtime(std::move(engine)), context(Locked(*runtime, [&] {
-          return std::make_unique<ReadContext>(*runtime, std::move(document));
-        })) {}
-  ContextState(const ContextState&) = delete;
-  ContextState& operator=(const ContextState&) = delete;
+// Something of a runtime's, which is made and destroyed under its mutex.
+template <typename Pointer>
+struct Guarded {
+  template <typename Make>
+  Guarded(std::shared_ptr<Runtime> engine, const Make& make)
+      : runtime(std::move(engine)), value(Locked(*runtime, make)) {}
+  Guarded(const Guarded&) = delete;
+  Guarded& operator=(const Guarded&) = delete;
 
-  ~ContextState() {
+  ~Guarded() {
     const std::lock_guard lock(runtime->mutex());
-    context.reset();
+    value.reset();
   }
 
   std::shared_ptr<Runtime> runtime;
-  std::unique_ptr<ReadContext> context;
+  Pointer value;
+};
+
+struct ContextState : Guarded<std::shared_ptr<ReadContext>> {
+  using Guarded::Guarded;
+};
+
+struct ChatState : Guarded<std::unique_ptr<Conversation>> {
+  using Guarded::Guarded;
 };
 
 std::string ReadTextFile(const std::filesystem::path& path, const Monitor& monitor) {
@@ -106,6 +118,29 @@ Plan PlanForFiles(const Config& config, const std::vector<std::filesystem::path>
   return Typed([&] { return MakePlan(config, monitor, count); });
 }
 
+Chat::Chat(std::unique_ptr<ChatState> state) : state_(std::move(state)) {}
+Chat::Chat(Chat&&) noexcept = default;
+Chat& Chat::operator=(Chat&&) noexcept = default;
+Chat::~Chat() = default;
+
+Answer Chat::Ask(std::string_view question, const TextCallback& on_text, const Options& options) {
+  return Locked(*state_->runtime, [&] { return state_->value->Ask(question, on_text, options); });
+}
+
+void Chat::Restart() {
+  Locked(*state_->runtime, [&] { state_->value->Restart(); });
+}
+
+void Chat::Add(const std::vector<std::filesystem::path>& paths) {
+  Runtime& runtime = *state_->runtime;
+  Locked(runtime,
+         [&] { state_->value->Add(Document::Load(paths, runtime.reporter().NoticeCallback())); });
+}
+
+int64_t Chat::tokens() const {
+  return Locked(*state_->runtime, [&] { return state_->value->context().tokens(); });
+}
+
 Context::Context(std::unique_ptr<ContextState> state) : state_(std::move(state)) {}
 Context::Context(Context&&) noexcept = default;
 Context& Context::operator=(Context&&) noexcept = default;
@@ -113,29 +148,57 @@ Context::~Context() = default;
 
 Answer Context::Ask(std::string_view question, const TextCallback& on_text,
                     const Options& options) {
-  return Locked(*state_->runtime, [&] { return state_->context->Ask(question, on_text, options); });
+  return Locked(*state_->runtime, [&] { return state_->value->Ask(question, on_text, options); });
 }
 
 std::vector<Result> Context::AskAll(const std::vector<Request>& questions,
                                     const BatchCallbacks& callbacks) {
   Runtime& runtime = *state_->runtime;
-  return Locked(runtime, [&] { return RunBatch(runtime, *state_->context, questions, callbacks); });
+  return Locked(runtime, [&] { return RunBatch(runtime, *state_->value, questions, callbacks); });
 }
 
-int64_t Context::tokens() const { return state_->context->tokens(); }
+Chat Context::StartChat() {
+  return Chat(std::make_unique<ChatState>(state_->runtime, [&] {
+    return std::make_unique<Conversation>(*state_->runtime, state_->value);
+  }));
+}
+
+int64_t Context::cached_tokens() const { return state_->value->cached_tokens(); }
+
+int64_t Context::tokens() const { return state_->value->tokens(); }
 
 Engine::Engine(const Config& config, const Monitor& monitor)
     : runtime_(Typed([&] { return std::make_shared<Runtime>(config, monitor); })) {}
 
 Context Engine::Read(const std::vector<std::filesystem::path>& paths) {
-  Document document = Locked(
-      *runtime_, [&] { return Document::Load(paths, runtime_->reporter().NoticeCallback()); });
-  return Context(std::make_unique<ContextState>(runtime_, std::move(document)));
+  return Context(std::make_unique<ContextState>(runtime_, [&] {
+    return std::make_shared<ReadContext>(
+        *runtime_, Document::Load(paths, runtime_->reporter().NoticeCallback()));
+  }));
+}
+
+Context Engine::ReadAs(const std::string& name, const std::vector<std::filesystem::path>& paths) {
+  return Context(std::make_unique<ContextState>(runtime_, [&] {
+    RequireNaming(*runtime_, name);
+    return ReadNamed(*runtime_, name, Document::Load(paths, runtime_->reporter().NoticeCallback()),
+                     paths);
+  }));
+}
+
+Context Engine::Open(const std::string& name) {
+  return Context(
+      std::make_unique<ContextState>(runtime_, [&] { return OpenNamed(*runtime_, name, false); }));
+}
+
+Context Engine::Refresh(const std::string& name) {
+  return Context(
+      std::make_unique<ContextState>(runtime_, [&] { return OpenNamed(*runtime_, name, true); }));
 }
 
 Context Engine::ReadText(std::string_view text, const std::string& name) {
-  Document document = Typed([&] { return Document::FromText(text, name); });
-  return Context(std::make_unique<ContextState>(runtime_, std::move(document)));
+  return Context(std::make_unique<ContextState>(runtime_, [&] {
+    return std::make_shared<ReadContext>(*runtime_, Document::FromText(text, name));
+  }));
 }
 
 Answer Engine::Generate(std::string_view prompt, const TextCallback& on_text,

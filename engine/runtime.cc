@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "engine/saved/catalog.h"
 #include "engine/speculation/lookup_drafter.h"
 #include "engine/speculation/modes.h"
 #include "io/checksum.h"
@@ -28,6 +29,11 @@ std::vector<int32_t> EndTokens(const ModelSpec& spec, const Tokenizer& tokenizer
   return tokens;
 }
 
+std::function<Pins()> PinsFor(const Setup& setup) {
+  if (!setup.persists()) return {};
+  return [catalog = Catalog(setup.cache_dir)] { return catalog.AllPins(); };
+}
+
 }  // namespace
 
 Runtime::Runtime(const Config& config, const Monitor& monitor, Platform platform)
@@ -37,10 +43,10 @@ Runtime::Runtime(const Config& config, const Monitor& monitor, Platform platform
       end_tokens_(EndTokens(setup_.spec, tokenizer_)),
       drafts_(OpenDraftModels(setup_, &tokenizer_, reporter_)),
       planner_(setup_, drafts_, Weights::Bytes(setup_.spec, setup_.backend(), nullptr)),
-      disk_(setup_.host(), setup_.geometry, setup_.kv_dir(), setup_.platform.open_file,
-            reporter_.NoticeCallback()),
+      disk_(setup_.geometry, setup_.cache_dir, setup_.platform.open_file, PinsFor(setup_)),
       host_cache_(setup_.host(), setup_.geometry, disk_, reporter_.NoticeCallback()),
       speculator_(MeasuresCost(config.speculation), setup_.rules.block_tokens) {
+  if (setup_.persists()) disk_.folder().CheckVersion();
   if (LooksUp(config.speculation)) speculator_.Add(MakeLookupDrafter());
   if (setup_.on_gpu()) {
     device_cache_.emplace(setup_.device(), host_cache_, reporter_.NoticeCallback());
@@ -64,7 +70,8 @@ Demand Runtime::DemandOf(const Claim& claim, int64_t cached_tokens,
                    .other_tokens = std::max<int64_t>(0, cached_tokens - claim.cached_tokens),
                    .host_pool_bytes = host_cache_.peak_bytes(),
                    .device_pool_bytes = device_cache_ ? device_cache_->peak_bytes() : 0,
-                   .self_drafts = self_drafts_ && !beside.empty()};
+                   .self_drafts = self_drafts_ && !beside.empty(),
+                   .saves = claim.saves};
   for (const Claim& other : beside) {
     const int64_t tokens = other.tokens + other.answer_tokens;
     demand.beside.push_back(tokens);
@@ -100,13 +107,15 @@ std::optional<Plan> Runtime::TryAdmit(const Claim& claim, std::span<const Claim>
 void Runtime::Apply(const Demand& demand, const Sizing& sizing) {
   const Rules& rules = setup_.rules;
   setup_.NoticeLength(demand.tokens + demand.answer_tokens, reporter_);
-  host_cache_.SetLimits(sizing.host.pool_blocks, sizing.host.cache_blocks,
-                        sizing.plan.disk_bytes > 0);
+  host_cache_.SetLimits(sizing.host.pool_blocks, sizing.host.cache_blocks, sizing.spills_to_disk);
   if (device_cache_) {
     device_cache_->SetLimits(sizing.device.pool_blocks, sizing.device.cache_blocks, sizing.spills);
     device_cache_->set_batch_stripes(sizing.batch_stripes);
   }
-  disk_.set_capacity_bytes(sizing.plan.disk_allowed_bytes);
+  const int64_t disk_bytes = sizing.plan.disk_allowed_bytes;
+  // Left to itself, it doesn't fill the disk with what nobody is using.
+  disk_.SetCapacity(disk_bytes,
+                    setup_.config.cache.disk == Capacity{} ? disk_bytes / 2 : disk_bytes);
   Load(sizing.step_rows);
   for (const std::unique_ptr<DraftModel>& draft : drafts_) {
     draft->SetLimits(sizing.step_rows, demand.sequences(), demand.longest_tokens());
@@ -212,8 +221,27 @@ uint64_t Runtime::ModelFingerprint() const {
                             retention.window_stripes));
 }
 
-uint64_t Runtime::KvFingerprint() const {
-  return HashOf(fmt::format("{} {}", ModelFingerprint(), setup_.rules.exact_tokens));
+bool Runtime::Saves() {
+  if (saves_) return *saves_;
+  if (!setup_.persists()) return *(saves_ = false);
+  disk_.folder().CheckVersion();
+  try {
+    disk_.folder().Lock();
+    return *(saves_ = true);
+  } catch (const Error& error) {
+    reporter_.Notice(fmt::format("what is read won't be kept: {}", error.what()));
+    return *(saves_ = false);
+  }
+}
+
+std::vector<uint64_t> Runtime::NameStripes(std::span<const int32_t> tokens) const {
+  return longhaul::NameStripes(
+      tokens, setup_.rules.block_tokens,
+      HashOf(fmt::format("{} {}", ModelFingerprint(), setup_.rules.exact_tokens)));
+}
+
+int64_t Runtime::SavedTokens(std::span<const int32_t> tokens) const {
+  return disk_.Reach(NameStripes(tokens)) * setup_.rules.block_tokens;
 }
 
 std::vector<float> Runtime::CopyScores() {
@@ -234,6 +262,9 @@ std::vector<float> Runtime::CopyScores() {
   Feed(track, tokens, Reach::kExact, false, report, &probe);
   std::vector<float> scores = probe.Scores();
   try {
+    if (!Saves()) return scores;
+    const File lock = disk_.folder().Lock();
+    disk_.MakeRoom(std::ssize(scores) * int64_t{sizeof(float)} + int64_t{sizeof(uint64_t)});
     SaveCopyScores(path, scores);
   } catch (const Error& error) {
     reporter_.Notice(

@@ -30,6 +30,7 @@ struct Claim {
   int64_t tokens = 0;  // Of its prompt.
   int64_t answer_tokens = 0;
   int64_t cached_tokens = 0;  // Those that are in the cache already, its own or shared.
+  bool saves = false;         // It is a read that will be kept on disk.
 };
 
 // Outlives its tracks. One caller at a time, who holds mutex().
@@ -67,8 +68,14 @@ class Runtime {
   // Brings a track's index up to date, if any admitted sequence needs one.
   void UpdateIndex(Track& track);
 
-  // Identifies everything but the tokens that shapes the bits of KV.
-  uint64_t KvFingerprint() const;
+  // Null unless one does.
+  const IndexLayout* index_layout() const { return indexes_ ? &*index_layout_ : nullptr; }
+
+  // Whether reads are kept on disk. A folder that can't be used costs a notice.
+  bool Saves();
+  // As the disk has them. Something has been admitted.
+  std::vector<uint64_t> NameStripes(std::span<const int32_t> tokens) const;
+  int64_t SavedTokens(std::span<const int32_t> tokens) const;
 
   const ChatTemplate& chat_template();
   const Tokenizer& tokenizer() const { return tokenizer_; }
@@ -108,6 +115,7 @@ class Runtime {
   std::unique_ptr<Transformer> transformer_;
   std::optional<IndexLayout> index_layout_;
   Speculator speculator_;
+  std::optional<bool> saves_;
   size_t loaded_drafts_ = 0;
   SelfDrafter* self_drafter_ = nullptr;  // The speculator's.
   // By the last plan.

@@ -3,13 +3,20 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
+#include <ctime>
+#include <limits>
 #include <random>
 #include <system_error>
 #include <utility>
+
+#include "io/units.h"
 
 namespace longhaul {
 namespace {
@@ -78,27 +85,38 @@ Error FileError(int error_number, std::string_view verb, const fs::path& path) {
                                              std::generic_category().message(error_number))};
 }
 
-std::string ReadFile(const fs::path& path) {
-  constexpr size_t kSpareBytes = 4096;
-  const File file = File::OpenToRead(path);
-  std::string bytes(file.Size() + kSpareBytes, '\0');
-  size_t filled = 0;
-  while (true) {
-    if (filled == bytes.size()) bytes.resize(2 * filled);
-    const ssize_t count = RetryIfInterrupted(
-        [&] { return read(file.descriptor(), bytes.data() + filled, bytes.size() - filled); });
-    if (count < 0) throw FileError(errno, "read", path);
-    if (count == 0) break;
-    filled += count;
-  }
-  bytes.resize(filled);
-  return bytes;
+std::string ReadFile(const fs::path& path, int64_t most_bytes) {
+  return ReadToEnd(File::OpenToRead(path).descriptor(), path, most_bytes);
 }
 
-void WriteFileAtomically(const fs::path& path, std::string_view bytes) {
+std::string ReadToEnd(int descriptor, const fs::path& name, int64_t most_bytes) {
+  constexpr int64_t kSpareBytes = 4096;
+  struct stat status {};
+  if (fstat(descriptor, &status) != 0) throw FileError(errno, "read", name);
+  std::string bytes;
+  int64_t filled = 0;
+  while (std::max(status.st_size, filled) <= most_bytes) {
+    if (filled == std::ssize(bytes)) {
+      bytes.resize(std::min(std::max(status.st_size, 2 * filled), most_bytes) + kSpareBytes);
+    }
+    const ssize_t count = RetryIfInterrupted(
+        [&] { return read(descriptor, bytes.data() + filled, bytes.size() - filled); });
+    if (count < 0) throw FileError(errno, "read", name);
+    if (count == 0) {
+      bytes.resize(filled);
+      return bytes;
+    }
+    filled += count;
+  }
+  throw Error(ErrorCode::kBadInput,
+              fmt::format("{} is larger than {}, the limit for a file of its kind", name.string(),
+                          FormatBytes(most_bytes)));
+}
+
+void WriteFileAtomically(const fs::path& path, std::string_view bytes, int mode) {
   CreateDirectories(path.parent_path());
   const fs::path temporary = fmt::format("{}.{:08x}.tmp", path.string(), std::random_device()());
-  File file = Open(temporary, O_WRONLY | O_CREAT | O_EXCL, File::kSharedMode);
+  File file = Open(temporary, O_WRONLY | O_CREAT | O_EXCL, mode);
   try {
     file.WriteAt(0, std::as_bytes(std::span(bytes)));
     file.Sync();
@@ -112,6 +130,22 @@ void WriteFileAtomically(const fs::path& path, std::string_view bytes) {
 void CreatePrivateDirectories(const fs::path& path) { CreateDirectoriesWithMode(path, 0700); }
 
 void CreateDirectories(const fs::path& path) { CreateDirectoriesWithMode(path, 0777); }
+
+int64_t FileBytes(const fs::path& path) {
+  std::error_code error;
+  const auto bytes = static_cast<int64_t>(fs::file_size(path, error));
+  return error ? 0 : bytes;
+}
+
+int64_t FolderBytes(const fs::path& path) {
+  int64_t bytes = 0;
+  std::error_code error;
+  for (fs::recursive_directory_iterator it(path, error), end; !error && it != end;
+       it.increment(error)) {
+    bytes += FileBytes(it->path());
+  }
+  return bytes;
+}
 
 File File::OpenToRead(const fs::path& path) { return Open(path, O_RDONLY, 0); }
 
@@ -150,6 +184,15 @@ void File::ReadAt(int64_t offset, std::span<std::byte> bytes) const {
   }
 }
 
+bool File::TryReadAt(int64_t offset, std::span<std::byte> bytes) const {
+  try {
+    ReadAt(offset, bytes);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 void File::WriteAt(int64_t offset, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
     const ssize_t count =
@@ -166,6 +209,27 @@ void File::Truncate(int64_t size_bytes) {
   }
 }
 
+void File::Reserve(int64_t size_bytes) {
+  // The kernel's answer to passing `ulimit -f` is a fatal signal.
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && static_cast<uint64_t>(size_bytes) > limit.rlim_cur) {
+    throw FileError(EFBIG, "write", path_);
+  }
+  const int64_t size = Size();
+  if (size_bytes <= size ||
+      RetryIfInterrupted([&] { return fallocate(descriptor_, 0, size, size_bytes - size); }) == 0) {
+    return;
+  }
+  if (errno != EOPNOTSUPP && errno != ENOSYS) throw FileError(errno, "write", path_);
+  Truncate(size_bytes);
+}
+
+void File::Touch() {
+  std::array<timespec, 2> times = {{{0, UTIME_OMIT}, {}}};
+  clock_gettime(CLOCK_REALTIME, &times[1]);
+  if (futimens(descriptor_, times.data()) != 0) throw FileError(errno, "write", path_);
+}
+
 void File::Sync() {
   if (RetryIfInterrupted([&] { return fdatasync(descriptor_); }) != 0) {
     throw FileError(errno, "write", path_);
@@ -176,6 +240,33 @@ bool File::TryLock() {
   if (RetryIfInterrupted([&] { return flock(descriptor_, LOCK_EX | LOCK_NB); }) == 0) return true;
   if (errno == EWOULDBLOCK) return false;
   throw FileError(errno, "lock", path_);
+}
+
+void File::Lock() {
+  if (RetryIfInterrupted([&] { return flock(descriptor_, LOCK_EX); }) != 0) {
+    throw FileError(errno, "lock", path_);
+  }
+}
+
+// These locks belong to the opening, not to the process, so two in one process see each other.
+void File::ShareFirst(int64_t bytes) {
+  const bool all = bytes == std::numeric_limits<int64_t>::max();
+  struct flock first = {.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_len = all ? 0 : bytes};
+  struct flock rest = {.l_type = F_UNLCK, .l_whence = SEEK_SET, .l_start = bytes};
+  if ((bytes > 0 && fcntl(descriptor_, F_OFD_SETLK, &first) != 0) ||
+      (!all && fcntl(descriptor_, F_OFD_SETLK, &rest) != 0)) {
+    throw FileError(errno, "lock", path_);
+  }
+}
+
+int64_t File::SharedByOthers() const {
+  for (int64_t end = 0;;) {
+    struct flock probe = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = end};
+    if (fcntl(descriptor_, F_OFD_GETLK, &probe) != 0) throw FileError(errno, "lock", path_);
+    if (probe.l_type == F_UNLCK) return end;
+    if (probe.l_len == 0) return std::numeric_limits<int64_t>::max();
+    end = probe.l_start + probe.l_len;
+  }
 }
 
 }  // namespace longhaul

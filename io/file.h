@@ -14,17 +14,28 @@
 
 namespace longhaul {
 
-// Reads to the end, so pipes and the files of /proc work too.
-std::string ReadFile(const std::filesystem::path& path);
+// Far more than any file of settings has.
+inline constexpr int64_t kMostSettingsBytes = 16 << 20;
+
+// Reads to the end, so pipes and the files of /proc work too. More than `most_bytes` is kBadInput.
+std::string ReadFile(const std::filesystem::path& path, int64_t most_bytes = kMostSettingsBytes);
+// The same from a descriptor that is open. `name` is for messages.
+std::string ReadToEnd(int descriptor, const std::filesystem::path& name, int64_t most_bytes);
 
 // Readers see the old contents or the new, never a part. Creates the parent folders.
-void WriteFileAtomically(const std::filesystem::path& path, std::string_view bytes);
+void WriteFileAtomically(const std::filesystem::path& path, std::string_view bytes,
+                         int mode = 0666);
 
 // Creates the folders that are missing, for their owner alone. Existing ones keep their mode.
 void CreatePrivateDirectories(const std::filesystem::path& path);
 
 // Creates the folders that are missing, with the mode that the umask gives.
 void CreateDirectories(const std::filesystem::path& path);
+
+// Both are 0 for what can't be examined, since other processes may come and go meanwhile. The
+// second counts every file under a folder.
+int64_t FileBytes(const std::filesystem::path& path);
+int64_t FolderBytes(const std::filesystem::path& path);
 
 // "cannot <verb> <path>: <reason>" for an errno value, with the code described above.
 Error FileError(int error_number, std::string_view verb, const std::filesystem::path& path);
@@ -51,13 +62,27 @@ class File {
 
   // Fills `bytes` or throws: an early end of the file is an error.
   void ReadAt(int64_t offset, std::span<std::byte> bytes) const;
+  // False in place of an error.
+  bool TryReadAt(int64_t offset, std::span<std::byte> bytes) const;
   void WriteAt(int64_t offset, std::span<const std::byte> bytes);
   void Truncate(int64_t size_bytes);
+  // Grows the file to this size, with its space on the disk set aside where that can be done.
+  void Reserve(int64_t size_bytes);
+  // Sets the time of its last change to now, by the precise clock.
+  void Touch();
   // Returns once what was written would survive a power cut.
   void Sync();
 
   // Takes an exclusive advisory lock until the file is closed. False if another holds it.
   bool TryLock();
+  // Waits for it.
+  void Lock();
+
+  // Apart from those, holds a shared advisory lock on exactly the first `bytes` bytes, which need
+  // not exist. The largest int64_t stands for all that there could be.
+  void ShareFirst(int64_t bytes);
+  // The most that any other opening of the file has locked that way.
+  int64_t SharedByOthers() const;
 
  private:
   int descriptor_;

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 #include <string>
+#include <type_traits>
 
 #include "io/file.h"
 #include "io/lfs_pointer.h"
@@ -14,6 +16,8 @@ namespace longhaul {
 namespace {
 
 constexpr int kMaxDepth = 128;
+// An ordered object compares each key with all before it. This allows one of 20,000 members.
+constexpr int64_t kMaxKeyComparisons = 200'000'000;
 
 [[noreturn]] void Reject(std::string_view text, size_t offset, std::string_view name,
                          std::string_view reason) {
@@ -25,7 +29,9 @@ constexpr int kMaxDepth = 128;
 }
 
 // What the parser lets through: it takes any depth, and reads a NUL byte as the end of the text.
-void CheckDepthAndNul(std::string_view text, std::string_view name) {
+void CheckDepthAndNul(std::string_view text, std::string_view name, bool ordered) {
+  std::array<int64_t, kMaxDepth + 1> members = {};
+  int64_t comparisons = 0;
   int64_t depth = 0;
   bool in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -39,8 +45,11 @@ void CheckDepthAndNul(std::string_view text, std::string_view name) {
       if (++depth > kMaxDepth) {
         Reject(text, i, name, fmt::format("nested more than {} deep", kMaxDepth));
       }
+      members[depth] = 0;
     } else if (c == ']' || c == '}') {
-      --depth;
+      depth = std::max<int64_t>(0, depth - 1);
+    } else if (c == ':' && ordered && (comparisons += members[depth]++) > kMaxKeyComparisons) {
+      Reject(text, i, name, "its objects have too many members");
     }
   }
 }
@@ -53,7 +62,7 @@ std::string_view After(std::string_view text, std::string_view marker) {
 template <typename Json>
 Json Parse(std::string_view text, std::string_view name) {
   RejectLfsPointer(text, name);
-  CheckDepthAndNul(text, name);
+  CheckDepthAndNul(text, name, std::is_same_v<Json, nlohmann::ordered_json>);
   try {
     return Json::parse(text.data(), text.data() + text.size());
   } catch (const nlohmann::json::parse_error& error) {

@@ -142,7 +142,7 @@ std::vector<SafetensorsEntry> ReadSafetensorsHeader(const File& file) {
 }
 
 std::map<std::string, std::string> ReadSafetensorsIndex(const std::filesystem::path& path) {
-  const Json index = ParseUnorderedJson(ReadFile(path), path.string());
+  const Json index = ParseUnorderedJson(ReadFile(path, kMaxHeaderBytes), path.string());
   const auto weight_map = index.find("weight_map");
   if (weight_map == index.end() || !weight_map->is_object() || weight_map->empty()) {
     throw Error(ErrorCode::kBadInput, fmt::format("{} has no weight_map", path.string()));

@@ -145,6 +145,12 @@ struct Voter {
   float* peak_votes = nullptr;  // If set, raised to each block's votes before carrying.
 };
 
+// As the index counts them.
+struct BlockRange {
+  int32_t begin = 0;
+  int32_t end = 0;
+};
+
 // Picks blocks for one row.
 struct Selection {
   const float* queries = nullptr;  // [heads][head_dim], not rotated.
@@ -158,6 +164,8 @@ struct Selection {
   // may be none, or the `choices` of an earlier selection of the same call.
   std::span<const Choice> previous;
   std::span<Choice> choices;
+  // Disjoint, and at most `blocks` of them. These get no votes.
+  std::span<const BlockRange> retired;
 
   template <typename List>
   List PartOf(List list, int64_t kv_head) const {

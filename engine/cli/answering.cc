@@ -67,7 +67,9 @@ class Printer {
     } else if (arguments_.json) {
       console_.Print(AnswerJson(result.answer, arguments_.prompt_logprobs));
     } else {
-      PrintEnding(result.answer);
+      console_.Print("\n");
+      SaySources(result.answer, console_);
+      NoticeIfCutShort(result.answer, config_, console_);
     }
     ++next_;
     Advance();
@@ -88,19 +90,6 @@ class Printer {
     if (!first_failure_) first_failure_ = error.code();
   }
 
-  // Ends an answer that has been streamed.
-  void PrintEnding(const Answer& answer) {
-    console_.Print("\n");
-    for (const Source& source : answer.sources) {
-      console_.Say(
-          fmt::format("source: {}:{}-{}", source.path, source.first_line, source.last_line));
-    }
-    if (answer.finish_reason == FinishReason::kLength) {
-      console_.Notice(fmt::format("stopped at the limit of {} tokens; --max-tokens raises it",
-                                  config_.sampling.max_tokens));
-    }
-  }
-
   const Arguments& arguments_;
   const Config& config_;
   const std::vector<Item>& items_;
@@ -111,6 +100,22 @@ class Printer {
 };
 
 }  // namespace
+
+Context OpenContext(Engine& engine, const Arguments& arguments) {
+  return arguments.context ? engine.Open(*arguments.context) : engine.Read(arguments.files);
+}
+
+void SaySources(const Answer& answer, Console& console) {
+  for (const Source& source : answer.sources) {
+    console.Say(fmt::format("source: {}:{}-{}", source.path, source.first_line, source.last_line));
+  }
+}
+
+void NoticeIfCutShort(const Answer& answer, const Config& config, Console& console) {
+  if (answer.finish_reason != FinishReason::kLength) return;
+  console.Notice(fmt::format("stopped at the limit of {} tokens; --max-tokens raises it",
+                             config.sampling.max_tokens));
+}
 
 void AnswerAll(const Arguments& arguments, const Config& config, Console& console) {
   const std::vector<Item> items = LoadItems(arguments, console);
@@ -139,9 +144,15 @@ void AnswerAll(const Arguments& arguments, const Config& config, Console& consol
   DeferInterrupts();
   Engine engine(config, console.MakeMonitor());
   std::optional<Context> context;
-  if (arguments.command == Command::kAsk) context = engine.Read(arguments.files);
-  BatchCallbacks callbacks = {
-      .on_result = [&](size_t /*index*/, const Result& result) { printer.Print(result); }};
+  if (arguments.command == Command::kAsk) context = OpenContext(engine, arguments);
+  BatchCallbacks callbacks;
+  callbacks.on_result = [&](size_t index, Result result) {
+    // What this run had to read counts against its first answer.
+    if (context && index == 0 && context->cached_tokens() < context->tokens()) {
+      result.answer.cached_tokens = std::min(result.answer.cached_tokens, context->cached_tokens());
+    }
+    printer.Print(result);
+  };
   if (!arguments.json) {
     callbacks.on_text = [&](size_t /*index*/, std::string_view piece) { console.Print(piece); };
   }

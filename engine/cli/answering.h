@@ -3,8 +3,15 @@
 
 #include "engine/cli/arguments.h"
 #include "engine/cli/console.h"
+#include "longhaul/engine.h"
 
 namespace longhaul::cli {
+
+// The files, or the named context.
+Context OpenContext(Engine& engine, const Arguments& arguments);
+
+void SaySources(const Answer& answer, Console& console);
+void NoticeIfCutShort(const Answer& answer, const Config& config, Console& console);
 
 // Prints the answers in order. A bad item of a batch is reported in its place and the others go on.
 // The first one's code is then thrown at the end.

@@ -7,6 +7,7 @@
 #include <array>
 #include <charconv>
 
+#include "longhaul/contexts.h"
 #include "longhaul/error.h"
 
 namespace longhaul::cli {
@@ -71,6 +72,8 @@ void AddCommands(CLI::App& app) {
   CLI::App& ask = *app.add_subcommand("ask", "Answer questions about files of any length");
   AddValue(ask, "question", "", "The question, in quotes. With no -f, it goes to the model alone");
   Repeatable(AddValue(ask, "-f,--file", "PATH", files));
+  const char* context = "A named context, in place of files. Its model is the default";
+  AddValue(ask, "--context", "NAME", context);
   AddValue(ask, "--questions", "FILE",
            "Several questions: a JSON array, JSON Lines or plain lines");
 
@@ -81,6 +84,28 @@ void AddCommands(CLI::App& app) {
            "Several prompts: a JSON array, JSON Lines or plain lines");
   generate.add_flag("--prompt-logprobs")
       ->description("Add the prompt's log-probabilities to the JSON")
+      ->disable_flag_override();
+
+  CLI::App& chat = *app.add_subcommand("chat", "Talk about files, over several turns");
+  Repeatable(AddValue(chat, "-f,--file", "PATH", files));
+  AddValue(chat, "--context", "NAME", context);
+
+  CLI::App& read = *app.add_subcommand("read", "Read files now, so that later questions are quick");
+  Repeatable(AddValue(read, "-f,--file", "PATH", files));
+  AddValue(read, "--name", "NAME", "Keep it under this name, until that is removed");
+  read.add_flag("--refresh")
+      ->description("Bring the named context up to date, reading only the files that changed")
+      ->disable_flag_override();
+
+  CLI::App& contexts = *app.add_subcommand("contexts", "List or remove what has been read");
+  AddValue(contexts, "action", "list|rm", "What to do");
+  contexts.add_option("names")
+      ->description("The names or ids to remove")
+      ->expected(0, -1)
+      ->allow_extra_args()
+      ->type_name("");
+  contexts.add_flag("--unnamed")
+      ->description("Remove all that have no name")
       ->disable_flag_override();
 
   CLI::App& plan =
@@ -94,7 +119,7 @@ void AddCommands(CLI::App& app) {
   CLI::App& doctor =
       *app.add_subcommand("doctor", "Check the CPU, the GPU and the disk, in a few seconds");
 
-  for (CLI::App* command : {&ask, &generate, &plan, &tokenize, &doctor}) {
+  for (CLI::App* command : {&ask, &generate, &chat, &read, &contexts, &plan, &tokenize, &doctor}) {
     AddCommonOptions(*command);
     command->allow_extras()->footer("");  // RefuseExtras says more than the parser would.
   }
@@ -120,7 +145,9 @@ void RefuseExtras(const CLI::App& app, const CLI::App* command) {
     }
     if (command == nullptr) {
       Refuse(
-          fmt::format("unknown command \"{}\"; use ask, generate, plan, tokenize or doctor", word));
+          fmt::format("unknown command \"{}\"; use ask, generate, chat, read, contexts, plan, "
+                      "tokenize or doctor",
+                      word));
     }
     Refuse(fmt::format("unexpected argument \"{}\"; {}", word,
                        name == "ask " ? "put the question in quotes, and give each file its own -f"
@@ -156,6 +183,25 @@ int64_t ReadTokens(const std::string& text) {
   return tokens;
 }
 
+void ReadReadOptions(const CLI::App& command, Arguments& arguments) {
+  arguments.command = Command::kRead;
+  arguments.context = Value(command, "--name");
+  arguments.refresh = Value(command, "--refresh").has_value();
+  if (arguments.refresh && !arguments.context) Refuse("--refresh needs --name NAME");
+  if (!arguments.refresh && arguments.files.empty()) Refuse("read needs -f PATH");
+}
+
+void ReadContextsOptions(const CLI::App& command, Arguments& arguments) {
+  const std::string action = Value(command, "action").value_or("list");
+  arguments.command = action == "rm" ? Command::kRemove : Command::kList;
+  arguments.names = Values(command, "names");
+  arguments.unnamed = Value(command, "--unnamed").has_value();
+  const bool chooses = arguments.unnamed || !arguments.names.empty();
+  if (action != (chooses ? "rm" : "list")) {
+    Refuse("use contexts list, contexts rm NAME... or contexts rm --unnamed");
+  }
+}
+
 Arguments ReadCommand(const CLI::App& command) {
   Arguments arguments;
   arguments.config_file = Value(command, "--config");
@@ -167,8 +213,22 @@ Arguments ReadCommand(const CLI::App& command) {
   arguments.json = Value(command, "--json").has_value();
   for (const std::string& file : Values(command, "--file")) arguments.files.emplace_back(file);
 
+  arguments.context = Value(command, "--context");
+  if (arguments.context && !arguments.files.empty()) {
+    Refuse("give either -f PATH or --context NAME, not both");
+  }
+
   const std::string& name = command.get_name();
-  if (name == "ask") {
+  if (name == "chat") {
+    arguments.command = Command::kChat;
+    if (std::count(arguments.files.begin(), arguments.files.end(), "-") > 0) {
+      Refuse("chat takes its questions from standard input, so -f can't be -");
+    }
+  } else if (name == "read") {
+    ReadReadOptions(command, arguments);
+  } else if (name == "contexts") {
+    ReadContextsOptions(command, arguments);
+  } else if (name == "ask") {
     arguments.command = Command::kAsk;
     arguments.text = Value(command, "question");
     arguments.batch_file = Value(command, "--questions");
@@ -261,7 +321,13 @@ Config LoadConfig(const Arguments& arguments) {
   }
   if (!arguments.drafts.empty()) config.speculation.drafts = arguments.drafts;
   config.Validate();
-  if (config.model.path.empty() && arguments.command != Command::kDoctor) {
+  const Command command = arguments.command;
+  if (config.model.path.empty() && arguments.context &&
+      (command != Command::kRead || arguments.refresh)) {
+    config.model.path = ModelOfContext(config, *arguments.context);
+  }
+  if (config.model.path.empty() && command != Command::kDoctor && command != Command::kList &&
+      command != Command::kRemove) {
     Refuse(
         "no model was given; add -m with a folder or a Hugging Face id, such as "
         "-m HuggingFaceTB/SmolLM2-360M-Instruct");

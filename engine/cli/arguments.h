@@ -10,7 +10,18 @@
 
 namespace longhaul::cli {
 
-enum class Command { kPrint, kAsk, kGenerate, kPlan, kTokenize, kDoctor };
+enum class Command {
+  kPrint,
+  kAsk,
+  kGenerate,
+  kChat,
+  kRead,
+  kList,
+  kRemove,
+  kPlan,
+  kTokenize,
+  kDoctor
+};
 
 // One setting from the command line.
 struct Override {
@@ -29,6 +40,10 @@ struct Arguments {
   bool json = false;
 
   std::vector<std::filesystem::path> files;
+  std::optional<std::string> context;  // The name to open, or for read to keep it under.
+  bool refresh = false;
+  std::vector<std::string> names;  // To remove.
+  bool unnamed = false;
   // ask and generate have exactly one of these three.
   std::optional<std::string> text;  // The question or the prompt.
   std::optional<std::filesystem::path> text_file;

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "engine/cli/answering.h"
+#include "engine/cli/chat.h"
 #include "engine/cli/report.h"
 #include "engine/cli/signals.h"
 #include "engine/doctor/doctor.h"
@@ -38,6 +39,36 @@ void CheckInputs(const Arguments& arguments, Console& console) {
   if (uses > 1) Refuse("standard input is given more than once, and can be read only once");
   if (uses == 1 && isatty(STDIN_FILENO) != 0) {
     console.Notice("reading standard input; Ctrl-D ends it");
+  }
+}
+
+void Read(const Arguments& arguments, const Config& config, Console& console) {
+  if (!config.cache.persist || (config.cache.disk != Capacity{} && config.cache.disk.amount == 0)) {
+    Refuse("read keeps a text on disk, so it needs cache.persist = true and a cache.disk above 0");
+  }
+  if (arguments.refresh && !arguments.files.empty()) {
+    console.Notice("-f has no effect with --refresh, which goes back to the context's own paths");
+  }
+  DeferInterrupts();
+  Engine engine(config, console.MakeMonitor());
+  const Context context = arguments.refresh   ? engine.Refresh(*arguments.context)
+                          : arguments.context ? engine.ReadAs(*arguments.context, arguments.files)
+                                              : engine.Read(arguments.files);
+  console.Print(arguments.json
+                    ? ReadJson(arguments.context, context.tokens(), context.cached_tokens())
+                    : fmt::format("{} tokens, of which {} were read now\n",
+                                  ShowCount(context.tokens()),
+                                  ShowCount(context.tokens() - context.cached_tokens())));
+}
+
+void PrintContexts(const Arguments& arguments, const Config& config, Console& console) {
+  const std::vector<SavedContext> contexts = ListContexts(config);
+  if (arguments.json) {
+    for (const SavedContext& context : contexts) console.Print(ContextJson(context));
+  } else if (contexts.empty()) {
+    console.Say("nothing has been read");
+  } else {
+    console.Print(ContextsTable(contexts, std::chrono::system_clock::now()));
   }
 }
 
@@ -83,14 +114,25 @@ void RunCommand(const Arguments& arguments, Console& console) {
   }
   CheckInputs(arguments, console);
   const Config config = LoadConfig(arguments);
-  if (arguments.command == Command::kPlan) {
-    PrintPlan(arguments, config, console);
-  } else if (arguments.command == Command::kDoctor) {
-    PrintDiagnosis(arguments, config, console);
-  } else if (arguments.command == Command::kTokenize) {
-    PrintTokens(arguments, config, console);
-  } else {
-    AnswerAll(arguments, config, console);
+  switch (arguments.command) {
+    case Command::kPlan:
+      return PrintPlan(arguments, config, console);
+    case Command::kDoctor:
+      return PrintDiagnosis(arguments, config, console);
+    case Command::kTokenize:
+      return PrintTokens(arguments, config, console);
+    case Command::kChat:
+      return RunChat(arguments, config, console);
+    case Command::kRead:
+      return Read(arguments, config, console);
+    case Command::kList:
+      return PrintContexts(arguments, config, console);
+    case Command::kRemove:
+      for (const std::string& name : arguments.names) RemoveContext(config, name);
+      if (arguments.unnamed) RemoveUnnamedContexts(config);
+      return;
+    default:
+      return AnswerAll(arguments, config, console);
   }
 }
 

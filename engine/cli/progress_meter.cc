@@ -26,7 +26,7 @@ std::string Label(const Progress& progress) {
     case Progress::Stage::kCalibrate:
       return "calibrating (once per model)";
     case Progress::Stage::kResume:
-      return "checking an unfinished read";
+      return "opening the saved text";
     case Progress::Stage::kQuestion:
       return "reading the question";
     case Progress::Stage::kRead:

@@ -1,6 +1,6 @@
 #include "engine/cli/report.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -57,6 +57,23 @@ std::string AnswerJson(const Answer& answer, bool with_prompt_logprobs) {
 
 std::string ErrorJson(std::string_view message) { return Line({{"error", message}}); }
 
+std::string ReadJson(const std::optional<std::string>& name, int64_t tokens,
+                     int64_t cached_tokens) {
+  return Line({{"name", name ? Json(*name) : Json()},
+               {"tokens", tokens},
+               {"cached_tokens", cached_tokens}});
+}
+
+std::string ContextJson(const SavedContext& context) {
+  return Line({{"name", context.name},
+               {"named", context.named},
+               {"models", context.models},
+               {"source", context.source},
+               {"tokens", context.tokens},
+               {"bytes", context.bytes},
+               {"last_use", std::chrono::system_clock::to_time_t(context.last_use)}});
+}
+
 std::string PlanJson(const Plan& plan) {
   const auto list = [](const std::vector<Plan::Item>& items) {
     Json json = Json::array();
@@ -89,6 +106,32 @@ std::string TokensJson(const std::vector<int32_t>& tokens) {
   for (const int32_t token : tokens) json += std::to_string(token) + ",";
   if (!tokens.empty()) json.pop_back();
   return json + "]}\n";
+}
+
+std::string ContextsTable(const std::vector<SavedContext>& contexts,
+                          std::chrono::system_clock::time_point now) {
+  constexpr double kDay = 86'400;
+  std::vector<std::array<std::string, 6>> rows = {
+      {"name", "tokens", "size", "last use", "model", "source"}};
+  for (const SavedContext& context : contexts) {
+    const double age = std::max(0.0, std::chrono::duration<double>(now - context.last_use).count());
+    rows.push_back(
+        {context.named ? context.name : "(" + context.name + ")", ShowCount(context.tokens),
+         ShowBytes(context.bytes),
+         (age < 2 * kDay ? ShowDuration(age) : fmt::format("{:.0f} days", age / kDay)) + " ago",
+         fmt::format("{}", fmt::join(context.models, ", ")), context.source});
+  }
+  std::array<size_t, 6> widths = {};
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string table;
+  for (const auto& row : rows) {
+    table +=
+        fmt::format("{:<{}}  {:>{}}  {:>{}}  {:<{}}  {:<{}}  {}\n", row[0], widths[0], row[1],
+                    widths[1], row[2], widths[2], row[3], widths[3], row[4], widths[4], row[5]);
+  }
+  return table;
 }
 
 std::string PlanTable(const Plan& plan) {

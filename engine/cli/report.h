@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "engine/doctor/doctor.h"
 #include "longhaul/answer.h"
+#include "longhaul/contexts.h"
 #include "longhaul/plan.h"
 
 namespace longhaul::cli {
@@ -14,10 +16,14 @@ namespace longhaul::cli {
 std::string AnswerJson(const Answer& answer, bool with_prompt_logprobs);
 // In place of the answer to an item of a batch.
 std::string ErrorJson(std::string_view message);
+std::string ReadJson(const std::optional<std::string>& name, int64_t tokens, int64_t cached_tokens);
+std::string ContextJson(const SavedContext& context);
 std::string PlanJson(const Plan& plan);
 std::string FindingJson(const Finding& finding);
 std::string TokensJson(const std::vector<int32_t>& tokens);
 
+std::string ContextsTable(const std::vector<SavedContext>& contexts,
+                          std::chrono::system_clock::time_point now);
 std::string PlanTable(const Plan& plan);
 
 std::string ShowBytes(int64_t bytes);      // "14.6 GiB"

@@ -12,10 +12,14 @@ namespace {
 
 std::atomic<bool> deferred = false;
 std::atomic<bool> interrupted = false;
+std::atomic<bool> keeps_input = false;
+std::atomic<bool> forgivable = true;
 static_assert(std::atomic<bool>::is_always_lock_free);
 
-void OnInterrupt(int /*signal*/) {
+void OnInterrupt(int signal) {
   if (!deferred || interrupted.exchange(true)) _exit(kExitInterrupted);
+  if (keeps_input && signal == SIGINT) return;
+  forgivable = false;
   // A reader that retries after EINTR would otherwise go on waiting for the user to type.
   const int saved = errno;
   const int nothing = open("/dev/null", O_RDONLY);
@@ -38,6 +42,15 @@ void InstallSignalHandlers() {
 }
 
 void DeferInterrupts() { deferred = true; }
+
+void KeepInputOnInterrupts() { keeps_input = true; }
+
+bool ForgiveInterrupt() {
+  interrupted = false;
+  if (forgivable) return true;
+  interrupted = true;
+  return false;
+}
 
 bool Interrupted() { return interrupted; }
 

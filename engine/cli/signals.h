@@ -13,6 +13,11 @@ void InstallSignalHandlers();
 // that the engine can clean up. The second exits at once.
 void DeferInterrupts();
 
+// From here on, SIGINT leaves standard input open, and can be forgiven. SIGTERM can't.
+void KeepInputOnInterrupts();
+// Clears Interrupted(). False if the program has to end all the same.
+bool ForgiveInterrupt();
+
 bool Interrupted();
 
 }  // namespace longhaul::cli

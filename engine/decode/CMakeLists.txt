@@ -3,8 +3,10 @@ target_sources(
   PRIVATE answer_job.cc
           batch.cc
           completion.cc
+          conversation.cc
           generate.cc
           picker.cc
+          prompter.cc
           question.cc
           reader.cc
           row_dealer.cc

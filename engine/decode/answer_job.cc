@@ -1,5 +1,7 @@
 #include "engine/decode/answer_job.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -17,8 +19,10 @@ Continuation::Continuation(const Runtime& runtime, std::shared_ptr<const Reading
 }
 
 Track Continuation::Fork() const {
-  const Track& track = reading->track;
-  return track.Fork(std::ssize(text.shared) / track.kv.cache().geometry().block_tokens);
+  const int64_t block_tokens = reading->track.kv.cache().geometry().block_tokens;
+  Track track = reading->track.Fork(std::ssize(text.shared) / block_tokens);
+  track.retired = retired;
+  return track;
 }
 
 Span Continuation::Rest(Track& track, int64_t end) const {
@@ -26,7 +30,7 @@ Span Continuation::Rest(Track& track, int64_t end) const {
   const bool document = position < retrieve_from;
   const int64_t count = (document ? retrieve_from : end) - position;
   return {&track, std::span(text.own).subspan(position - std::ssize(text.shared), count),
-          document ? Reach::kWindow : Reach::kRetrieve, document};
+          document ? Reach::kWindow : reach, document};
 }
 
 AnswerJob::AnswerJob(Runtime& runtime, Completion& completion, Continuation prompt,
@@ -47,6 +51,13 @@ Claim AnswerJob::claim() const {
 void AnswerJob::Start(const Plan& /*plan*/) {
   guessing_.track = &track_.emplace(prompt_.Fork());
   picker_.emplace(runtime_.setup(), completion().sampling(), runtime_.candidates());
+  const int64_t trained = runtime_.setup().spec.trained_tokens;
+  if (prompt_.reach == Reach::kExact && guessing_.prompt_tokens > trained) {
+    runtime_.reporter().Notice(
+        fmt::format("attention is exact past the {} tokens that the model was trained on, so its "
+                    "answer may be poor",
+                    trained));
+  }
   reading_ = Stopwatch();
   ReportPrompt();
 }
@@ -60,7 +71,7 @@ Span AnswerJob::Pending() {
     return span;
   }
   if (completion().room() == 0) return {};
-  return {&*track_, std::span(guessing_.text.own).last(1), Reach::kRetrieve, false, 1};
+  return {&*track_, std::span(guessing_.text.own).last(1), prompt_.reach, false, 1};
 }
 
 Guessing* AnswerJob::guessing() {
@@ -69,7 +80,7 @@ Guessing* AnswerJob::guessing() {
   const int64_t depth =
       std::min(DraftDepth(runtime_.setup().config.speculation), completion().room() - 1);
   guessing_.depth =
-      runtime_.setup().rules.StepTokens(track_->kv.tokens(), depth + 1, Reach::kRetrieve) - 1;
+      runtime_.setup().rules.StepTokens(track_->kv.tokens(), depth + 1, prompt_.reach) - 1;
   return &guessing_;
 }
 

@@ -24,6 +24,8 @@ struct Continuation {
   std::shared_ptr<const Reading> reading;
   Transcript text;
   int64_t retrieve_from;
+  Reach reach = Reach::kRetrieve;  // From there on.
+  std::span<const BlockRange> retired;
 };
 
 // A request's last stage: feeds the end of its prompt, then decodes.

@@ -1,9 +1,11 @@
 #include "engine/decode/batch.h"
 
+#include <algorithm>
 #include <deque>
 #include <optional>
 #include <utility>
 
+#include "engine/decode/reader.h"
 #include "engine/decode/scheduler.h"
 
 namespace longhaul {
@@ -15,12 +17,10 @@ struct Entry {
   std::optional<Error> refusal;
 };
 
-}  // namespace
-
-std::vector<Result> RunBatch(Runtime& runtime, JobSource& source, std::span<const Request> requests,
-                             const BatchCallbacks& callbacks) {
-  std::vector<Result> results;
-  results.reserve(requests.size());
+// Adds to `results` until it has them all. `streamed` is how much of the next one's text has been
+// handed over.
+void RunRest(Runtime& runtime, JobSource& source, std::span<const Request> requests,
+             const BatchCallbacks& callbacks, std::vector<Result>& results, size_t& streamed) {
   std::deque<Entry> entries;
   Scheduler scheduler(runtime);
   while (results.size() < requests.size()) {
@@ -46,15 +46,36 @@ std::vector<Result> RunBatch(Runtime& runtime, JobSource& source, std::span<cons
       if (refusal) {
         results.push_back({.error = refusal});
       } else {
-        const std::string_view text = completion->TakeText();
-        if (callbacks.on_text && !text.empty()) callbacks.on_text(index, text);
+        const std::string_view text = completion->answer().text;
+        if (callbacks.on_text && text.size() > streamed)
+          callbacks.on_text(index, text.substr(streamed));
+        streamed = std::max(streamed, text.size());
         if (!completion->done()) break;
         results.push_back(std::move(completion->result()));
       }
+      streamed = 0;
       if (callbacks.on_result) callbacks.on_result(index, results.back());
     }
   }
-  return results;
+}
+
+}  // namespace
+
+std::vector<Result> RunBatch(Runtime& runtime, JobSource& source, std::span<const Request> requests,
+                             const BatchCallbacks& callbacks) {
+  std::vector<Result> results;
+  results.reserve(requests.size());
+  size_t streamed = 0;
+  // A request that starts again gives the same text, so its stream just goes on.
+  for (int mendings = 0;; ++mendings) {
+    try {
+      if (mendings > 0) source.Mend();
+      RunRest(runtime, source, requests, callbacks, results, streamed);
+      return results;
+    } catch (const Damage&) {
+      if (mendings == kMostMendings) throw;
+    }
+  }
 }
 
 Answer RunAlone(Runtime& runtime, JobSource& source, std::string_view text,

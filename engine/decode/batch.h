@@ -18,6 +18,8 @@ class JobSource {
   virtual bool starts_text() const = 0;
   // The request's first stage. Throws kBadInput.
   virtual std::unique_ptr<Job> MakeJob(std::string_view text, Completion& completion) = 0;
+  // Called after Damage, once every job is gone. The unfinished requests then start again.
+  virtual void Mend() = 0;
 
  protected:
   ~JobSource() = default;

@@ -1,7 +1,6 @@
 #include "engine/decode/completion.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "engine/decode/sampler.h"
 #include "engine/settings/validate.h"
@@ -25,6 +24,7 @@ Completion::Completion(Runtime& runtime, const Options& options, bool starts_tex
     : runtime_(runtime),
       sampling_(Validated(options.sampling.value_or(runtime.setup().config.sampling))),
       prompt_logprobs_(options.prompt_logprobs),
+      reach_(options.exact_attention ? Reach::kExact : Reach::kRetrieve),
       decoder_(runtime.tokenizer(), starts_text),
       filter_(sampling_.stop),
       top_counters_(runtime.cache().counters()),
@@ -78,11 +78,6 @@ void Completion::Close() {
 void Completion::Fail(const Error& error) {
   result_.error = error;
   done_ = true;
-}
-
-std::string_view Completion::TakeText() {
-  const std::string_view text = result_.answer.text;
-  return text.substr(std::exchange(taken_bytes_, text.size()));
 }
 
 }  // namespace longhaul

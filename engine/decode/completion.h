@@ -20,6 +20,8 @@ class Completion {
 
   const SamplingSettings& sampling() const { return sampling_; }
   bool scores_prompt() const { return prompt_logprobs_; }
+  // Of the question and the answer.
+  Reach reach() const { return reach_; }
   Answer& answer() { return result_.answer; }
   // None if they are ignored.
   std::span<const int32_t> end_tokens() const;
@@ -36,14 +38,13 @@ class Completion {
   void Fail(const Error& error);
   bool done() const { return done_; }
 
-  // The text that has come since the last call. It is valid UTF-8.
-  std::string_view TakeText();
   Result& result() { return result_; }
 
  private:
   Runtime& runtime_;
   SamplingSettings sampling_;
   bool prompt_logprobs_;
+  Reach reach_;
   StreamDecoder decoder_;
   StopFilter filter_;
   Stopwatch stopwatch_;
@@ -53,7 +54,6 @@ class Completion {
   Result result_;
   bool ended_ = false;
   bool done_ = false;
-  size_t taken_bytes_ = 0;
 };
 
 }  // namespace longhaul

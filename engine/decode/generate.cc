@@ -8,6 +8,12 @@
 #include "engine/text/utf8.h"
 
 namespace longhaul {
+namespace {
+
+// A shorter prompt is read again sooner than its files are made and found.
+constexpr int64_t kLeastSavedTokens = 96;
+
+}  // namespace
 
 // Reads the whole stripes of a prompt that count as document.
 class Prompts::ReadJob final : public Job {
@@ -21,11 +27,13 @@ class Prompts::ReadJob final : public Job {
     tail_ =
         std::clamp<int64_t>(std::max(size - rules.tail_tokens, rules.exact_tokens), 0, size - 1);
     document_ = std::span(tokens_).first(RoundDown(tail_, rules.block_tokens));
+    saves_ = std::ssize(document_) >= kLeastSavedTokens && !completion.scores_prompt() &&
+             runtime_.Saves();
   }
 
   Claim claim() const override {
     return {std::ssize(tokens_), completion().sampling().max_tokens,
-            reading_ ? reading_->track.kv.tokens() : shared_tokens_};
+            reading_ ? reading_->track.kv.tokens() : shared_tokens_, saves_};
   }
 
   bool Ready() override {
@@ -39,7 +47,12 @@ class Prompts::ReadJob final : public Job {
       shared_tokens_ = common;
       source_ = reading;
     }
-    return !Awaits();
+    if (Awaits()) return false;
+    // The disk may have more, from an earlier run.
+    if (saves_ && shared_tokens_ > 0 && runtime_.SavedTokens(document_) > shared_tokens_) {
+      shared_tokens_ = 0;
+    }
+    return true;
   }
 
   void GoAlone() override {
@@ -54,7 +67,9 @@ class Prompts::ReadJob final : public Job {
                 stripes > 0 ? source_.lock()->track.Fork(stripes) : runtime_.NewTrack()});
     if (!document_.empty()) prompts_.latest_ = nullptr;
     prompts_.readings_.push_back(reading_);
-    reader_.emplace(runtime_, *reading_, plan, !completion().scores_prompt());
+    std::optional<Saving> saving;
+    if (saves_) saving = {{runtime_.setup().ModelName(), "(a prompt)"}, 0, prompts_.mends_};
+    reader_.emplace(runtime_, *reading_, plan, saving);
   }
 
   Span Pending() override {
@@ -75,8 +90,9 @@ class Prompts::ReadJob final : public Job {
     Answer& answer = completion().answer();
     answer.cached_tokens = reading_->cached_tokens;
     answer.stats.read_tokens_per_s = reading_->tokens_per_s;
-    return std::make_unique<AnswerJob>(runtime_, completion(),
-                                       Continuation(runtime_, reading_, tokens_, tail_), tail_);
+    Continuation rest(runtime_, reading_, tokens_, tail_);
+    rest.reach = completion().reach();
+    return std::make_unique<AnswerJob>(runtime_, completion(), std::move(rest), tail_);
   }
 
  private:
@@ -90,6 +106,7 @@ class Prompts::ReadJob final : public Job {
   std::vector<int32_t> tokens_;
   int64_t tail_ = 0;  // The first token that retrieves.
   std::span<const int32_t> document_;
+  bool saves_ = false;
   std::weak_ptr<const Reading> source_;
   int64_t shared_tokens_ = 0;  // With the source.
   std::shared_ptr<Reading> reading_;

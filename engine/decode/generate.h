@@ -17,6 +17,10 @@ class Prompts final : public JobSource {
 
   bool starts_text() const override { return false; }
   std::unique_ptr<Job> MakeJob(std::string_view text, Completion& completion) override;
+  void Mend() override {
+    latest_ = nullptr;
+    mends_ = true;
+  }
 
  private:
   class ReadJob;
@@ -26,6 +30,7 @@ class Prompts final : public JobSource {
   // way.
   std::vector<std::weak_ptr<const Reading>> readings_;
   std::shared_ptr<const Reading> latest_;
+  bool mends_ = false;
 };
 
 Answer Generate(Runtime& runtime, std::string_view prompt, const TextCallback& on_text,

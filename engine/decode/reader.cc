@@ -2,67 +2,175 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "engine/speculation/modes.h"
 #include "io/check.h"
-#include "io/checksum.h"
 
 namespace longhaul {
+namespace {
 
-Reader::Reader(Runtime& runtime, Reading& reading, const Plan& plan, bool resumes)
+// Calls visit(file, first, end) for the stripes that each run of the store has of a sequence.
+template <typename Visit>
+void ForEachRun(const Sequence& kv, const Visit& visit) {
+  for (int64_t first = 0; first < kv.sealed_stripes(); first = kv.SegmentEnd(first)) {
+    StripeFile* file = kv.Block(first, 0).segment->file();
+    if (file == nullptr || file->saved() == nullptr) continue;
+    visit(*file, first, std::min(kv.SegmentEnd(first), first + file->stripes()));
+  }
+}
+
+void NoticeWhatIsSaved(Runtime& runtime, const Reading& reading, const std::string& why_unsaved) {
+  const int64_t total = std::ssize(reading.tokens);
+  if (reading.cached_tokens == total) return;
+  if (!why_unsaved.empty()) {
+    runtime.reporter().Notice(fmt::format("{}, so {} of its {} tokens are read again", why_unsaved,
+                                          total - reading.cached_tokens, total));
+  } else if (reading.cached_tokens >= 4 * runtime.setup().rules.block_tokens) {
+    // Any fewer are just the start of a chat template.
+    runtime.reporter().Notice(fmt::format(
+        "going on from an earlier read, which has {} of {} tokens", reading.cached_tokens, total));
+  }
+}
+
+}  // namespace
+
+Reader::Reader(Runtime& runtime, Reading& reading, const Plan& plan,
+               const std::optional<Saving>& saving)
     : runtime_(runtime), reading_(reading) {
   const int64_t total = std::ssize(reading.tokens);
   LONGHAUL_CHECK(total % runtime.setup().rules.block_tokens == 0);
-  if (resumes && plan.disk_bytes > 0 && total > 0 && reading.track.kv.tokens() == 0) Resume();
+  if (saving && !rest().empty()) Open(plan, *saving);
   reading.cached_tokens = reading.track.kv.tokens();
-  if (total > 0) {
+  if (!rest().empty()) {
     runtime.reporter().Report({Progress::Stage::kRead, {}, reading.cached_tokens, total});
   }
   stopwatch_ = Stopwatch();
 }
 
-void Reader::Resume() {
-  Reporter& reporter = runtime_.reporter();
+void Reader::Open(const Plan& plan, const Saving& saving) {
   Sequence& kv = reading_.track.kv;
-  const int64_t total = std::ssize(reading_.tokens);
-  const uint64_t name =
-      Checksum(std::as_bytes(std::span(reading_.tokens)), runtime_.KvFingerprint());
-  kv.segment().set_file(
-      runtime_.disk().OpenNamed(name, total / runtime_.setup().rules.block_tokens));
-  while (kv.tokens() < total && kv.Recover()) {
-    reporter.ThrowIfCancelled();
-    runtime_.UpdateIndex(reading_.track);
-    reporter.Report({Progress::Stage::kResume, {}, kv.tokens(), total});
+  names_ = runtime_.NameStripes(reading_.tokens);
+  SaveRequest request = {names_, saving.label, {}, saving.spare_bytes};
+  if (runtime_.host_cache().spills()) {
+    // The question and its answer may spill too.
+    const Geometry& geometry = runtime_.setup().geometry;
+    const int64_t planned = plan.kv_bytes / (geometry.lanes * geometry.block_bytes);
+    request.spare_bytes +=
+        std::max<int64_t>(0, planned - std::ssize(names_)) * geometry.record_bytes();
   }
-  if (kv.tokens() == 0) return;
-  reporter.Report({Progress::Stage::kResume, {}, kv.tokens(), kv.tokens()});
-  reporter.Notice(fmt::format("going on from an unfinished read, which had done {} of {} tokens",
-                              kv.tokens(), total));
+  if (const IndexLayout* layout = runtime_.index_layout()) {
+    index_.emplace(*layout, names_);
+    request.index_bytes = [layout](int64_t stripes) {
+      return SavedIndex::FileBytes(layout->statistics_bytes(), layout->page_bytes, stripes);
+    };
+  }
+  if (kv.tokens() == 0) {
+    for (std::unique_ptr<StripeFile>& file : runtime_.disk().Open(request))
+      kv.Adopt(std::move(file));
+  } else if (auto file = runtime_.disk().OpenBranch(request, kv.sealed_stripes())) {
+    kv.Adopt(std::move(file));
+  }
+  if (saving.mends) Mend(runtime_, reading_);
+
+  Progress progress = {.stage = Progress::Stage::kResume, .total = kv.tokens()};
+  for (; AddIndexPage();
+       progress.done = reading_.track.index.blocks() * runtime_.setup().rules.block_tokens) {
+    runtime_.reporter().ThrowIfCancelled();
+    runtime_.reporter().Report(progress);
+  }
+  if (std::exchange(progress.done, progress.total) > 0) runtime_.reporter().Report(progress);
+}
+
+bool Reader::AddIndexPage() {
+  return index_ && index_->AddPage(reading_.track.index, reading_.track.kv);
 }
 
 void Reader::AfterStep() {
   Track& track = reading_.track;
+  while (AddIndexPage()) {
+  }
   runtime_.UpdateIndex(track);
-  if (runtime_.cache().spills()) track.kv.segment().WriteBehind();
+  if (runtime_.cache().spills() || track.kv.segment().file() != nullptr) {
+    track.kv.segment().WriteBehind();
+  }
   runtime_.reporter().Report(
       {Progress::Stage::kRead, {}, track.kv.tokens(), std::ssize(reading_.tokens)});
 }
 
 void Reader::Finish() {
+  Track& track = reading_.track;
+  runtime_.UpdateIndex(track);
+  track.kv.segment().Flush();
   runtime_.setup().device().Synchronize();
   reading_.tokens_per_s = stopwatch_.Rate(std::ssize(reading_.tokens) - reading_.cached_tokens);
-  if (StripeFile* file = reading_.track.kv.segment().file()) file->set_finished();
-  reading_.track.kv.Park();
+  track.kv.Park();
   if (LooksUp(runtime_.setup().config.speculation))
     reading_.suffixes = SuffixIndex(reading_.tokens);
 }
 
-Reading ReadDocument(Runtime& runtime, std::span<const int32_t> tokens, const Plan& plan) {
-  Reading reading = {{tokens.begin(), tokens.end()}, runtime.NewTrack()};
-  Reader reader(runtime, reading, plan, true);
-  runtime.Feed(reading.track, reader.rest(), Reach::kWindow, false,
-               [&](int64_t /*position*/, int64_t /*rows*/) { reader.AfterStep(); });
-  reader.Finish();
-  return reading;
+Reading ReadDocument(Runtime& runtime, std::span<const int32_t> tokens, const Plan& plan,
+                     DocumentOptions options) {
+  const Rules& rules = runtime.setup().rules;
+  const int64_t shared =
+      options.base != nullptr ? rules.SharedTokens(options.base->tokens, tokens) : 0;
+  for (int mendings = 0;; ++mendings) {
+    try {
+      Reading reading = {
+          {tokens.begin(), tokens.end()},
+          shared > 0 ? options.base->track.Fork(shared / rules.block_tokens) : runtime.NewTrack()};
+      if (mendings > 0 && !options.saving) Mend(runtime, reading);
+      Reader reader(runtime, reading, plan, options.saving);
+      if (shared == 0) NoticeWhatIsSaved(runtime, reading, options.why_unsaved);
+      runtime.Feed(reading.track, reader.rest(), Reach::kWindow, false,
+                   [&](int64_t /*position*/, int64_t /*rows*/) { reader.AfterStep(); });
+      reader.Finish();
+      return reading;
+    } catch (const Damage&) {
+      if (mendings == kMostMendings) throw;
+      if (options.saving) options.saving->mends = true;
+    }
+  }
+}
+
+void Mend(Runtime& runtime, const Reading& reading) {
+  const Setup& setup = runtime.setup();
+  const Geometry& geometry = setup.geometry;
+  const Buffer record(setup.host(), geometry.record_bytes(), "checking saved KV");
+  Reporter& reporter = runtime.reporter();
+  const int64_t total = reading.track.kv.tokens();
+  int64_t mended = 0;
+  ForEachRun(reading.track.kv, [&](StripeFile& file, int64_t first, int64_t end) {
+    for (int64_t stripe = first; stripe < end; ++stripe) {
+      const int64_t position = stripe * geometry.block_tokens;
+      reporter.ThrowIfCancelled();
+      reporter.Report({Progress::Stage::kResume, {}, position, total});
+      if (file.IsIntact(stripe - first, record.bytes())) continue;
+      Track track(reading.track.kv.Fork(stripe));
+      runtime.Feed(track, std::span(reading.tokens).subspan(position, geometry.block_tokens),
+                   Reach::kWindow, false);
+      for (int64_t lane = 0; lane < geometry.lanes; ++lane) {
+        setup.device().CopyOut(record.data() + lane * geometry.slot_bytes(),
+                               track.kv.Data(stripe, lane), geometry.block_bytes);
+      }
+      file.Rewrite(stripe - first, record.bytes());
+      mended += geometry.block_tokens;
+    }
+  });
+  reporter.Report({Progress::Stage::kResume, {}, total, total});
+  if (mended == 0) return;
+  reporter.Notice(
+      fmt::format("the saved KV of {} tokens in {} was damaged, and they were read again", mended,
+                  setup.cache_dir.string()));
+}
+
+Pins PinsOf(const Reading& reading) {
+  Pins pins;
+  ForEachRun(reading.track.kv, [&](const StripeFile& file, int64_t /*first*/, int64_t end) {
+    pins[file.saved()->name.id] = end;
+  });
+  return pins;
 }
 
 }  // namespace longhaul

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
+#include "cache/saved_index.h"
 #include "engine/runtime.h"
 #include "engine/speculation/suffix_index.h"
 #include "engine/stopwatch.h"
@@ -15,16 +18,23 @@ struct Reading {
   std::vector<int32_t> tokens;
   Track track;  // Parked, once it has them all.
   SuffixIndex suffixes;
-  int64_t cached_tokens = 0;  // Shared with another reading, or taken up from the disk.
+  int64_t cached_tokens = 0;  // Shared with another reading, or found on the disk.
   double tokens_per_s = 0;
 };
 
-// All that a reading needs but its steps. If the plan has the KV going to disk, it is written as it
-// is made, and a read that was cut short goes on from where it stopped.
+// How a reading is kept on disk.
+struct Saving {
+  Label label;
+  int64_t spare_bytes = 0;  // That must fit there after it.
+  bool mends = false;       // What is there already is checked whole, after Damage.
+};
+
+// All that a reading needs but its steps. One that is saved starts from what the disk has of it,
+// and is written as it is made.
 class Reader {
  public:
-  // The tokens are admitted. Unless it `resumes`, all that the track lacks go through the model.
-  Reader(Runtime& runtime, Reading& reading, const Plan& plan, bool resumes);
+  // The tokens are admitted. The track is empty, or a fork that has their start.
+  Reader(Runtime& runtime, Reading& reading, const Plan& plan, const std::optional<Saving>& saving);
 
   std::span<const int32_t> rest() const {
     return std::span(reading_.tokens).subspan(reading_.track.kv.tokens());
@@ -33,14 +43,35 @@ class Reader {
   void Finish();
 
  private:
-  void Resume();
+  void Open(const Plan& plan, const Saving& saving);
+  bool AddIndexPage();
 
   Runtime& runtime_;
   Reading& reading_;
+  std::vector<uint64_t> names_;
+  std::optional<SavedIndex> index_;
   Stopwatch stopwatch_;
 };
 
+struct DocumentOptions {
+  std::optional<Saving> saving;
+  const Reading* base = nullptr;  // If set, what the tokens share with it is not read again.
+  // For the notice, if the text was expected to be on the disk and isn't.
+  std::string why_unsaved;
+};
+
 // Reads admitted tokens alone, in the widest steps.
-Reading ReadDocument(Runtime& runtime, std::span<const int32_t> tokens, const Plan& plan);
+Reading ReadDocument(Runtime& runtime, std::span<const int32_t> tokens, const Plan& plan,
+                     DocumentOptions options = {});
+
+// Checks every saved stripe of an admitted reading, and makes those that are damaged from their
+// tokens again. Each comes out bit for bit, since all before it is sound by then.
+void Mend(Runtime& runtime, const Reading& reading);
+
+// The runs that have its stripes.
+Pins PinsOf(const Reading& reading);
+
+// Damage that goes on after so many mendings is an error.
+inline constexpr int kMostMendings = 2;
 
 }  // namespace longhaul

@@ -14,6 +14,8 @@ bool Try(std::span<Job* const> jobs, const Work& work) {
   try {
     work();
     return true;
+  } catch (const Damage&) {
+    throw;
   } catch (const Error& error) {
     if (error.code() == ErrorCode::kCancelled) throw;
     for (Job* job : jobs) job->completion().Fail(error);
@@ -65,13 +67,15 @@ void Scheduler::Admit() {
   for (auto at = waiting_.begin();
        at != waiting_.end() && !full_ && std::ssize(running_) < seats;) {
     Job& job = **at;
-    if (!job.Ready()) {
-      ++at;
-      continue;
-    }
+    bool ready = false;
     // Later jobs don't overtake one that waits for room, or a large one might wait for ever.
-    if (!Try(&job, [&] { full_ = !TryStart(job); })) {
+    if (!Try(&job, [&] {
+          ready = job.Ready();
+          full_ = ready && !TryStart(job);
+        })) {
       at = waiting_.erase(at);
+    } else if (!ready) {
+      ++at;
     } else if (!full_) {
       running_.splice(running_.end(), waiting_, at++);
       runtime_.speculator().cost().Unsettle();

@@ -21,8 +21,8 @@ class Scheduler {
   // The job waits until there is room for it. Throws kDoesNotFit if there never could be.
   void Submit(std::unique_ptr<Job> job);
 
-  // A failure ends the completions that it touches, and the others go on. Only a cancellation is
-  // thrown.
+  // A failure ends the completions that it touches, and the others go on. Only a cancellation and
+  // Damage are thrown, after which the scheduler can only be destroyed.
   void Step();
 
   // The requests that are waiting or running.

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <ctime>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -20,6 +22,7 @@ struct Platform {
   std::shared_ptr<Backend> backend;
   DiskStore::Opener open_file;
   std::optional<int64_t> available_memory_bytes;
+  std::function<std::time_t()> now = [] { return std::time(nullptr); };
   std::shared_ptr<ModelFiles> files;  // In place of model.path.
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <system_error>
 #include <utility>
 
 #include "longhaul/error.h"
@@ -65,6 +66,17 @@ Setup::Setup(const Config& config, Reporter& reporter, Platform platform)
       shape(ShapeOf(spec, rules, steps.sets)),
       reading_shape(ShapeOf(spec, rules, steps.reading_sets)),
       geometry{spec.layers * spec.kv_heads, rules.block_tokens, shape.block_bytes()} {}
+
+bool Setup::persists() const {
+  const Capacity& disk = config.cache.disk;
+  return config.cache.persist && (disk.unit == Capacity::Unit::kAuto || disk.amount > 0);
+}
+
+std::string Setup::ModelName() const {
+  std::error_code absent;
+  const std::filesystem::path folder = std::filesystem::canonical(config.model.path, absent);
+  return absent ? config.model.path : folder.string();
+}
 
 void Setup::NoticeLength(int64_t tokens, Reporter& reporter) const {
   if (std::min(tokens, rules.exact_tokens) > spec.trained_tokens) {

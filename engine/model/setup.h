@@ -38,7 +38,10 @@ struct Setup {
   bool on_gpu() const { return device().link() != nullptr; }
   Device& host() const { return on_gpu() ? device().link()->host() : device(); }
   Backend& backend() const { return *platform.backend; }
-  std::filesystem::path kv_dir() const { return cache_dir / "kv"; }
+  // Whether the settings have reads kept on disk.
+  bool persists() const;
+  // The id or the folder, such that it names the model from any working folder.
+  std::string ModelName() const;
 
   // Gives the notices that a text of this length calls for.
   void NoticeLength(int64_t tokens, Reporter& reporter) const;

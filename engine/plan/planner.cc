@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "cache/saved_index.h"
 #include "engine/decode/picker.h"
 #include "engine/model/transformer.h"
 #include "engine/speculation/modes.h"
@@ -26,7 +27,8 @@ constexpr int64_t kUsablePercent = 90;
 constexpr int64_t kTextBytesPerToken = 80;
 constexpr int64_t kTableBytesPerBlock = 16;  // Its slot number and its checksum.
 constexpr int64_t kTableBytesPerSlot = BlockCache::kTableBytesPerSlot;
-// Each may have two files, each with a queue of its own, and a process may get 1,024 descriptors.
+// Each may have several files, each with a queue of its own, and a process may get 1,024
+// descriptors.
 constexpr int64_t kMostSequencesOnDisk = 64;
 constexpr int64_t kStackBytesPerThread = 128 << 10;
 
@@ -40,7 +42,7 @@ bool FitsDisk(const Plan& plan) { return plan.disk_bytes <= plan.disk_allowed_by
 bool FitsAll(const Plan& plan) { return FitsDevice(plan) && FitsMemory(plan) && FitsDisk(plan); }
 
 // One memory's part of a plan.
-struct Ledger {
+struct Account {
   std::vector<Plan::Item>& items;
   int64_t& bytes;
   int64_t allowed_bytes;
@@ -54,18 +56,18 @@ struct Ledger {
   }
 };
 
-Ledger HostLedger(Plan& plan) {
+Account HostAccount(Plan& plan) {
   return {plan.memory, plan.memory_bytes, plan.memory_allowed_bytes};
 }
 
 // On the CPU, it is the host's.
-Ledger DeviceLedger(Plan& plan, bool on_gpu) {
-  if (!on_gpu) return HostLedger(plan);
+Account DeviceAccount(Plan& plan, bool on_gpu) {
+  if (!on_gpu) return HostAccount(plan);
   return {plan.device_memory, plan.device_memory_bytes, plan.device_memory_allowed_bytes};
 }
 
 // What a setting comes to. An automatic size is `auto_percent` of the room that is left.
-int64_t CacheBlocks(const Capacity& capacity, const Ledger& memory, const Geometry& geometry,
+int64_t CacheBlocks(const Capacity& capacity, const Account& memory, const Geometry& geometry,
                     int64_t auto_percent) {
   const int64_t room = memory.allowed_bytes - memory.bytes;
   int64_t blocks = capacity.amount;
@@ -129,7 +131,13 @@ Planner::Limits Planner::LimitsNow() const {
 
 int64_t Planner::DiskBytes(const Capacity& disk) const {
   if (disk.unit != Capacity::Unit::kAuto && disk.amount == 0) return 0;
-  const int64_t available = DiskStore::AvailableBytes(setup_.kv_dir());
+  int64_t available = 0;
+  try {
+    available = FreeDiskBytes(setup_.cache_dir);
+  } catch (const Error&) {
+    return 0;  // Only a text that needs the disk is refused for it.
+  }
+  if (setup_.persists()) available += StoreFolder(setup_.cache_dir).Bytes();
   switch (disk.unit) {
     case Capacity::Unit::kAuto:
       return Percent(available, kUsablePercent);
@@ -144,16 +152,27 @@ int64_t Planner::DiskBytes(const Capacity& disk) const {
   return std::min(available, disk.amount);
 }
 
+int64_t Planner::IndexPageBytes() const {
+  const int64_t copy_lanes = setup_.rules.copy_lanes;
+  return copy_lanes * setup_.backend().StripBytes(setup_.shape, true) +
+         (setup_.geometry.lanes - copy_lanes) * setup_.backend().StripBytes(setup_.shape, false);
+}
+
+int64_t Planner::SavedBytes(int64_t stripes, bool indexed) const {
+  const Geometry& geometry = setup_.geometry;
+  const int64_t statistics_bytes = geometry.lanes * setup_.shape.head_dim * int64_t{sizeof(float)};
+  return Ledger::kHeaderBytes +
+         stripes * (geometry.record_bytes() + Ledger::EntryBytes(geometry.lanes)) +
+         (indexed ? SavedIndex::FileBytes(statistics_bytes, IndexPageBytes(), stripes) : 0);
+}
+
 int64_t Planner::IndexBytes(int64_t stripes, int64_t longest_stripes, int64_t sequences) const {
   const int64_t lanes = setup_.geometry.lanes;
   const int64_t copy_lanes = setup_.rules.copy_lanes;
-  const int64_t page_bytes =
-      copy_lanes * setup_.backend().StripBytes(setup_.shape, true) +
-      (lanes - copy_lanes) * setup_.backend().StripBytes(setup_.shape, false);
   // A question has its own copy of the last page, and the copy heads' highest votes. Each sequence
   // beside it may also have pages that are partly empty, for its reading and for its answer.
   const int64_t pages = CeilDiv(stripes, kIndexPageBlocks) + 1 + 4 * (sequences - 1);
-  return pages * setup_.device().Footprint(page_bytes) +
+  return pages * setup_.device().Footprint(IndexPageBytes()) +
          sequences * (lanes * setup_.shape.head_dim + copy_lanes * longest_stripes) *
              int64_t{sizeof(float)};
 }
@@ -183,8 +202,8 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
   plan.device_memory_allowed_bytes = device_allowed_bytes_;
   plan.disk_allowed_bytes = limits.disk_bytes;
 
-  const Ledger host = HostLedger(plan);
-  const Ledger device = DeviceLedger(plan, on_gpu_);
+  const Account host = HostAccount(plan);
+  const Account device = DeviceAccount(plan, on_gpu_);
   device.Add("weights", weights_bytes_);
   for (const std::unique_ptr<DraftModel>& draft : drafts_) {
     if (!limits.drafts) break;
@@ -206,6 +225,11 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
   const bool indexed = retrieves || rules.Retrieves(stripes * rules.block_tokens);
   device.Add("index", indexed ? IndexBytes(stripes, longest_stripes, sequences) : 0);
   SizeCaches(demand, limits, own_stripes, stripes, sizing);
+  if (demand.saves) {
+    const int64_t saved = demand.tokens / rules.block_tokens;
+    const int64_t spilt = plan.disk_bytes - saved * geometry.record_bytes();
+    plan.disk_bytes = SavedBytes(saved, retrieves) + std::max<int64_t>(0, spilt);
+  }
   return sizing;
 }
 
@@ -213,11 +237,11 @@ void Planner::SizeCaches(const Demand& demand, const Limits& limits, int64_t own
                          int64_t stripes, Sizing& sizing) const {
   const Geometry& geometry = setup_.geometry;
   const Retention& retention = setup_.rules.retention;
-  const Ledger host = HostLedger(sizing.plan);
-  const Ledger device = DeviceLedger(sizing.plan, on_gpu_);
+  const Account host = HostAccount(sizing.plan);
+  const Account device = DeviceAccount(sizing.plan, on_gpu_);
   const int64_t blocks = stripes * geometry.lanes;
   const int64_t spill_bytes = stripes * geometry.record_bytes();
-  const auto count = [&](const Ledger& memory, const char* name, int64_t slots) {
+  const auto count = [&](const Account& memory, const char* name, int64_t slots) {
     memory.Add(name, slots * geometry.slot_bytes());
     host.Add(&memory.bytes == &host.bytes ? name : "text", slots * kTableBytesPerSlot);
   };
@@ -257,21 +281,26 @@ void Planner::SizeCaches(const Demand& demand, const Limits& limits, int64_t own
     // Every block passes through the host. Its limits are set even if none is expected to, since a
     // failed allocation can make the device's cache smaller than planned.
     const int64_t arriving = std::min(stripes, sizing.batch_stripes) * geometry.lanes;
-    if (sizing.spills) count(host, "block cache", arriving);
-    sizing.host = tier(arriving, host_blocks(), demand.host_pool_bytes);
+    const bool passes = sizing.spills || setup_.persists();
+    if (passes) count(host, "block cache", arriving);
+    // Blocks that are only on their way to the disk or from it need little room here.
+    const int64_t cache_blocks = sizing.spills ? host_blocks() : std::min(host_blocks(), arriving);
+    sizing.host = tier(arriving, passes ? cache_blocks : host_blocks(), demand.host_pool_bytes);
     count(host, "block cache",
-          sizing.spills ? sizing.host.pool_blocks - arriving
-                        : demand.host_pool_bytes / geometry.slot_bytes());
+          passes ? sizing.host.pool_blocks - arriving
+                 : demand.host_pool_bytes / geometry.slot_bytes());
     needs_disk = sizing.spills && blocks > sizing.host.cache_blocks;
   }
+  sizing.spills_to_disk = needs_disk;
   sizing.plan.disk_bytes = needs_disk ? spill_bytes : 0;
 
   // Their windows may not squeeze an automatic cache until it can't hold their selections.
   const bool squeezed = (on_gpu_ ? limits.device : limits.host).unit == Capacity::Unit::kAuto &&
                         sizing.spills &&
                         top.cache_blocks < demand.sequences() * setup_.rules.top_k * geometry.lanes;
-  sizing.crowded = !demand.beside.empty() &&
-                   (squeezed || (needs_disk && demand.sequences() > kMostSequencesOnDisk));
+  sizing.crowded =
+      !demand.beside.empty() &&
+      (squeezed || ((needs_disk || demand.saves) && demand.sequences() > kMostSequencesOnDisk));
 }
 
 std::optional<Sizing> Planner::FitWithin(const Demand& demand, const Limits& limits,
@@ -314,6 +343,11 @@ std::string Planner::Remedy(const Demand& demand, const Limits& limits,
     return fmt::format("this would fit:{}{}{}", device ? " --set cache.device=auto" : "",
                        host ? " --set cache.host=auto" : "", disk ? " --set cache.disk=auto" : "");
   }
+  Demand unsaved = demand;
+  unsaved.saves = false;
+  if (demand.saves && FitWithin(unsaved, limits, step_rows)) {
+    return "this would fit: --set cache.persist=false";
+  }
   Limits undrafted = limits;
   undrafted.drafts = false;
   if (!drafts_.empty() && FitWithin(demand, undrafted, step_rows)) {
@@ -341,15 +375,15 @@ Sizing Planner::Fit(const Demand& demand, std::optional<int64_t> step_rows) cons
 
   Plan plan = Size(demand, limits, step_rows.value_or(kNarrowestRows)).plan;
   const bool device_is_short = !FitsDevice(plan);
-  const Ledger memory = DeviceLedger(plan, device_is_short);
+  const Account memory = DeviceAccount(plan, device_is_short);
   const int64_t tokens = demand.tokens + demand.answer_tokens + demand.other_tokens;
   std::string message;
   if (memory.bytes <= memory.allowed_bytes) {
-    message = fmt::format(
-        "the KV of {} tokens doesn't fit the block cache, so it needs {} in {} (cache.dir), and {} "
-        "are allowed",
-        tokens, FormatBytes(plan.disk_bytes), setup_.kv_dir().string(),
-        FormatBytes(plan.disk_allowed_bytes));
+    message =
+        fmt::format("the KV of {} tokens {}, so it needs {} in {} (cache.dir), and {} are allowed",
+                    tokens, demand.saves ? "is to be kept" : "doesn't fit the block cache",
+                    FormatBytes(plan.disk_bytes), setup_.cache_dir.string(),
+                    FormatBytes(plan.disk_allowed_bytes));
   } else {
     const char* drafts = drafts_.size() > 1 ? "its drafts" : "its draft";
     const std::string who =

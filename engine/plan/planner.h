@@ -25,6 +25,7 @@ struct Demand {
   int64_t device_pool_bytes = 0;
   std::vector<int64_t> beside;  // The most tokens of each other sequence that is running.
   bool self_drafts = false;     // Those have an index to draft with.
+  bool saves = false;           // The prompt is to be kept on disk.
 };
 
 struct TierSizing {
@@ -39,8 +40,9 @@ struct Sizing {
   TierSizing device;          // On a GPU.
   int64_t batch_stripes = 0;  // That go from there to the host together.
   bool spills = false;        // From the cache that the kernels read.
-  bool self_drafts = false;   // It has an index, so that exact attention can draft by retrieval.
-  bool crowded = false;       // The sequences would be quicker if fewer ran together.
+  bool spills_to_disk = false;
+  bool self_drafts = false;  // It has an index, so that exact attention can draft by retrieval.
+  bool crowded = false;      // The sequences would be quicker if fewer ran together.
 };
 
 class Planner {
@@ -72,6 +74,9 @@ class Planner {
   Sizing Size(const Demand& demand, const Limits& limits, int64_t step_rows) const;
   void SizeCaches(const Demand& demand, const Limits& limits, int64_t own_stripes, int64_t stripes,
                   Sizing& sizing) const;
+  int64_t IndexPageBytes() const;
+  // Of a run of so many stripes, with its ledger and index.
+  int64_t SavedBytes(int64_t stripes, bool indexed) const;
   int64_t IndexBytes(int64_t stripes, int64_t longest_stripes, int64_t sequences) const;
   std::string Remedy(const Demand& demand, const Limits& limits,
                      std::optional<int64_t> step_rows) const;

@@ -170,6 +170,7 @@ void BlockAttention::AddFarTasks(const Key* frontier) {
     for (; far.next < far.end; ++far.next) {
       const int64_t stripe = StripeOf(far);
       if (frontier != nullptr && Key(head, far.strand->track->kv, stripe) >= *frontier) break;
+      if (far.strand->track->IsRetired(stripe)) continue;
       const int64_t seen_at =
           far.choices.empty() ? stripe : window - std::ssize(far.choices) + far.next;
       AddRef(*far.strand, head, stripe, (seen_at - stripe) * rules_.block_tokens);

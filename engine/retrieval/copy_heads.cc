@@ -124,7 +124,7 @@ std::optional<std::vector<float>> LoadCopyScores(const std::filesystem::path& pa
 
 void SaveCopyScores(const std::filesystem::path& path, std::span<const float> scores) {
   CreatePrivateDirectories(path.parent_path());
-  WriteFileAtomically(path, Encode(scores));
+  WriteFileAtomically(path, Encode(scores), File::kPrivateMode);
 }
 
 }  // namespace longhaul

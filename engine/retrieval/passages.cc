@@ -38,7 +38,11 @@ std::vector<float> RareTokenScores(const PassageSearch& search, int64_t first, i
     const Term* term;
   };
   std::vector<Occurrence> occurrences;
+  auto retired = search.retired.begin();
   for (int64_t i = first; i < end; ++i) {
+    const int64_t byte = search.encoding->starts[i];
+    while (retired != search.retired.end() && retired->end <= byte) ++retired;
+    if (retired != search.retired.end() && retired->begin <= byte) continue;
     const auto found = terms.find(search.encoding->ids[i]);
     const int64_t stripe = i / search.block_tokens;
     if (found == terms.end() || found->second.last_seen == stripe) continue;
@@ -120,6 +124,17 @@ ByteRange Widen(const PassageSearch& search, const Candidate& candidate, int64_t
   };
   int64_t begin = Snap(text, byte_of(candidate.first - stripes), -1, snap_bytes);
   int64_t end = Snap(text, byte_of(candidate.end + stripes), 1, snap_bytes);
+  // Where retired text cuts it, the side with more of the candidate stays.
+  for (const ByteRange& retired : search.retired) {
+    const int64_t from = retired.begin - document.begin;
+    const int64_t to = retired.end - document.begin;
+    if (to <= begin || from >= end) continue;
+    if (from - byte_of(candidate.first) > byte_of(candidate.end) - to) {
+      end = std::max(begin, from);
+    } else {
+      begin = std::min(end, to);
+    }
+  }
   while (begin < end && IsSpace(text[end - 1])) --end;
   while (begin < end && IsSpace(text[begin])) ++begin;
   return {document.begin + begin, document.begin + end};

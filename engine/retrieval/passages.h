@@ -22,6 +22,7 @@ struct PassageSearch {
   int64_t first_voted = 0;
   int64_t block_tokens = 0;
   int64_t budget_tokens = 0;
+  std::span<const ByteRange> retired;  // In the prompt, in order. No passage has any of them.
 };
 
 // Disjoint ranges of the prompt, inside the document, the best first. They hold no more than the

@@ -91,7 +91,8 @@ void Selector::Select(int64_t layer, const float* projections) {
                          ? choices_of(row.parent)
                          : std::span(track.choices)
                                .subspan(layer * layer_choices_, shape_.kv_heads * track.carried),
-         .choices = choices_of(i)});
+         .choices = choices_of(i),
+         .retired = track.RetiredBefore(blocks)});
   }
   backend_.Select(shape_, selections_, workspace_.data());
 

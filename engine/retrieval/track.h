@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -21,12 +23,27 @@ struct Track {
     return fork;
   }
 
+  // The ranges of `retired` that begin before this block of the index.
+  std::span<const BlockRange> RetiredBefore(int64_t block) const {
+    return {retired.begin(),
+            std::partition_point(retired.begin(), retired.end(),
+                                 [&](BlockRange range) { return range.begin < block; })};
+  }
+
+  bool IsRetired(int64_t stripe) const {
+    const int64_t block = stripe - kv.retention().sink_stripes;
+    const std::span<const BlockRange> before = RetiredBefore(block + 1);
+    return !before.empty() && block < before.back().end;
+  }
+
   Sequence kv;
   KeyIndex index;
   // The last token's selection. A layer has room for top_k a KV head, and starts with
   // [KV head][carried].
   std::vector<Choice> choices;
   int64_t carried = 0;
+  // The blocks of text that has been replaced, in order. No token selects them or attends to them.
+  std::span<const BlockRange> retired;
   // If set, selections raise it to their votes: [copy head][peak_stride], by block of the index.
   float* peak_votes = nullptr;
   int64_t peak_stride = 0;

@@ -44,13 +44,16 @@ std::vector<Setting> SettingsOf(Config& config) {
       {"cache.device", CapacityField(cache.device, false),
        "The block cache on a GPU. It has no effect on the CPU."},
       {"cache.host", CapacityField(cache.host, false), "The block cache in RAM."},
-      {"cache.disk", CapacityField(cache.disk, true), "The block store on disk. 0 is none."},
+      {"cache.disk", CapacityField(cache.disk, true),
+       "The most that cache.dir may hold. 0 is none, and keeps nothing."},
       {"cache.dir", FolderField(cache.dir),
        "Where the block store lives. Empty is longhaul/ in XDG_CACHE_HOME, or in ~/.cache."},
       {"cache.io", ChoiceField(cache.io, {"auto", "uring", "threads"}),
        "How the disk is read. auto tries io_uring, then falls back to threads."},
       {"cache.kv", ChoiceField(cache.kv, {"auto"}, {"q8"}),
        "The type of stored keys and values. auto is 16 bits."},
+      {"cache.persist", FlagField(cache.persist),
+       "Keeps every read on disk, for later runs. With false, nothing is left behind."},
 
       {"speculation.mode", ChoiceField(speculation.mode, {"auto", "off", "lookup", "draft"}),
        "Who guesses tokens ahead. auto uses every drafter, as far as it pays. lookup and draft "

@@ -6,8 +6,10 @@ target_sources(
   longhaul_engine
   PRIVATE added_tokens.cc
           bpe.cc
+          collector.cc
           document.cc
           edited_text.cc
+          ignore_rules.cc
           regex.cc
           stop_filter.cc
           stream_decoder.cc

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "engine/text/byte_range.h"
@@ -16,24 +17,38 @@ namespace longhaul {
 // The text that questions are asked about, and the files that it came from.
 class Document {
  public:
-  // Each path is a file, a folder or "-". One file is its text alone. Otherwise the files are
-  // joined, each under a line with its path. What a folder holds that is hidden, binary or
-  // unreadable is skipped with a notice. Paths that give no text at all are an Error (kBadInput).
-  static Document Load(const std::vector<std::filesystem::path>& paths, const NoticeFn& notice);
+  struct File {
+    std::string path;
+    int64_t label = 0;     // Where the line with its path starts, if it has one.
+    ByteRange range;       // Without that line.
+    bool retired = false;  // It has changed or gone, and nothing should be answered from it.
+  };
+
+  Document() = default;
+  // The files are in order, and inside the text.
+  Document(std::string text, std::vector<File> files)
+      : text_(std::move(text)), files_(std::move(files)) {}
+
+  // One file is its text alone. Otherwise the files are joined, each under a line with its path.
+  // The rest is as for Collect.
+  static Document Load(const std::vector<std::filesystem::path>& paths, const NoticeFn& notice,
+                       const std::filesystem::path& base = {});
   // `text` is taken as it is, and must be UTF-8.
   static Document FromText(std::string_view text, std::string name);
 
+  // Adds a file under a line with its path.
+  void Append(const std::string& path, std::string_view text);
+
   const std::string& text() const { return text_; }
+  const std::vector<File>& files() const { return files_; }
+  std::string_view TextOf(const File& file) const {
+    return std::string_view(text_).substr(file.range.begin, file.range.end - file.range.begin);
+  }
 
   // The lines of each file that a range of text() touches, less the blank ones at its edges.
   std::vector<Source> Locate(ByteRange range) const;
 
  private:
-  struct File {
-    std::string path;
-    ByteRange range;  // In text_, without the label.
-  };
-
   std::string text_;
   std::vector<File> files_;
 };

@@ -177,21 +177,6 @@ void UnifyLineEnds(std::string& text) {
   text.resize(kept);
 }
 
-// Opening /dev/stdin would fail on a socket, and would rewind a file.
-std::string ReadStandardInput() {
-  std::string bytes;
-  std::array<char, 65536> buffer{};
-  while (const ssize_t count = read(STDIN_FILENO, buffer.data(), buffer.size())) {
-    if (count > 0) {
-      bytes.append(buffer.data(), count);
-    } else if (errno != EINTR) {
-      throw Error(ErrorCode::kIo,
-                  "cannot read standard input: " + std::generic_category().message(errno));
-    }
-  }
-  return bytes;
-}
-
 }  // namespace
 
 std::optional<std::string_view> BinaryKind(std::string_view head) {
@@ -221,7 +206,10 @@ std::string DisplayName(const std::filesystem::path& path) {
 }
 
 DecodedText LoadText(const std::filesystem::path& path) {
-  return DecodeText(path == "-" ? ReadStandardInput() : ReadFile(path), DisplayName(path));
+  // Opening /dev/stdin would fail on a socket, and would rewind a file.
+  return DecodeText(path == "-" ? ReadToEnd(STDIN_FILENO, "standard input", kMostTextBytes)
+                                : ReadFile(path, kMostTextBytes),
+                    DisplayName(path));
 }
 
 }  // namespace longhaul

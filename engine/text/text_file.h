@@ -1,12 +1,18 @@
 // Bytes as people save them, turned into clean UTF-8: no byte order mark, and LF line ends.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
 
 namespace longhaul {
+
+// Of a file, and of all the files of one document. It is about 250 million tokens.
+inline constexpr int64_t kMostTextBytes = 1 << 30;
+
+inline constexpr std::string_view kBlank = " \t\n\v\f\r";
 
 struct DecodedText {
   std::string text;

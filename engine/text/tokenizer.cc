@@ -154,7 +154,8 @@ Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
 Tokenizer Tokenizer::FromFile(const std::filesystem::path& tokenizer_json) {
-  return FromJson(ReadFile(tokenizer_json), tokenizer_json.string());
+  constexpr int64_t kMostBytes = 256 << 20;
+  return FromJson(ReadFile(tokenizer_json, kMostBytes), tokenizer_json.string());
 }
 
 Tokenizer Tokenizer::FromJson(std::string_view json, std::string_view name) {

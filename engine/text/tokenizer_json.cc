@@ -15,7 +15,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr size_t kMaxBytes = size_t{1} << 30;
 constexpr size_t kMaxDepth = 64;  // Sequences are read by recursion.
 
 [[noreturn]] void Fail(const std::string& message) { throw Error(ErrorCode::kBadInput, message); }
@@ -136,7 +135,6 @@ class Reader final : public Json::json_sax_t {
 }  // namespace
 
 Json ParseTokenizerJson(std::string_view text, Vocabulary& vocabulary, StringList& merges) {
-  if (text.size() > kMaxBytes) Fail("it is larger than 1 GiB");
   Json root;
   Reader reader(root, vocabulary, merges);
   Json::sax_parse(text.data(), text.data() + text.size(), &reader);

@@ -200,7 +200,13 @@ class CpuBackend final : public Backend {
       const std::span votes(work.votes + head * work.stride, work.stride);
       std::fill(votes.begin(), votes.end(), 0.0F);
       for (int64_t at = 0; at < group_floats; at += work.stride) {
-        kernels_.vote(work.scores + head * group_floats + at, selection.blocks, votes.data());
+        float* scores = work.scores + head * group_floats + at;
+        for (const auto& [begin, end] : selection.retired) {
+          for (int64_t block = begin; block < std::min<int64_t>(end, selection.blocks); ++block) {
+            scores[block] = Partial::kEmpty;
+          }
+        }
+        kernels_.vote(scores, selection.blocks, votes.data());
       }
       Elect(selection, head, votes.first(selection.blocks), work.keys + head * work.stride);
     });

@@ -78,7 +78,8 @@ struct SelectWorkspace {
                                     CeilDiv(blocks, kPageBlocks) * int64_t{sizeof(void*)} +
                                     shape.kv_heads * int64_t{sizeof(Ballot)} +
                                     shape.kv_heads * blocks * int64_t{sizeof(Pick)} +
-                                    4 * Table::kAlignment)) {}
+                                    blocks * int64_t{sizeof(BlockRange)} + 5 * Table::kAlignment)) {
+  }
 
   // Those of a whole step of a usual model, which then reach the host in one copy.
   static constexpr int64_t kUsualPicks = kSteps.rows * 8 * 32;
@@ -333,19 +334,22 @@ class CudaBackend final : public Backend {
                           RepresentativesOf(shape, voter.per_token)});
     }
     const auto pages = selection.pages.first(CeilDiv(selection.blocks, kPageBlocks));
-    const SelectArgs args = {.shape = HeadsOf(shape),
-                             .queries = selection.queries,
-                             .turn = table_.Add(selection.turn),
-                             .pages = reinterpret_cast<const void* const*>(table_.Add(pages)),
-                             .ballots = table_.Add(ballots_),
-                             .blocks = Narrow(selection.blocks),
-                             .count = Narrow(std::ssize(selection.choices) / shape.kv_heads),
-                             .carried = Narrow(std::ssize(selection.previous) / shape.kv_heads),
-                             .carry = selection.carry,
-                             .previous = previous,
-                             .picks = out,
-                             .scores = work.scores,
-                             .votes = work.votes};
+    const SelectArgs args = {
+        .shape = HeadsOf(shape),
+        .queries = selection.queries,
+        .turn = table_.Add(selection.turn),
+        .pages = reinterpret_cast<const void* const*>(table_.Add(pages)),
+        .ballots = table_.Add(ballots_),
+        .blocks = Narrow(selection.blocks),
+        .count = Narrow(std::ssize(selection.choices) / shape.kv_heads),
+        .carried = Narrow(std::ssize(selection.previous) / shape.kv_heads),
+        .carry = selection.carry,
+        .previous = previous,
+        .picks = out,
+        .retired = reinterpret_cast<const int2*>(table_.Add(selection.retired)),
+        .retired_ranges = Narrow(std::ssize(selection.retired)),
+        .scores = work.scores,
+        .votes = work.votes};
     table_.Send(*device_);
     Check(LaunchSelect(args, stream()), "selecting blocks");
   }

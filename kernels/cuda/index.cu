@@ -220,7 +220,15 @@ __global__ __launch_bounds__(1024, 1) void Elect(SelectArgs args) {
   const int blocks = args.blocks;
   float* votes = args.votes + kv_head * blocks;
   for (int head = 0; head < group; ++head) {
-    const float* scores = args.scores + (kv_head * group + head) * blocks;
+    float* scores = args.scores + (kv_head * group + head) * blocks;
+    for (int range = 0; range < args.retired_ranges; ++range) {
+      // Each score stays with one thread throughout.
+      const int2 retired = args.retired[range];
+      for (int i = retired.x / Threads() * Threads() + ThreadIndex(); i < min(retired.y, blocks);
+           i += Threads()) {
+        if (i >= retired.x) scores[i] = kNoScore;
+      }
+    }
     float best = kNoScore;
     for (int i = ThreadIndex(); i < blocks; i += Threads()) best = fmaxf(best, scores[i]);
     best = BlockReduce(best, Most());

@@ -158,8 +158,10 @@ struct SelectArgs {
   float carry;
   const Pick* previous;  // [KV head][carried]
   Pick* picks;           // [KV head][count]
-  float* scores;         // [head][blocks]
-  float* votes;          // [KV head][blocks]
+  const int2* retired;   // Ranges of blocks that get no votes.
+  int retired_ranges;
+  float* scores;  // [head][blocks]
+  float* votes;   // [KV head][blocks]
 };
 
 cudaError_t LaunchSelect(const SelectArgs& args, cudaStream_t stream);

@@ -258,7 +258,12 @@ class ReferenceBackend final : public Backend {
       const Voter& voter = selection.voters[kv_head];
       VectorXd votes = VectorXd::Zero(selection.blocks);
       for (int64_t head = kv_head * shape.group(); head < (kv_head + 1) * shape.group(); ++head) {
-        const Eigen::ArrayXd scores = Scores(shape, selection, voter, head);
+        Eigen::ArrayXd scores = Scores(shape, selection, voter, head);
+        for (const auto& [begin, end] : selection.retired) {
+          for (int64_t block = begin; block < std::min<int64_t>(end, selection.blocks); ++block) {
+            scores[block] = -1e30;
+          }
+        }
         const VectorXd weights = (scores - scores.maxCoeff()).exp();
         votes += weights / weights.sum();
       }

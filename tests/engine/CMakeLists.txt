@@ -12,11 +12,12 @@ target_link_libraries(longhaul_rig PUBLIC longhaul_engine longhaul_test_support 
 add_library(
   longhaul_engine_suite OBJECT
   capacity_test.cc decode/batch_test.cc decode/requests_test.cc retrieval/retrieval_test.cc
-  speculation/draft_model_test.cc speculation/speculation_test.cc)
+  saved/saved_test.cc speculation/draft_model_test.cc speculation/speculation_test.cc)
 target_link_libraries(longhaul_engine_suite PUBLIC longhaul_rig longhaul_reference)
 
 longhaul_test(engine_test
-              SOURCES plan/memory_test.cc retrieval/passages_test.cc speculation/policy_test.cc
+              SOURCES plan/memory_test.cc retrieval/passages_test.cc saved/named_test.cc
+                      speculation/policy_test.cc
               LIBRARIES longhaul_engine_suite longhaul_cpu_backends)
 longhaul_test(engine_slow_test SLOW SOURCES plan/large_vocabulary_test.cc retrieval/recall_test.cc
               LIBRARIES longhaul_rig longhaul_needles longhaul_cpu_backends)

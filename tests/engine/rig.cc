@@ -95,6 +95,7 @@ Rig::Rig() {
                       .tail_tokens = 24,
                       .reread_tokens = 48};
   config.speculation.mode = "off";  // What auto drafts, and so the counters, depend on timing.
+  config.cache.persist = false;     // Or a second run would compute nothing.
   config.cache.dir = dir / "cache";
   config.sampling.max_tokens = kAnswerTokens;
   config.sampling.ignore_eos = true;

@@ -139,5 +139,19 @@ TEST(Json, DeepNestingIsRefusedButBracketsInStringsAreText) {
   EXPECT_EQ(ParseJson("\"\\\"" + brackets + "\"", "text").get<std::string>(), "\"" + brackets);
 }
 
+TEST(Limits, AnEndlessFileIsRefused) {
+  EXPECT_THAT([] { ReadFile("/dev/zero"); },
+              testing::Fails(ErrorCode::kBadInput, "/dev/zero is larger than 16.0 MiB"));
+}
+
+TEST(Limits, AnOrderedObjectTooLargeToParseQuicklyIsRefused) {
+  std::string text = "{";
+  for (int i = 0; i < 30'000; ++i) text += "\"" + std::to_string(i) + "\":0,";
+  text.back() = '}';
+  EXPECT_THAT([&] { ParseJson(text, "big"); },
+              testing::Fails(ErrorCode::kBadInput, "too many members"));
+  EXPECT_EQ(ParseUnorderedJson(text, "big").size(), 30'000);
+}
+
 }  // namespace
 }  // namespace longhaul::testing

@@ -189,6 +189,24 @@ TEST_P(Index, ATreeOfSelectionsInOneCallEqualsThemOneByOne) {
   }
 }
 
+TEST_P(Index, RetiredBlocksGetNoVotes) {
+  const HeadShape shape = Shape(1, 1, 64, 16);
+  const Floats rows = Normal(20 * 16 * shape.row_floats());
+  const Floats query = QueryFor(shape, rows, 5 * 16);
+  const Floats turn(shape.index_channels(), 0.7F);
+  const std::vector<BlockRange> retired = {{0, 3}, {4, 7}, {9, 40}};
+  for (Backend* on : {&backend(), &reference()}) {
+    const Built built = Build(*on, shape, rows);
+    std::vector<Choice> choices(3);
+    const Selection selection = {query.data(), turn, built.pages, 20,     0,
+                                 built.voters, {},   choices,     retired};
+    on->Select(shape, {&selection, 1}, Memory(*on, on->SelectWorkspaceBytes(shape, 20)));
+    EXPECT_EQ((std::vector{choices[0].block, choices[1].block, choices[2].block}),
+              (std::vector{3, 7, 8}));
+    EXPECT_NEAR(choices[0].votes + choices[1].votes + choices[2].votes, 1, 1e-5);
+  }
+}
+
 TEST_P(Index, ChoosesValidBlocksForANanQuery) {
   const HeadShape shape = Shape(1, 1, 32, 16);
   Built built = Build(backend(), shape, Normal(20 * 16 * shape.row_floats()));

@@ -51,6 +51,7 @@ struct CacheSettings {
   std::filesystem::path dir;  // Empty: longhaul/ in XDG_CACHE_HOME, or in ~/.cache.
   std::string io = "auto";
   std::string kv = "auto";
+  bool persist = true;
 };
 
 struct SpeculationSettings {

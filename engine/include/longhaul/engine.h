@@ -19,6 +19,7 @@
 
 #include "longhaul/answer.h"
 #include "longhaul/config.h"
+#include "longhaul/contexts.h"
 #include "longhaul/error.h"
 #include "longhaul/monitor.h"
 #include "longhaul/plan.h"
@@ -27,6 +28,7 @@ namespace longhaul {
 
 class Runtime;
 struct ContextState;
+struct ChatState;
 
 // Receives an answer as it is written. Every piece is valid UTF-8.
 using TextCallback = std::function<void(std::string_view piece)>;
@@ -34,6 +36,9 @@ using TextCallback = std::function<void(std::string_view piece)>;
 struct Options {
   std::optional<SamplingSettings> sampling;  // In place of the engine's.
   bool prompt_logprobs = false;              // For Generate.
+  // The question and the answer attend to all of the text as it was read, and no passage is read
+  // again.
+  bool exact_attention = false;
 };
 
 // One question or prompt of a batch.
@@ -68,6 +73,33 @@ Plan PlanForTokens(const Config& config, int64_t tokens, const Monitor& monitor 
 Plan PlanForFiles(const Config& config, const std::vector<std::filesystem::path>& paths,
                   const Monitor& monitor = {});
 
+// Turns over a text, each of which sees those before it. It keeps its engine's model alive.
+class Chat {
+ public:
+  Chat(Chat&&) noexcept;
+  Chat& operator=(Chat&&) noexcept;
+  ~Chat();
+
+  // One that throws, as when it is cancelled, leaves no turn.
+  Answer Ask(std::string_view question, const TextCallback& on_text = {},
+             const Options& options = {});
+
+  // Forgets the turns.
+  void Restart();
+
+  // Reads more files onto the end of this chat's text. The turns stay.
+  void Add(const std::vector<std::filesystem::path>& paths);
+
+  // Of the text, without the turns.
+  int64_t tokens() const;
+
+ private:
+  friend class Context;
+  explicit Chat(std::unique_ptr<ChatState> state);
+
+  std::unique_ptr<ChatState> state_;
+};
+
 // A text that has been read. Questions leave it as it was. It keeps its engine's model alive.
 class Context {
  public:
@@ -83,7 +115,11 @@ class Context {
   std::vector<Result> AskAll(const std::vector<Request>& questions,
                              const BatchCallbacks& callbacks = {});
 
+  Chat StartChat();
+
   int64_t tokens() const;
+  // Those that an earlier read had left on the disk.
+  int64_t cached_tokens() const;
 
  private:
   friend class Engine;
@@ -99,8 +135,19 @@ class Engine {
   explicit Engine(const Config& config, const Monitor& monitor = {});
 
   // Reads files and folders ("-" is standard input). With no paths, questions go to the model
-  // alone.
+  // alone. Unless cache.persist is off, the KV is kept on disk, and what is there isn't read again.
   Context Read(const std::vector<std::filesystem::path>& paths);
+
+  // The same, kept under a name until that is removed or given to another text.
+  Context ReadAs(const std::string& name, const std::vector<std::filesystem::path>& paths);
+
+  // A named context as it was saved. If its files have changed, a notice says what Refresh would
+  // cost.
+  Context Open(const std::string& name);
+
+  // Brings a named context up to date with its files. Changed files are read onto its end, and
+  // their old versions are retired, so its answers may differ from those of a fresh read.
+  Context Refresh(const std::string& name);
 
   // Reads UTF-8 text. `name` is the path that sources give.
   Context ReadText(std::string_view text, const std::string& name = "text");

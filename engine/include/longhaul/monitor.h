@@ -11,9 +11,9 @@ struct Progress {
     kDownload,   // Bytes of the file `name`.
     kLoad,       // Bytes of weights.
     kCalibrate,  // Tokens of the pass that finds a model's copy heads, once per model.
-    kResume,  // Tokens taken up from an unfinished read. `total` is a bound until the last report.
-    kRead,    // Tokens of a text.
-    kQuestion,  // Tokens of a question and its passages, or of a raw prompt's end.
+    kResume,     // Tokens of a saved text, as its index is loaded or its KV is checked.
+    kRead,       // Tokens of a text.
+    kQuestion,   // Tokens of a question and its passages, or of a raw prompt's end.
   };
 
   Stage stage = Stage::kRead;

@@ -50,7 +50,13 @@ TEST(Arguments, AnEmptyValueAfterAnEqualsSignDoesNotTakeTheNextWord) {
 TEST(Arguments, BadUsageSaysWhatToDo) {
   for (const auto& usage : std::vector<std::pair<Words, std::string>>{
            {{}, "no command"},
-           {{"chat"}, "unknown command \"chat\""},
+           {{"talk"}, "unknown command \"talk\""},
+           {{"ask", "q", "-f", "a", "--context", "b"}, "not both"},
+           {{"chat", "-f", "-"}, "standard input"},
+           {{"read"}, "needs -f"},
+           {{"read", "--refresh"}, "needs --name"},
+           {{"contexts", "rm"}, "contexts rm NAME"},
+           {{"contexts", "list", "a"}, "contexts rm NAME"},
            {{"ask"}, "either a question or --questions"},
            {{"ask", "q", "--questions", "f"}, "either a question or --questions"},
            {{"ask", "Who", "is"}, "in quotes"},

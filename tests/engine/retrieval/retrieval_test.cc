@@ -112,6 +112,7 @@ TEST_F(Retrieval, EveryBackEndAgreesWithTheReferenceFromEndToEnd) {
 }
 
 TEST_F(Retrieval, CopyHeadsAreFoundOncePerModel) {
+  config.cache.persist = true;
   EXPECT_EQ(Calibrations(), 1);
   const std::vector<float> first = logprobs_;
   EXPECT_EQ(Calibrations(), 0);
@@ -128,9 +129,10 @@ TEST_F(Retrieval, CopyHeadsAreFoundOncePerModel) {
 }
 
 TEST_F(Retrieval, AnUnusableCacheFolderCostsOnlyANotice) {
+  config.cache.persist = true;
   config.cache.dir = dir.Write("file", "") / "cache";
   EXPECT_THAT(Ask(Prose(400)).tokens, SizeIs(kAnswerTokens));
-  EXPECT_THAT(notices, ElementsAre(HasSubstr("copy heads will be found again")));
+  EXPECT_THAT(notices, ElementsAre(HasSubstr("what is read won't be kept")));
 }
 
 TEST_F(Retrieval, SizesShrinkToTheTrainedLengthWithANotice) {

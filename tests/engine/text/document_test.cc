@@ -181,11 +181,55 @@ TEST_F(Documents, AFolderIsReadInOrderAndWhatIsSkippedIsNamed) {
                           "skipped, not a regular file: pipe", "skipped, unreadable: broken"));
 }
 
+// Each verdict is that of `git check-ignore`.
+TEST_F(Documents, WhatGitIgnoresIsSkipped) {
+  dir.Write(".git/info/exclude", "private*\n");
+  dir.Write(
+      ".gitignore",
+      "\xEF\xBB\xBF*.log\r\n# a.txt\r\n!keep.log\r\n/top\r\nbuild/\r\nsrc/**/gen\r\nsrc/out/**\r\n"
+      "!src/out/kept\r\ntrailing  \r\n\\#hash\r\n[0-9]?.tmp\r\n!build/back\r\n");
+  dir.Write("src/.gitignore", "!deep.log\n/local\nlib/only\n");
+  const std::vector<std::string> kept = {
+      "a.txt",     "keep.log",     "local",        "src/a/lib/only", "src/a/local",
+      "src/build", "src/deep.log", "src/out/kept", "src/top",        "x1.tmp"};
+  for (const std::string& name : kept) dir.Write(name, "text");
+  for (const char* name :
+       {"a.log", "src/b.log", "top", "build/back", "src/gen", "src/a/b/gen/x", "src/out/x",
+        "trailing", "#hash", "1x.tmp", "src/local", "src/lib/only", "src/private.txt"}) {
+    dir.Write(name, "text");
+  }
+  const auto names = [&](const char* folder) {
+    std::vector<std::string> found;
+    const Document document = Document::Load({folder}, nullptr, dir.path());
+    for (const Document::File& file : document.files()) {
+      found.push_back(std::filesystem::path(file.path).lexically_normal());
+    }
+    return found;
+  };
+  EXPECT_EQ(names("."), kept);
+  EXPECT_EQ(names("src"), std::vector(kept.begin() + 3, kept.end() - 1)) << "the rules above count";
+  EXPECT_THAT(names("build"), ElementsAre("build/back")) << "it was asked for";
+  Load({dir / "src"});
+  EXPECT_THAT(notices, ::testing::Contains(HasSubstr("skipped, ignored by git: ")));
+}
+
+TEST_F(Documents, AFileOverTheLimitIsRefusedUnreadOrInAFolderSkipped) {
+  dir.Write("a.txt", "text");
+  const auto huge = dir.Write("huge.txt", std::string(9000, 'a'));
+  std::filesystem::resize_file(huge, (int64_t{1} << 30) + 1);
+  EXPECT_THAT([&] { Load({huge}); },
+              Fails(ErrorCode::kBadInput, "huge.txt is larger than 1.0 GiB"));
+  Load({dir.path()});
+  EXPECT_THAT(notices, ElementsAre("skipped, too large: huge.txt"));
+}
+
 TEST_F(Documents, ANoticeStaysShortHoweverManyFilesItCovers) {
   dir.Write("a.txt", "text");
   for (int i = 10; i < 50; ++i) dir.Write(fmt::format(".{}", i), "hidden");
   Load({dir.path()});
-  EXPECT_THAT(notices, ElementsAre("skipped, hidden: .10, .11, .12, .13, .14 and 35 more"));
+  EXPECT_THAT(
+      notices,
+      ElementsAre(::testing::MatchesRegex(R"(skipped, hidden: \.10, .*, \.29 and 20 more)")));
   EXPECT_THAT(Document::Load({dir.path()}, nullptr).text(), HasSubstr("text"));
 }
 

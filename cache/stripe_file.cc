@@ -1,0 +1,150 @@
+#include "cache/stripe_file.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "cache/disk_store.h"
+#include "io/check.h"
+#include "io/checksum.h"
+
+namespace longhaul {
+
+StripeFile::StripeFile(DiskStore& store, std::unique_ptr<AsyncFile> file,
+                       std::optional<Saved> saved)
+    : store_(store), geometry_(store.geometry_), file_(std::move(file)), saved_(std::move(saved)) {
+  if (saved_) checksums_ = std::exchange(saved_->checksums, {});
+  stripes_ = std::ssize(checksums_) / geometry_.lanes;
+  store_.Count(stripes_, !saved_);
+}
+
+StripeFile::~StripeFile() {
+  try {
+    FinishAppend();
+  } catch (const Error&) {
+    // Those stripes will be read again.
+  }
+  store_.Count(-stripes_, !saved_);
+  // It is still locked to the end, so nobody else has anything there.
+  if (saved_ && !complete()) CutRun(saved_->name, saved_->ledger.header(), stripes_);
+}
+
+std::string StripeFile::Name() const {
+  return saved_ ? saved_->name.kv().string() : "a scratch file in " + store_.folder_.dir().string();
+}
+
+// Seeded, so that a sound block in the wrong place or the wrong file fails too.
+uint64_t StripeFile::ChecksumOf(int64_t block, const std::byte* data) const {
+  const uint64_t seed =
+      saved_ ? saved_->names[block / geometry_.lanes] + block % geometry_.lanes : block;
+  return Checksum({data, static_cast<size_t>(geometry_.block_bytes)}, seed);
+}
+
+void StripeFile::StartAppend(std::span<std::byte* const> slots) {
+  const int64_t stripes = std::ssize(slots) / geometry_.lanes;
+  LONGHAUL_CHECK(appending_ == 0);
+  LONGHAUL_CHECK(!saved_ || stripes_ + stripes <= std::ssize(saved_->names));
+  if (!saved_) store_.ReserveScratch(stripes);
+  checksums_.resize(stripes_ * geometry_.lanes);
+  std::vector<IoRequest> writes;
+  writes.reserve(slots.size());
+  for (std::byte* slot : slots) {
+    const int64_t block = std::ssize(checksums_);
+    checksums_.push_back(ChecksumOf(block, slot));
+    writes.push_back(
+        {block * geometry_.slot_bytes(), {slot, static_cast<size_t>(geometry_.slot_bytes())}});
+  }
+  appending_ = stripes;
+  file_->StartWrites(writes);
+}
+
+void StripeFile::FinishAppend() {
+  const int64_t stripes = std::exchange(appending_, 0);
+  if (stripes == 0) return;
+  try {
+    file_->Wait();
+    if (saved_) {
+      saved_->ledger.Write(stripes_, std::span(saved_->names).subspan(stripes_, stripes),
+                           std::span(checksums_).subspan(stripes_ * geometry_.lanes));
+    }
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kDoesNotFit) throw;
+    const int64_t missing = saved_ ? std::ssize(saved_->names) - stripes_ : stripes;
+    const int64_t kept = saved_ ? saved_->ledger.header().first_stripe + stripes_ : 0;
+    throw store_.Full(missing * geometry_.record_bytes(), error.what(), kept);
+  }
+  stripes_ += stripes;
+  store_.Count(stripes, !saved_);
+  if (complete()) {
+    saved_->ledger.Use(stripes_);
+    saved_->ledger.file().Touch();
+  }
+}
+
+void StripeFile::QueueRead(int64_t block, std::byte* slot) {
+  FinishAppend();
+  read_blocks_.push_back(block);
+  reads_.push_back(
+      {block * geometry_.slot_bytes(), {slot, static_cast<size_t>(geometry_.slot_bytes())}});
+}
+
+void StripeFile::StartReads() { file_->StartReads(reads_); }
+
+void StripeFile::FinishReads() {
+  try {
+    file_->Wait();
+    for (size_t i = 0; i < reads_.size(); ++i) {
+      const int64_t block = read_blocks_[i];
+      if (ChecksumOf(block, reads_[i].bytes.data()) == checksums_[block]) continue;
+      throw Error(ErrorCode::kIo,
+                  fmt::format("the block at byte {} of {} is not what was written there; check the "
+                              "drive, or point cache.dir at another",
+                              reads_[i].offset, Name()));
+    }
+  } catch (const Error& error) {
+    if (saved_) throw Damage(error.what());
+    throw;
+  }
+  reads_.clear();
+  read_blocks_.clear();
+}
+
+void StripeFile::AbandonReads() {
+  reads_.clear();
+  read_blocks_.clear();
+  file_->Wait();
+}
+
+bool StripeFile::Matches(int64_t stripe, std::span<const std::byte> record) const {
+  for (int64_t lane = 0; lane < geometry_.lanes; ++lane) {
+    const int64_t block = stripe * geometry_.lanes + lane;
+    if (ChecksumOf(block, &record[lane * geometry_.slot_bytes()]) != checksums_[block])
+      return false;
+  }
+  return true;
+}
+
+bool StripeFile::IsIntact(int64_t stripe, std::span<std::byte> record) {
+  FinishAppend();
+  const IoRequest request = {stripe * geometry_.record_bytes(), record};
+  try {
+    file_->StartReads({&request, 1});
+    file_->Wait();
+  } catch (const Error&) {
+    return false;
+  }
+  return Matches(stripe, record);
+}
+
+void StripeFile::Rewrite(int64_t stripe, std::span<std::byte> record) {
+  if (!Matches(stripe, record)) {
+    throw Error(ErrorCode::kIo,
+                fmt::format("{} is damaged, and its tokens no longer give what it held; remove it",
+                            Name()));
+  }
+  const IoRequest request = {stripe * geometry_.record_bytes(), record};
+  file_->StartWrites({&request, 1});
+  file_->Wait();
+}
+
+}  // namespace longhaul

@@ -1,0 +1,80 @@
+// A file of stripes that is only appended to, and whose blocks are checked as they are read.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "cache/geometry.h"
+#include "cache/store_folder.h"
+#include "io/async_file.h"
+#include "longhaul/error.h"
+
+namespace longhaul {
+
+class DiskStore;
+
+// A saved block could not be read back. Reading its tokens again mends it.
+class Damage : public Error {
+ public:
+  explicit Damage(const std::string& message) : Error(ErrorCode::kIo, message) {}
+};
+
+// What makes a file a run of the store, and not scratch.
+struct Saved {
+  RunName name;
+  Ledger ledger;
+  std::vector<uint64_t> names;      // Of the stripes that it has and that it will get.
+  std::vector<uint64_t> checksums;  // Of the blocks that it has.
+};
+
+// Blocks are numbered stripe * lanes + lane.
+class StripeFile {
+ public:
+  StripeFile(DiskStore& store, std::unique_ptr<AsyncFile> file, std::optional<Saved> saved);
+  StripeFile(const StripeFile&) = delete;
+  StripeFile& operator=(const StripeFile&) = delete;
+  ~StripeFile();
+
+  // Those whose writing has finished.
+  int64_t stripes() const { return stripes_; }
+  // Null for scratch.
+  const Saved* saved() const { return saved_ ? &*saved_ : nullptr; }
+  // Whether a run has all that it will get.
+  bool complete() const { return saved_ && stripes_ == std::ssize(saved_->names); }
+
+  // Whole stripes, straight from their slots, which stay as they are until FinishAppend or a read.
+  void StartAppend(std::span<std::byte* const> slots);
+  void FinishAppend();
+
+  // Reads go out together at StartReads. FinishReads waits for them and checks each block. If
+  // anything fails from QueueRead on, AbandonReads makes the slots safe to reuse.
+  void QueueRead(int64_t block, std::byte* slot);
+  void StartReads();
+  void FinishReads();
+  void AbandonReads();
+
+  // `record` is aligned, and has a stripe's slots in a row.
+  bool IsIntact(int64_t stripe, std::span<std::byte> record);
+  void Rewrite(int64_t stripe, std::span<std::byte> record);
+
+ private:
+  uint64_t ChecksumOf(int64_t block, const std::byte* data) const;
+  bool Matches(int64_t stripe, std::span<const std::byte> record) const;
+  std::string Name() const;
+
+  DiskStore& store_;
+  const Geometry& geometry_;
+  std::unique_ptr<AsyncFile> file_;
+  std::optional<Saved> saved_;
+  std::vector<uint64_t> checksums_;
+  int64_t stripes_ = 0;
+  int64_t appending_ = 0;  // Stripes.
+  std::vector<IoRequest> reads_;
+  std::vector<int64_t> read_blocks_;
+};
+
+}  // namespace longhaul

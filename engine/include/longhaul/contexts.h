@@ -1,0 +1,35 @@
+// What a cache folder holds. These need only `config.cache.dir`, and no model.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "longhaul/config.h"
+#include "longhaul/error.h"
+
+namespace longhaul {
+
+struct SavedContext {
+  std::string name;  // Or, unless it is `named`, an id.
+  bool named = false;
+  std::vector<std::string> models;  // That it is kept for, the latest first.
+  std::string source;               // Its paths, for people.
+  int64_t tokens = 0;
+  // For a named one, all that it uses, which it may share. For another, what it adds to the folder.
+  int64_t bytes = 0;
+  std::chrono::system_clock::time_point last_use;
+};
+
+// The named ones by name, then the others, the latest first.
+std::vector<SavedContext> ListContexts(const Config& config);
+
+// The model that last used a named context.
+std::string ModelOfContext(const Config& config, const std::string& name);
+
+// By name or id. KV that another context has, or that a process is using, stays.
+void RemoveContext(const Config& config, const std::string& name);
+void RemoveUnnamedContexts(const Config& config);
+
+}  // namespace longhaul

@@ -1,0 +1,24 @@
+// Reading, opening and refreshing contexts by name. The engine's mutex is held.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/decode/question.h"
+
+namespace longhaul {
+
+// `paths` are where the document came from.
+std::unique_ptr<ReadContext> ReadNamed(Runtime& runtime, const std::string& name, Document document,
+                                       const std::vector<std::filesystem::path>& paths);
+
+// Refuses a name that is bad, or can't be kept. It is quick, unlike loading a folder.
+void RequireNaming(Runtime& runtime, const std::string& name);
+
+// With `refresh`, as its files are now. Otherwise as it was saved, with a notice if they have
+// changed.
+std::unique_ptr<ReadContext> OpenNamed(Runtime& runtime, const std::string& name, bool refresh);
+
+}  // namespace longhaul

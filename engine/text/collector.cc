@@ -1,0 +1,218 @@
+#include "engine/text/collector.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <fstream>
+#include <map>
+#include <set>
+#include <system_error>
+#include <utility>
+
+#include "engine/text/ignore_rules.h"
+#include "engine/text/text_file.h"
+#include "io/file.h"
+#include "io/units.h"
+#include "longhaul/error.h"
+
+namespace longhaul {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Files that share a fate, told in one line of bounded length.
+class NameList {
+ public:
+  void Add(std::string_view name) {
+    if (++count_ > kMaxNames) return;
+    names_ += fmt::format("{}{}", count_ > 1 ? ", " : "", name);
+  }
+  std::string Text() const {
+    return count_ > kMaxNames ? fmt::format("{} and {} more", names_, count_ - kMaxNames) : names_;
+  }
+
+ private:
+  static constexpr int64_t kMaxNames = 20;
+
+  std::string names_;
+  int64_t count_ = 0;
+};
+
+// Reads the files that some paths lead to.
+class Collector {
+ public:
+  void AddPath(const fs::path& given, const fs::path& base) {
+    const fs::path path = given == "-" ? given : base / given;
+    hidden_bytes_ = path.native().size() - given.native().size();
+    std::error_code error;  // Reading the path will report it.
+    if (path != "-" && fs::is_directory(path, error)) {
+      saw_folder_ = true;
+      error = AddFolder(path, EnterRepository(path));
+      if (error) {
+        throw Error(ErrorCode::kBadInput,
+                    fmt::format("cannot read the folder {}: {}", Name(path), error.message()));
+      }
+    } else if (IsFirstVisit(path)) {
+      Keep(path, LoadText(path));
+    }
+  }
+
+  std::vector<std::string> Notices() const {
+    std::vector<std::string> notices;
+    for (const auto& [fate, names] : fates_) notices.push_back(fate + ": " + names.Text());
+    return notices;
+  }
+
+  std::vector<Collected::File>& files() { return files_; }
+  bool saw_folder() const { return saw_folder_; }
+
+ private:
+  // As the user gave it, without the base.
+  std::string Name(const fs::path& path) const {
+    return DisplayName(path.native().substr(hidden_bytes_));
+  }
+
+  // Starts the rules with those of the folders above, if it is in a git repository. Gives its path
+  // from that one's root, as a base.
+  std::string EnterRepository(const fs::path& folder) {
+    rules_ = {};
+    std::error_code error;
+    const fs::path real = fs::canonical(folder, error);
+    fs::path root = real;
+    while (!fs::exists(root / ".git", error)) {
+      if (!root.has_relative_path()) return "";
+      root = root.parent_path();
+    }
+    AddRules(root / ".git/info/exclude", "");
+    std::string base;
+    for (const fs::path& part : real.lexically_relative(root)) {
+      if (part == ".") break;
+      AddRules(root / base / ".gitignore", base);
+      base += part.string() + "/";
+      // The user has asked for a folder that git ignores, so those rules can't be what they mean.
+      if (rules_.Ignores(std::string_view(base).substr(0, base.size() - 1), true)) rules_ = {};
+    }
+    return base;
+  }
+
+  void AddRules(const fs::path& file, const std::string& base) {
+    std::error_code absent;
+    if (!fs::is_regular_file(file, absent)) return;
+    try {
+      rules_.Add(base, DecodeText(ReadFile(file, kMostIgnoreBytes), file.string()).text);
+    } catch (const Error& error) {
+      // Going on would read what the user has said to leave out.
+      throw Error(ErrorCode::kBadInput,
+                  fmt::format("cannot tell what git ignores: {}", error.what()));
+    }
+  }
+
+  void Skip(const fs::path& path, std::string_view reason) {
+    fates_[fmt::format("skipped, {}", reason)].Add(Name(path));
+  }
+
+  bool IsFirstVisit(const fs::path& path) {
+    std::error_code error;
+    const fs::path real = path == "-" ? path : fs::canonical(path, error);
+    if (error || visited_.insert(real).second) return true;
+    Skip(path, "already read");
+    return false;
+  }
+
+  void Keep(const fs::path& path, DecodedText decoded) {
+    if (decoded.text.find_first_not_of(kBlank) == std::string::npos) return Skip(path, "empty");
+    if (!decoded.guess.empty()) fates_["read as " + decoded.guess].Add(Name(path));
+    bytes_ += std::ssize(decoded.text);
+    if (bytes_ > kMostTextBytes) {
+      throw Error(ErrorCode::kBadInput,
+                  fmt::format("with {}, the text is larger than the limit of {}", Name(path),
+                              FormatBytes(kMostTextBytes)));
+    }
+    files_.push_back({Name(path), std::move(decoded.text)});
+  }
+
+  std::error_code AddFolder(const fs::path& folder, const std::string& base) {
+    std::error_code error;
+    std::vector<fs::path> entries;
+    for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
+      entries.push_back(it->path());
+    }
+    if (error) return error;
+    std::sort(entries.begin(), entries.end());
+    const size_t outer_rules = rules_.size();
+    AddRules(folder / ".gitignore", base);
+    for (const fs::path& entry : entries) AddEntry(entry, base + entry.filename().string());
+    rules_.Shrink(outer_rules);
+    return {};
+  }
+
+  // `inner` is its path as the rules have it.
+  void AddEntry(const fs::path& path, const std::string& inner) {
+    if (path.filename().string().starts_with('.')) return Skip(path, "hidden");
+    std::error_code error;
+    if (rules_.Ignores(inner, fs::is_directory(fs::symlink_status(path, error)))) {
+      return Skip(path, "ignored by git");
+    }
+    const fs::file_status status = fs::status(path, error);
+    if (error) return Skip(path, "unreadable");
+    if (fs::is_directory(status)) {
+      // A link may lead in a circle, or out to the whole disk.
+      if (fs::is_symlink(path, error)) return Skip(path, "a link to a folder");
+      if (AddFolder(path, inner + "/")) Skip(path, "unreadable");
+      return;
+    }
+    if (!fs::is_regular_file(status)) return Skip(path, "not a regular file");
+
+    // The first bytes spare reading the whole of a video or a model.
+    std::ifstream stream(path, std::ios::binary);
+    std::string head(8192, '\0');
+    stream.read(head.data(), std::ssize(head));
+    if (!stream.is_open() || stream.bad()) return Skip(path, "unreadable");
+    head.resize(stream.gcount());
+    if (BinaryKind(head)) return Skip(path, "binary");
+    if (!IsFirstVisit(path)) return;
+    if (fs::file_size(path, error) > kMostTextBytes) return Skip(path, "too large");
+    DecodedText decoded;
+    try {
+      decoded = LoadText(path);
+    } catch (const Error& failure) {
+      return Skip(path, failure.code() == ErrorCode::kBadInput ? "binary or in an unknown encoding"
+                                                               : "unreadable");
+    }
+    Keep(path, std::move(decoded));
+  }
+
+  static constexpr int64_t kMostIgnoreBytes = 1 << 20;
+
+  std::vector<Collected::File> files_;
+  int64_t bytes_ = 0;
+  IgnoreRules rules_;
+  size_t hidden_bytes_ = 0;
+  std::set<fs::path> visited_;
+  std::map<std::string, NameList> fates_;
+  bool saw_folder_ = false;
+};
+
+}  // namespace
+
+Collected Collect(const std::vector<fs::path>& paths, const fs::path& base,
+                  const NoticeFn& notice) {
+  Collector collector;
+  for (const fs::path& path : paths) collector.AddPath(path, base);
+  std::vector<Collected::File>& files = collector.files();
+  if (files.empty()) {
+    NameList names;
+    for (const fs::path& path : paths) names.Add(DisplayName(path));
+    std::string message = "there is no text in " + names.Text();
+    if (collector.saw_folder()) {
+      for (const std::string& line : collector.Notices()) message += "\n  " + line;
+    }
+    throw Error(ErrorCode::kBadInput, message);
+  }
+  if (notice) {
+    for (const std::string& line : collector.Notices()) notice(line);
+  }
+  return {std::move(files), paths.size() == 1 && !collector.saw_folder()};
+}
+
+}  // namespace longhaul

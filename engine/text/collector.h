@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "io/notice.h"
+
+namespace longhaul {
+
+struct Collected {
+  struct File {
+    std::string name;
+    std::string text;
+  };
+
+  std::vector<File> files;  // At least one.
+  bool lone_file = false;   // The paths were one, and it wasn't a folder.
+};
+
+// Reads the text files that some paths lead to, in a stable order. Each path is a file, a folder or
+// "-", and a relative one starts from `base`. What a folder holds that is hidden, ignored by git,
+// binary or unreadable is skipped with a notice. Paths that give no text are an Error (kBadInput).
+Collected Collect(const std::vector<std::filesystem::path>& paths,
+                  const std::filesystem::path& base, const NoticeFn& notice);
+
+}  // namespace longhaul

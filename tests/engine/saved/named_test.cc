@@ -1,0 +1,278 @@
+// Named contexts, refreshing and chat, through the public API.
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <thread>
+
+#include "engine/saved/named.h"
+#include "tests/engine/rig.h"
+#include "tests/support/errors.h"
+
+namespace longhaul::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::AllOf;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::Field;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Not;
+
+class Named : public Rig {
+ protected:
+  Named() {
+    config.cache.persist = true;
+    for (int i = 0; i < 8; ++i) Put(fmt::format("{}.txt", i), Prose(300, i + 1) + "\n");
+  }
+
+  void Put(const std::string& name, const std::string& text) const {
+    dir.Write("notes/" + name, text);
+  }
+  Context ReadAs(const std::string& name) {
+    return Engine(config, monitor).ReadAs(name, {dir / "notes"});
+  }
+  Context Open(const std::string& name = "n") { return Engine(config, monitor).Open(name); }
+  Context Refresh() { return Engine(config, monitor).Refresh("n"); }
+  static int64_t ReadNow(const Context& context) {
+    return context.tokens() - context.cached_tokens();
+  }
+
+  fs::path FileOfContext(const std::string& extension, const std::string& name = "n") const {
+    for (const fs::path& path : FilesIn("contexts/" + name)) {
+      if (path.extension() == extension) return path;
+    }
+    return {};
+  }
+};
+
+TEST_F(Named, OpensWithoutItsFilesAndOutlastsTheCap) {
+  const Answer expected = ReadAs("my café").Ask("Who?");
+  fs::remove_all(dir / "notes");
+  config.cache.disk = {Capacity::Unit::kBytes, FolderBytes(config.cache.dir) + (400 << 10)};
+  for (int seed = 20; seed < 24; ++seed) Ask(Prose(300, seed));
+  EXPECT_THAT([&] { Ask(Prose(600)); }, Fails(ErrorCode::kDoesNotFit, "named or in use"));
+
+  Context context = Open("my café");
+  EXPECT_EQ(ReadNow(context), 0);
+  const Answer answer = context.Ask("Who?");
+  EXPECT_TRUE(Identical(answer.logprobs, expected.logprobs));
+  EXPECT_EQ(answer.sources.at(0).path, expected.sources.at(0).path);
+  EXPECT_THAT(notices, Contains(HasSubstr("can't be checked against its files")));
+  EXPECT_LE(FolderBytes(config.cache.dir), config.cache.disk.amount);
+}
+
+TEST_F(Named, AreListedAndRemovedWithoutTakingWhatAnotherHas) {
+  EXPECT_THAT(ListContexts(config), IsEmpty());
+  EXPECT_FALSE(fs::exists(config.cache.dir));
+  const int64_t tokens = ReadAs("a").tokens();
+  ReadAs("b");
+  Ask(Prose(200, 30));
+  const std::vector<SavedContext> listed = ListContexts(config);
+  ASSERT_THAT(listed, ElementsAre(Field(&SavedContext::name, "a"), Field(&SavedContext::name, "b"),
+                                  Field(&SavedContext::named, false)));
+  EXPECT_EQ(listed[0].tokens, tokens);
+  EXPECT_THAT(listed[0].models, ElementsAre(fs::canonical(config.model.path)));
+  EXPECT_NEAR(listed[0].bytes + listed[2].bytes, FolderBytes(config.cache.dir), 8000);
+  EXPECT_LT(std::chrono::abs(std::chrono::system_clock::now() - listed[0].last_use),
+            std::chrono::hours(1));
+
+  RemoveContext(config, "a");
+  RemoveContext(config, listed[2].name);
+  EXPECT_THAT(ListContexts(config), ElementsAre(Field(&SavedContext::name, "b")));
+  EXPECT_EQ(ReadNow(Open("b")), 0);
+  RemoveUnnamedContexts(config);
+  EXPECT_EQ(ReadNow(Open("b")), 0);
+  RemoveContext(config, "b");
+  EXPECT_THAT(FilesIn("kv"), IsEmpty());
+  EXPECT_THAT([&] { RemoveContext(config, "b"); },
+              Fails(ErrorCode::kBadInput, "no context named \"b\""));
+}
+
+TEST_F(Named, ABadNameOrSettingIsRefusedBeforeReading) {
+  for (const char* name : {"", "..", "../x", "a/b", "-f", "a\nb", "\xFF"}) {
+    EXPECT_THAT([&] { ReadAs(name); }, Fails(ErrorCode::kBadInput, "can't name a context"));
+    EXPECT_THAT([&] { RemoveContext(config, name); }, Fails(ErrorCode::kBadInput, "can't name"));
+  }
+  config.cache.persist = false;
+  EXPECT_THAT([&] { ReadAs("n"); }, Fails(ErrorCode::kBadInput, "cache.persist"));
+}
+
+TEST_F(Named, OtherArithmeticReadsTheSavedTextAgainWithANotice) {
+  ReadAs("n");
+  config.attention.window_tokens = 48;
+  EXPECT_EQ(Open().cached_tokens(), 0);
+  EXPECT_THAT(notices,
+              ElementsAre(HasSubstr("\"n\" was saved by another model, processor, setting")));
+  EXPECT_EQ(ReadNow(Open()), 0);
+}
+
+TEST_F(Named, ADamagedTextComesFromItsFilesAndADamagedManifestSaysWhatToDo) {
+  const Answer expected = ReadAs("n").Ask("Who?");
+  fs::resize_file(FileOfContext(".txt"), 100);
+  EXPECT_TRUE(Identical(Open().Ask("Who?").logprobs, expected.logprobs));
+  EXPECT_THAT(notices, ElementsAre(HasSubstr("was damaged; its files replace it")));
+  fs::resize_file(FileOfContext(""), 100);
+  EXPECT_THAT([&] { Open(); },
+              Fails(ErrorCode::kBadInput, "manifest is damaged", "under that name again"));
+  EXPECT_EQ(ReadNow(ReadAs("n")), 0);
+}
+
+TEST_F(Named, NoticesAChangeAndRefreshesAtTheCostOfThatFile) {
+  config.attention.reread_tokens = 64;
+  Put("2.txt", Prose(150, 3) + "\nZQX 7.\n" + Prose(150, 4) + "\n");
+  const Answer old = ReadAs("n").Ask("ZQX?");
+  Put("2.txt", Prose(150, 3) + "\n\n\n\n\n\n\n\n\n\n\n\nZQX 8.\n" + Prose(150, 4) + "\n");
+  EXPECT_TRUE(Identical(Open().Ask("ZQX?").logprobs, old.logprobs));
+  const int64_t cost =
+      2 + std::ssize(fmt::format("File: {}\n", (dir / "notes/2.txt").string())) + 319;
+  EXPECT_THAT(notices,
+              ElementsAre(AllOf(HasSubstr("a file has changed: "), HasSubstr("2.txt"),
+                                HasSubstr(fmt::format("would read about {} tokens", cost)))));
+
+  Context refreshed = Refresh();
+  EXPECT_NEAR(ReadNow(refreshed), cost, kBlockTokens);
+  const Answer answer = refreshed.Ask("ZQX?");
+  const std::string text = Slurp(dir / "notes/2.txt");
+  const int64_t line = 1 + std::count(text.begin(), text.begin() + text.find("ZQX"), '\n');
+  EXPECT_THAT(answer.sources, Contains(AllOf(Field(&Source::path, HasSubstr("2.txt")),
+                                             Field(&Source::first_line, ::testing::Le(line)),
+                                             Field(&Source::last_line, ::testing::Ge(line)))));
+  notices.clear();
+  EXPECT_TRUE(Identical(Open().Ask("ZQX?").logprobs, answer.logprobs));
+  EXPECT_EQ(ReadNow(Refresh()), 0);
+  EXPECT_THAT(notices, IsEmpty());
+}
+
+// With one layer a token's KV is its own, so two old versions of one length leave all else equal.
+TEST_F(Named, NothingOfARetiredFileReachesAnAnswer) {
+  Write({.layers = 1, .trained_tokens = 192});
+  std::vector<std::vector<float>> logprobs;
+  for (const char* old : {"ZQX 7. ", "who sold "}) {
+    std::string text;
+    while (text.size() < 300) text += old;
+    Put("2.txt", text.substr(0, 300));
+    ReadAs("n");
+    fs::remove(dir / "notes/2.txt");
+    Context context = Refresh();
+    EXPECT_EQ(ReadNow(context), 0);
+    const Answer answer = context.Ask("who sold ZQX 7?");
+    EXPECT_THAT(answer.sources, Not(Contains(Field(&Source::path, HasSubstr("2.txt")))));
+    logprobs.push_back(answer.logprobs);
+    logprobs.push_back(context.Ask("ZQX?", {}, {.exact_attention = true}).logprobs);
+  }
+  EXPECT_TRUE(Identical(logprobs[0], logprobs[2]));
+  EXPECT_TRUE(Identical(logprobs[1], logprobs[3]));
+}
+
+TEST_F(Named, ARefreshThatWouldSaveLittleOrRetireMuchIsAFreshRead) {
+  const auto expect_fresh = [&] {
+    const Answer refreshed = Refresh().Ask("Who?");
+    EXPECT_TRUE(Identical(refreshed.logprobs,
+                          Engine(config, monitor).Read({dir / "notes"}).Ask("Who?").logprobs));
+  };
+  ReadAs("n");
+  Put("7.txt", Prose(300, 40));
+  Put("8.txt", Prose(100, 41));
+  expect_fresh();
+  for (int i = 0; i < 6; ++i) fs::remove(dir / fmt::format("notes/{}.txt", i));
+  expect_fresh();
+}
+
+TEST_F(Named, EnginesOnSeveralThreadsShareOneFolder) {
+  config.cache.persist = false;
+  const Answer expected = Engine(config, monitor).Read({dir / "notes"}).Ask("Who?");
+  config.cache.persist = true;
+  config.cache.io = "threads";
+  SetCaches("8 blocks");
+  std::vector<std::jthread> threads;
+  for (const char* name : {"a", "b", "a"}) {
+    threads.emplace_back([&, name] {
+      Context context = Engine(config, {.on_notice = [](auto) {}}).ReadAs(name, {dir / "notes"});
+      EXPECT_TRUE(Identical(context.Ask("Who?").logprobs, expected.logprobs));
+      EXPECT_THAT(ListContexts(config), Contains(Field(&SavedContext::name, name)));
+    });
+  }
+}
+
+// The store was written with this model and these settings, and must never change. Its second text
+// starts as its first does, so one run has a parent.
+TEST_F(Named, AStoreOfVersionOneOpensWhole) {
+  Write({.layers = 1, .heads = 2, .kv_heads = 1, .head_dim = 64, .trained_tokens = 192});
+  config.model.isa = "portable";
+  fs::copy("tests/engine/saved/data/store-1", config.cache.dir, fs::copy_options::recursive);
+  EXPECT_THAT(ListContexts(config), ElementsAre(Field(&SavedContext::name, "first"),
+                                                Field(&SavedContext::name, "second")));
+  for (const std::string name : {"first", "second"}) {
+    const std::string text = Slurp(FileOfContext(".txt", name));
+    config.cache.persist = false;
+    const Answer expected = Ask(text);
+
+    config.cache.persist = true;
+    const std::shared_ptr<FileFaults> faults = UseFaultyDisk();
+    const std::unique_ptr<Runtime> runtime = Start();
+    const std::unique_ptr<ReadContext> context = OpenNamed(*runtime, name, false);
+    EXPECT_EQ(context->cached_tokens(), text.size());
+    EXPECT_LT(faults->reads, 4) << "the index is loaded, not made again";
+    EXPECT_TRUE(
+        Identical(context->Ask("Who found the kettle?", {}, {}).logprobs, expected.logprobs));
+  }
+  EXPECT_THAT(notices, IsEmpty());
+}
+
+class Chatting : public Rig {
+ protected:
+  Context Read() { return Engine(config, monitor).ReadText(Prose(400)); }
+};
+
+TEST_F(Chatting, ATurnSeesThoseBeforeAndOnlyItsOwnEndIsRead) {
+  Context context = Read();
+  Chat chat = context.StartChat();
+  const Answer alone = context.Ask("Why?");
+  EXPECT_TRUE(Identical(chat.Ask("Who?").logprobs, context.Ask("Who?").logprobs));
+  const Answer second = chat.Ask("Why?");
+  EXPECT_FALSE(Identical(second.logprobs, alone.logprobs));
+  const Answer third = chat.Ask("When?");
+  EXPECT_GT(third.cached_tokens, second.cached_tokens);
+  EXPECT_LT(third.prompt_tokens - third.cached_tokens, config.attention.reread_tokens + 48);
+  EXPECT_THAT(third.sources, Not(IsEmpty()));
+  chat.Restart();
+  EXPECT_TRUE(Identical(chat.Ask("Why?").logprobs, alone.logprobs));
+
+  SetCaches("2 blocks");
+  config.cache.persist = true;
+  Chat other = Read().StartChat();
+  other.Ask("Who?");
+  // A turn that is cut off has read the one before, and leaves nothing else.
+  EXPECT_THROW(other.Ask("How?", [](auto) { throw Error(ErrorCode::kCancelled, ""); }), Error);
+  other.Ask("Why?");
+  EXPECT_TRUE(Identical(other.Ask("When?").logprobs, third.logprobs));
+}
+
+TEST_F(Chatting, AnAddedFileIsReadOntoTheEndAndLeavesTheContextAlone) {
+  config.attention.copy_heads = 0;
+  Context context = Read();
+  const Answer before = context.Ask("ZQX?");
+  Chat chat = context.StartChat();
+  chat.Ask("Who?");
+  EXPECT_THAT([&] { chat.Add({dir / "absent"}); }, Fails(ErrorCode::kBadInput, "absent"));
+  const fs::path file = dir.Write("more.txt", "ZQX 7.\n" + Prose(200, 2));
+  chat.Add({file});
+  EXPECT_GT(chat.tokens(), context.tokens() + 200);
+  EXPECT_THAT(chat.Ask("ZQX?").sources, Contains(Field(&Source::path, file)));
+  EXPECT_TRUE(Identical(context.Ask("ZQX?").logprobs, before.logprobs));
+}
+
+// With one layer, how a text was read leaves no trace in its KV.
+TEST_F(Chatting, AnExactQuestionGetsTheModelsOwnAttention) {
+  Write({.layers = 1, .trained_tokens = 192});
+  const Answer asked = Read().Ask("Who?", {}, {.exact_attention = true});
+  EXPECT_THAT(asked.sources, IsEmpty());
+  EXPECT_THAT(notices, ElementsAre(HasSubstr("exact past the 192 tokens")));
+  config.attention.exact_tokens = AttentionSettings::kAll;
+  EXPECT_TRUE(Identical(asked.logprobs, Read().Ask("Who?").logprobs));
+}
+
+}  // namespace
+}  // namespace longhaul::testing

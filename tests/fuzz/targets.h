@@ -1,0 +1,26 @@
+// Each takes any bytes, and may refuse them with an Error. Anything else that goes wrong is a
+// finding.
+#pragma once
+
+#include <string_view>
+
+namespace longhaul::fuzz {
+
+void Safetensors(std::string_view bytes);
+void TokenizerJson(std::string_view bytes);  // The file, a NUL, and a text.
+void Template(std::string_view bytes);
+void Store(std::string_view bytes);  // A ledger, or a manifest less its checksum.
+void Text(std::string_view bytes);   // As a document, and as a .gitignore.
+
+struct Target {
+  std::string_view name;
+  void (*run)(std::string_view bytes);
+};
+
+inline constexpr Target kTargets[] = {{"safetensors", Safetensors},
+                                      {"tokenizer", TokenizerJson},
+                                      {"template", Template},
+                                      {"store", Store},
+                                      {"text", Text}};
+
+}  // namespace longhaul::fuzz
