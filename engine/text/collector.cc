@@ -150,14 +150,12 @@ class Collector {
   void AddEntry(const fs::path& path, const std::string& inner) {
     if (path.filename().string().starts_with('.')) return Skip(path, "hidden");
     std::error_code error;
-    if (rules_.Ignores(inner, fs::is_directory(fs::symlink_status(path, error)))) {
-      return Skip(path, "ignored by git");
-    }
-    const fs::file_status status = fs::status(path, error);
+    const fs::file_status status = fs::symlink_status(path, error);
+    if (rules_.Ignores(inner, fs::is_directory(status))) return Skip(path, "ignored by git");
     if (error) return Skip(path, "unreadable");
+    // It may lead in a circle, or from someone else's repository to the user's private files.
+    if (fs::is_symlink(status)) return Skip(path, "a symbolic link");
     if (fs::is_directory(status)) {
-      // A link may lead in a circle, or out to the whole disk.
-      if (fs::is_symlink(path, error)) return Skip(path, "a link to a folder");
       if (AddFolder(path, inner + "/")) Skip(path, "unreadable");
       return;
     }

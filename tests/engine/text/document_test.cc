@@ -170,15 +170,16 @@ TEST_F(Documents, AFolderIsReadInOrderAndWhatIsSkippedIsNamed) {
   dir.Write("empty.txt", "\n");
   fs::create_directory_symlink(dir.path(), dir / "m/loop");
   fs::create_symlink("nowhere", dir / "broken");
+  fs::create_symlink(".git/config", dir / "leak.txt");
   ASSERT_EQ(mkfifo((dir / "pipe").c_str(), 0600), 0);
 
   EXPECT_EQ(Short(Load({dir.path()}).text()),
             "File: a.txt\nfirst\n\nFile: m/n\uFFFD?.txt\nmiddle\n\nFile: z.txt\nlast\n");
-  EXPECT_THAT(notices,
-              ElementsAre("skipped, a link to a folder: m/loop", "skipped, binary: m/scan.pdf",
-                          "skipped, binary or in an unknown encoding: late.bin",
-                          "skipped, empty: empty.txt", "skipped, hidden: .git",
-                          "skipped, not a regular file: pipe", "skipped, unreadable: broken"));
+  EXPECT_THAT(notices, ElementsAre("skipped, a symbolic link: broken, leak.txt, m/loop",
+                                   "skipped, binary: m/scan.pdf",
+                                   "skipped, binary or in an unknown encoding: late.bin",
+                                   "skipped, empty: empty.txt", "skipped, hidden: .git",
+                                   "skipped, not a regular file: pipe"));
 }
 
 // Each verdict is that of `git check-ignore`.
