@@ -126,7 +126,7 @@ DiskStore::Leg DiskStore::NewLeg(const SaveRequest& request, int64_t first,
   return {{name, std::move(ledger)}, std::ssize(request.names) - first};
 }
 
-DiskStore::Files DiskStore::Furnish(std::vector<Leg> legs, const SaveRequest& request) {
+DiskStore::Files DiskStore::Furnish(std::vector<Leg>&& legs, const SaveRequest& request) {
   std::vector<std::pair<fs::path, int64_t>> sizes;
   int64_t growth = 0;
   Files files;

@@ -76,7 +76,7 @@ class DiskStore {
   std::vector<Leg> Trace(std::span<const uint64_t> names) const;
   Leg NewLeg(const SaveRequest& request, int64_t first, const std::vector<Leg>& before) const;
   // Makes room for the legs' stripes, and opens them.
-  Files Furnish(std::vector<Leg> legs, const SaveRequest& request);
+  Files Furnish(std::vector<Leg>&& legs, const SaveRequest& request);
   void ReserveScratch(int64_t stripes);
   void Count(int64_t stripes, bool scratch);
   Error Full(int64_t missing_bytes, const std::string& reason, int64_t kept_stripes) const;

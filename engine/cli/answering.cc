@@ -52,7 +52,7 @@ class Printer {
       const Item& item = items_[next_];
       if (!arguments_.json && items_.size() > 1) {
         if (next_ > 0) console_.Print("\n");
-        const std::string_view line = std::string_view(item.text).substr(0, item.text.find('\n'));
+        const std::string_view line = std::string_view{item.text}.substr(0, item.text.find('\n'));
         console_.Say(fmt::format("[{}/{}] {:.100}", next_ + 1, items_.size(), line));
       }
       if (item.fault.empty()) return;

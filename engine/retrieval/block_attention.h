@@ -37,6 +37,7 @@ class BlockAttention {
   // list this is the text's order.
   struct Key {
     Key(int64_t kv_head, const Sequence& kv, int64_t stripe);
+    // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 that orderings are compared with.
     auto operator<=>(const Key&) const = default;
     int64_t kv_head() const { return source >> kSerialBits; }
 

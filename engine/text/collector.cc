@@ -90,7 +90,7 @@ class Collector {
       AddRules(root / base / ".gitignore", base);
       base += part.string() + "/";
       // The user has asked for a folder that git ignores, so those rules can't be what they mean.
-      if (rules_.Ignores(std::string_view(base).substr(0, base.size() - 1), true)) rules_ = {};
+      if (rules_.Ignores(std::string_view{base}.substr(0, base.size() - 1), true)) rules_ = {};
     }
     return base;
   }

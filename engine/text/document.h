@@ -42,7 +42,7 @@ class Document {
   const std::string& text() const { return text_; }
   const std::vector<File>& files() const { return files_; }
   std::string_view TextOf(const File& file) const {
-    return std::string_view(text_).substr(file.range.begin, file.range.end - file.range.begin);
+    return std::string_view{text_}.substr(file.range.begin, file.range.end - file.range.begin);
   }
 
   // The lines of each file that a range of text() touches, less the blank ones at its edges.

@@ -202,7 +202,7 @@ TEST(DealRows, StaysInTheBudgetAndStarvesNobody) {
     std::vector<int64_t> totals(wishes.size());
     for (int64_t turn = round; turn <= round + decoding / (rows * 3 / 4); ++turn) {
       const std::vector<int64_t> dealt = Dealt(wishes, rows, turn);
-      ASSERT_EQ(std::accumulate(dealt.begin(), dealt.end(), 0),
+      ASSERT_EQ(std::accumulate(dealt.begin(), dealt.end(), int64_t{0}),
                 std::min(rows, decoding + wishes.back().rows));
       ASSERT_GT(dealt.back(), 0);
       for (size_t i = 0; i < dealt.size(); ++i) totals[i] += dealt[i];
