@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "engine/model/random_model.h"
 #include "longhaul/config.h"
@@ -49,5 +50,25 @@ void RunReopening(const Config& config, const std::string& text, int64_t tokens)
 
 // Reading with cache.persist, beside reading without.
 void RunKeeping(const Config& config, const std::string& text, int rounds);
+
+struct PeerOptions {
+  std::string program;  // A llama-bench.
+  std::string file;     // Its model, if not ours.
+  std::string flash = "off,on";
+  int64_t depth_tokens = 0;
+  int64_t prompt_tokens = 512;
+  int64_t decode_tokens = 64;
+  int rounds = 5;
+};
+
+void RunPeer(const Config& config, const std::string& text, const PeerOptions& options);
+
+struct QualityOptions {
+  std::vector<std::string> variants;  // Each is another model, or section.key=value.
+  int64_t piece_tokens = 512;
+  int64_t pieces = 16;
+};
+
+void RunQuality(const Config& config, const std::string& text, const QualityOptions& options);
 
 }  // namespace longhaul::bench

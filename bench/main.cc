@@ -18,7 +18,7 @@ struct Common {
   std::string text_file;
 
   void AddTo(CLI::App& command) {
-    command.add_option("-m,--model", model, "A folder or a Hugging Face id");
+    command.add_option("-m,--model", model, "A folder, a GGUF file or a Hugging Face id");
     command.add_option("--config", config_file, "A TOML file of settings");
     command.add_option("--set", settings, "section.key=value")->allow_extra_args(false);
     command.add_option("--text", text_file, "Prose to read, such as a novel");
@@ -108,6 +108,25 @@ int Main(int argc, char** argv) {
   common.AddTo(keep_command);
   keep_command.add_option("--rounds", keep_rounds)->check(CLI::Range(1, 1000));
 
+  PeerOptions peer;
+  CLI::App& peer_command = *app.add_subcommand("peer", "Reading and decoding, beside llama.cpp");
+  common.AddTo(peer_command);
+  peer_command.add_option("--llama-bench", peer.program, "The peer's program")->required();
+  peer_command.add_option("--peer-model", peer.file, "Its GGUF file, if not that of -m");
+  peer_command.add_option("--flash", peer.flash, "Its flash-attention settings; the better counts");
+  peer_command.add_option("--depth", peer.depth_tokens, "Tokens before the measurement")
+      ->check(CLI::Range(0, 1 << 30));
+  peer_command.add_option("--rounds", peer.rounds)->check(CLI::Range(1, 1000));
+
+  QualityOptions quality;
+  CLI::App& quality_command = *app.add_subcommand(
+      "quality", "Perplexity, and the KL divergence of variants from the model");
+  common.AddTo(quality_command);
+  quality_command.add_option("variants", quality.variants, "Other models, or section.key=value");
+  quality_command.add_option("--tokens", quality.piece_tokens, "The length of a piece")
+      ->check(CLI::Range(4, 1 << 20));
+  quality_command.add_option("--pieces", quality.pieces)->check(CLI::Range(1, 1000));
+
   try {
     app.parse(argc, argv);
     if (!shape.empty()) speed.random = shape == "tiny" ? kTinyShape : RandomShape{};
@@ -120,6 +139,8 @@ int Main(int argc, char** argv) {
     if (batch_command) RunBatching(common.MakeConfig(), common.Text(), batch_tokens);
     if (reopen_command) RunReopening(common.MakeConfig(), common.Text(), reopen_tokens);
     if (keep_command) RunKeeping(common.MakeConfig(), common.Text(), keep_rounds);
+    if (peer_command) RunPeer(common.MakeConfig(), common.Text(), peer);
+    if (quality_command) RunQuality(common.MakeConfig(), common.Text(), quality);
     return 0;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;

@@ -63,9 +63,7 @@ double ReadFlops(const ModelSpec& spec, int64_t tokens) {
 }
 
 int64_t DecodeBytes(const Setup& setup, int64_t tokens) {
-  const ModelSpec& spec = setup.spec;
-  return (LayerParameters(spec) + spec.vocab * spec.hidden) * SizeOf(spec.stored_type) +
-         tokens * setup.geometry.lanes * spec.head_dim * 4;
+  return WeightSizes(setup, true).step_bytes + tokens * setup.geometry.token_bytes();
 }
 
 }  // namespace longhaul::bench

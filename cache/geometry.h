@@ -17,6 +17,9 @@ struct Geometry {
   // A block's room in memory and on disk, which direct I/O wants aligned.
   int64_t slot_bytes() const { return RoundUp(block_bytes, kIoAlignment); }
 
+  // Of every lane.
+  int64_t token_bytes() const { return lanes * block_bytes / block_tokens; }
+
   // A stripe on disk.
   int64_t record_bytes() const { return lanes * slot_bytes(); }
 };

@@ -38,10 +38,9 @@ template <typename CountTokens>
 Plan MakePlan(const Config& config, const Monitor& monitor, const CountTokens& count_tokens) {
   Reporter reporter(monitor);
   const Setup setup(config, reporter, {});
-  std::optional<Tokenizer> tokenizer;
-  if (setup.files->Find("tokenizer.json")) tokenizer = LoadTokenizer(*setup.files);
+  std::optional<Tokenizer> tokenizer = LoadTokenizerIfAny(*setup.files);
   const DraftModels drafts = OpenDraftModels(setup, tokenizer ? &*tokenizer : nullptr, reporter);
-  const Planner planner(setup, drafts, Weights::Bytes(setup.spec, setup.backend(), nullptr));
+  const Planner planner(setup, drafts, WeightSizes(setup, false));
   const int64_t tokens = count_tokens(setup, tokenizer, reporter);
   Demand demand = {tokens + ReadContext::QuestionAllowance(setup.rules, tokens),
                    config.sampling.max_tokens};
@@ -49,7 +48,7 @@ Plan MakePlan(const Config& config, const Monitor& monitor, const CountTokens& c
   Plan plan = planner.Fit(demand).plan;
   setup.NoticeLength(demand.tokens + demand.answer_tokens, reporter);
   plan.tokens = tokens;
-  EstimateTimes(setup, plan);
+  EstimateTimes(setup, planner.weights(), plan);
   return plan;
 }
 

@@ -42,7 +42,7 @@ Runtime::Runtime(const Config& config, const Monitor& monitor, Platform platform
       tokenizer_(LoadTokenizer(*setup_.files)),
       end_tokens_(EndTokens(setup_.spec, tokenizer_)),
       drafts_(OpenDraftModels(setup_, &tokenizer_, reporter_)),
-      planner_(setup_, drafts_, Weights::Bytes(setup_.spec, setup_.backend(), nullptr)),
+      planner_(setup_, drafts_, WeightSizes(setup_, false)),
       disk_(setup_.geometry, setup_.cache_dir, setup_.platform.open_file, PinsFor(setup_)),
       host_cache_(setup_.host(), setup_.geometry, disk_, reporter_.NoticeCallback()),
       speculator_(MeasuresCost(config.speculation), setup_.rules.block_tokens) {
@@ -53,7 +53,7 @@ Runtime::Runtime(const Config& config, const Monitor& monitor, Platform platform
   }
   // First from the configuration, so that weights that can't fit aren't downloaded.
   planner_.Fit({});
-  planner_.set_weights_bytes(Weights::Bytes(setup_.spec, setup_.backend(), setup_.files.get()));
+  planner_.set_weights(WeightSizes(setup_, true));
   for (const std::unique_ptr<DraftModel>& draft : drafts_) draft->CheckWeights();
   planner_.Fit({});
 }
@@ -71,7 +71,8 @@ Demand Runtime::DemandOf(const Claim& claim, int64_t cached_tokens,
                    .host_pool_bytes = host_cache_.peak_bytes(),
                    .device_pool_bytes = device_cache_ ? device_cache_->peak_bytes() : 0,
                    .self_drafts = self_drafts_ && !beside.empty(),
-                   .saves = claim.saves};
+                   .saves = claim.saves,
+                   .streamed_layers = transformer_ ? transformer_->weights().streamed_layers() : 0};
   for (const Claim& other : beside) {
     const int64_t tokens = other.tokens + other.answer_tokens;
     demand.beside.push_back(tokens);
@@ -116,7 +117,7 @@ void Runtime::Apply(const Demand& demand, const Sizing& sizing) {
   // Left to itself, it doesn't fill the disk with what nobody is using.
   disk_.SetCapacity(disk_bytes,
                     setup_.config.cache.disk == Capacity{} ? disk_bytes / 2 : disk_bytes);
-  Load(sizing.step_rows);
+  Load(sizing.step_rows, sizing.plan.streamed_layers);
   for (const std::unique_ptr<DraftModel>& draft : drafts_) {
     draft->SetLimits(sizing.step_rows, demand.sequences(), demand.longest_tokens());
   }
@@ -141,12 +142,18 @@ void Runtime::Apply(const Demand& demand, const Sizing& sizing) {
 }
 
 // After a failure, it goes on from where it was.
-void Runtime::Load(int64_t step_rows) {
+void Runtime::Load(int64_t step_rows, int64_t streamed_layers) {
   if (!transformer_) {
     transformer_ = std::make_unique<Transformer>(
-        setup_,
-        Weights::Load(setup_.spec, *setup_.files, setup_.device(), setup_.backend(), reporter_),
-        step_rows);
+        setup_, Weights(setup_, reporter_, streamed_layers), step_rows);
+  }
+  transformer_->weights().Stream(streamed_layers);
+  if (streamed_layers > 0) {
+    reporter_.Notice(fmt::format(
+        "{} of the model's {} layers don't fit {}, so each step copies them from main memory{}",
+        streamed_layers, setup_.spec.layers, setup_.device().name(),
+        IsQuantised(planner_.weights().usual_type) ? ""
+                                                   : "; --set model.weights=q8 or q4 is quicker"));
   }
   for (; loaded_drafts_ < drafts_.size(); ++loaded_drafts_) {
     speculator_.Add(drafts_[loaded_drafts_]->Load(step_rows, candidates(), disk_));
@@ -213,12 +220,12 @@ uint64_t Runtime::ModelFingerprint() const {
   const ModelSpec& spec = setup_.spec;
   const Retention& retention = setup_.rules.retention;
   // Blocks and sets decide the order of attention's sums, even where it is exact.
-  return HashOf(fmt::format("{} {} {} {} {} {} {} {} {} {} {} {}", kArithmeticVersion,
+  return HashOf(fmt::format("{} {} {} {} {} {} {} {} {} {} {} {}{}", kArithmeticVersion,
                             setup_.backend().name(), transformer_->weights_checksum(), spec.heads,
                             spec.kv_heads, spec.norm_epsilon, fmt::join(spec.sliding_window, ","),
                             fmt::join(spec.rope_frequencies, ","), spec.rope_magnitude,
                             setup_.rules.block_tokens, retention.sink_stripes,
-                            retention.window_stripes));
+                            retention.window_stripes, setup_.shape.q8 ? " q8" : ""));
 }
 
 bool Runtime::Saves() {

@@ -96,7 +96,7 @@ class Runtime {
   Demand DemandOf(const Claim& claim, int64_t cached_tokens, std::span<const Claim> beside) const;
   std::optional<int64_t> step_rows() const;
   void Apply(const Demand& demand, const Sizing& sizing);
-  void Load(int64_t step_rows);
+  void Load(int64_t step_rows, int64_t streamed_layers);
   uint64_t ModelFingerprint() const;
   std::vector<float> CopyScores();
 

@@ -1,16 +1,49 @@
-// The floating-point types that tensors are stored in, and their conversions.
+// The types that tensors are stored in, and the conversions of the floating-point ones.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <string_view>
+
+#include "io/quant_format.h"
 
 namespace longhaul {
 
-enum class DType { kF32, kF16, kBf16 };
+// A model's fingerprint has these numbers.
+enum class DType { kF32, kF16, kBf16, kQ8, kQ4, kQ5, kQ4K, kQ5K, kQ6K };
 
+struct TypeTraits {
+  std::string_view name;  // As GGUF has it.
+  int64_t block_elements = 1;
+  int64_t block_bytes = 0;
+  QuantFormat format;
+};
+
+inline constexpr std::array kTypeTraits = {
+    TypeTraits{"F32", 1, 4},
+    TypeTraits{"F16", 1, 2},
+    TypeTraits{"BF16", 1, 2},
+    TypeTraits{"Q8_0", 32, 34, {8, Scaling::kPlain}},
+    TypeTraits{"Q4_0", 32, 18, {4, Scaling::kPlain}},
+    TypeTraits{"Q5_0", 32, 22, {5, Scaling::kPlain}},
+    TypeTraits{"Q4_K", 256, 144, {4, Scaling::kMinimum}},
+    TypeTraits{"Q5_K", 256, 176, {5, Scaling::kMinimum}},
+    TypeTraits{"Q6_K", 256, 210, {6, Scaling::kHalves}},
+};
+
+constexpr const TypeTraits& TraitsOf(DType type) { return kTypeTraits[static_cast<size_t>(type)]; }
+constexpr bool IsQuantised(DType type) { return TraitsOf(type).block_elements > 1; }
+
+// Of an element of a floating-point type.
 constexpr int64_t SizeOf(DType type) { return type == DType::kF32 ? 4 : 2; }
+
+// Of whole blocks of any type.
+constexpr int64_t BytesOf(DType type, int64_t elements) {
+  return elements / TraitsOf(type).block_elements * TraitsOf(type).block_bytes;
+}
 
 inline constexpr float kMaxF16 = 65504.0F;
 
@@ -46,7 +79,7 @@ constexpr uint16_t FloatToF16(float value) {
   return static_cast<uint16_t>(sign | ((rest - (112U << 23) + 0xFFF + ((rest >> 13) & 1)) >> 13));
 }
 
-// Element `index` of an array of `type`, which need not be aligned.
+// Element `index` of an array of a floating-point `type`, which need not be aligned.
 inline float ReadElement(DType type, const std::byte* data, int64_t index) {
   if (type == DType::kF32) {
     float value = 0;

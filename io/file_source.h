@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace longhaul {
 
@@ -22,6 +23,9 @@ class FileSource {
 
   // Whether the file is on this machine already. Never uses the network.
   virtual bool HasLocally(const std::string& file) = 0;
+
+  // The files that the model has, or those of them that are on this machine.
+  virtual std::vector<std::string> List(bool locally) = 0;
 };
 
 }  // namespace longhaul

@@ -1,6 +1,6 @@
 #include "io/model_files.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <system_error>
@@ -9,6 +9,8 @@
 #include "io/check.h"
 #include "io/file.h"
 #include "io/file_source.h"
+#include "io/gguf.h"
+#include "io/gguf_names.h"
 #include "io/hub/hub.h"
 #include "io/safetensors.h"
 #include "io/system.h"
@@ -38,6 +40,15 @@ class Folder final : public FileSource {
 
   bool Has(const std::string& file) override { return Find(file).has_value(); }
   bool HasLocally(const std::string& file) override { return Has(file); }
+
+  std::vector<std::string> List(bool /*locally*/) override {
+    std::vector<std::string> files;
+    std::error_code error;
+    for (fs::directory_iterator entry(path_, error), end; entry != end; entry.increment(error)) {
+      files.push_back(entry->path().filename());
+    }
+    return files;
+  }
 
  private:
   fs::path path_;
@@ -157,24 +168,49 @@ class SafetensorsModel final : public ModelFiles {
   std::optional<Weights> weights_;
 };
 
-[[noreturn]] void RejectGguf(const fs::path& path) {
-  throw Error(ErrorCode::kBadInput,
-              fmt::format("{} is a GGUF file, which Longhaul does not read\n"
-                          "  give the folder or the Hugging Face id of the model in safetensors",
-                          path.string()));
+std::vector<fs::path> FindParts(FileSource& source, const std::string& first,
+                                const std::string& place) {
+  std::vector<fs::path> paths;
+  for (const std::string& part : GgufParts(first)) {
+    std::optional<fs::path> path = source.Find(part);
+    if (!path) throw Error(ErrorCode::kBadInput, fmt::format("{} is missing from {}", part, place));
+    paths.push_back(std::move(*path));
+  }
+  return paths;
 }
 
-void CheckIsNotOnlyGguf(const fs::path& folder) {
-  std::error_code error;
-  if (fs::exists(folder / "config.json", error)) return;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    if (entry->path().extension() == ".gguf") RejectGguf(entry->path());
+std::vector<fs::path> FindGgufInFolder(const fs::path& path) {
+  Folder folder(path);
+  if (folder.Has("config.json")) return {};
+  const std::vector<std::string> models = MatchGguf(folder.List(true), "");
+  if (models.size() > 1) {
+    throw Error(ErrorCode::kBadInput, fmt::format("{} holds several models; name one file: {}",
+                                                  path.string(), fmt::join(models, ", ")));
   }
+  return models.empty() ? std::vector<fs::path>{} : FindParts(folder, models.front(), path);
+}
+
+std::vector<fs::path> FindGgufOnHub(const HubId& id, const std::string& tag,
+                                    FetchCallbacks callbacks) {
+  const auto source = OpenHubSource(id, HubOptions::FromEnvironment(), std::move(callbacks));
+  std::vector<std::string> models = MatchGguf(source->List(true), tag);
+  if (models.size() == 1) return FindParts(*source, models.front(), id.repo);
+  const std::vector<std::string> files = source->List(false);
+  models = MatchGguf(files, tag);
+  if (models.size() == 1) return FindParts(*source, models.front(), id.repo);
+  const bool several = models.size() > 1;
+  if (!several) models = MatchGguf(files, "");
+  throw Error(
+      ErrorCode::kBadInput,
+      models.empty()
+          ? fmt::format("{} has no GGUF files; name it without \":{}\"", id.repo, tag)
+          : fmt::format("{} has {} for {}; after the colon, name one of: {}", id.repo,
+                        several ? "several files" : "no file", tag, fmt::join(models, ", ")));
 }
 
 std::unique_ptr<FileSource> OpenSource(const std::string& folder_or_id, FetchCallbacks callbacks) {
   constexpr const char* kExpected =
-      "  a model is a folder with a config.json, or a Hugging Face id such as "
+      "  a model is a GGUF file, a folder with a config.json, or a Hugging Face id such as "
       "HuggingFaceTB/SmolLM2-360M-Instruct";
   if (folder_or_id.empty()) {
     throw Error(ErrorCode::kBadInput, fmt::format("no model was given\n{}", kExpected));
@@ -182,14 +218,10 @@ std::unique_ptr<FileSource> OpenSource(const std::string& folder_or_id, FetchCal
   const fs::path path = ExpandUser(folder_or_id);
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
-  if (fs::is_directory(status)) {
-    CheckIsNotOnlyGguf(path);
-    return std::make_unique<Folder>(path);
-  }
-  if (path.extension() == ".gguf") RejectGguf(path);
+  if (fs::is_directory(status)) return std::make_unique<Folder>(path);
   if (fs::exists(status)) {
     throw Error(ErrorCode::kBadInput,
-                fmt::format("the model {} is a file\n{}", folder_or_id, kExpected));
+                fmt::format("the model {} is a file, and not GGUF\n{}", folder_or_id, kExpected));
   }
   if (status.type() != fs::file_type::not_found) throw FileError(error.value(), "open", path);
   if (std::optional<HubId> id = HubId::Parse(folder_or_id)) {
@@ -200,6 +232,25 @@ std::unique_ptr<FileSource> OpenSource(const std::string& folder_or_id, FetchCal
 }
 
 }  // namespace
+
+std::vector<fs::path> FindGguf(const std::string& name, FetchCallbacks callbacks) {
+  const fs::path path = ExpandUser(name);
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (fs::is_directory(status)) return FindGgufInFolder(path);
+  if (const size_t colon = name.rfind(':'); !fs::exists(status) && colon < name.size() - 1) {
+    if (const std::optional<HubId> id = HubId::Parse(name.substr(0, colon))) {
+      return FindGgufOnHub(*id, name.substr(colon + 1), std::move(callbacks));
+    }
+  }
+  if (path.extension() != ".gguf" &&
+      !(fs::is_regular_file(status) && StartsAsGguf(File::OpenToRead(path)))) {
+    return {};
+  }
+  if (error) throw FileError(error.value(), "open", path);
+  Folder folder(path.parent_path());
+  return FindParts(folder, path.filename(), path.has_parent_path() ? path.parent_path() : ".");
+}
 
 std::unique_ptr<ModelFiles> OpenModelFiles(const std::string& folder_or_id,
                                            FetchCallbacks callbacks) {

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "io/dtype.h"
+#include "io/file.h"
 #include "io/notice.h"
 
 namespace longhaul {
@@ -26,6 +27,11 @@ struct TensorInfo {
   int64_t bytes;
 };
 
+struct ModelText {
+  std::string name;  // For messages.
+  std::string bytes;
+};
+
 // Nothing is opened or downloaded until it is asked for. ReadTensor may run on many threads at
 // once; the other calls need one thread at a time.
 class ModelFiles {
@@ -37,6 +43,17 @@ class ModelFiles {
 
   // A local path for a file such as "config.json", or nullopt if the model has none.
   virtual std::optional<std::filesystem::path> Find(const std::string& file) = 0;
+
+  // The contents of such a file.
+  virtual std::optional<ModelText> Read(const std::string& file,
+                                        int64_t most_bytes = kMostSettingsBytes) {
+    const std::optional<std::filesystem::path> path = Find(file);
+    if (!path) return std::nullopt;
+    return ModelText{path->string(), ReadFile(*path, most_bytes)};
+  }
+
+  // Whether Tensor is known to need no download.
+  virtual bool HasFetchedWeights() const { return false; }
 
   // Null if absent, and otherwise valid as long as this object. The first call fetches all the
   // weights and checks their headers. A tensor whose type is no DType is an error.
@@ -57,6 +74,10 @@ struct FetchCallbacks {
   // end. `total` is 0 while the size is unknown. Throw Error(kCancelled) to stop.
   std::function<void(std::string_view file, int64_t done, int64_t total)> progress;
 };
+
+// The parts of the GGUF model that `name` means: a file, a folder that holds one model and no
+// config.json, or "owner/name:TAG" on the hub, which is downloaded. Empty for any other name.
+std::vector<std::filesystem::path> FindGguf(const std::string& name, FetchCallbacks callbacks);
 
 // Takes a folder, or else a Hugging Face id: "owner/name" or "owner/name@revision".
 std::unique_ptr<ModelFiles> OpenModelFiles(const std::string& folder_or_id,

@@ -1,11 +1,16 @@
 set(isa_sources cpu/portable.cc)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND isa_sources cpu/avx2.cc cpu/avx512.cc cpu/avx512_bf16.cc)
+  list(APPEND isa_sources cpu/avx2.cc cpu/avx2_vnni.cc cpu/avx512.cc cpu/avx512_bf16.cc
+                          cpu/avx512_vnni.cc)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(APPEND isa_sources cpu/neon.cc)
 endif()
 
 add_library(
   longhaul_kernels STATIC
   device.cc
+  q8_row.cc
+  quantised_packing.cc
   views.cc
   cpu/cpu_backend.cc
   cpu/index_build.cc

@@ -67,7 +67,8 @@ class Backend {
   virtual int64_t StripBytes(const HeadShape& shape, bool per_token) const = 0;
   virtual int64_t SelectWorkspaceBytes(const HeadShape& shape, int64_t blocks) const = 0;
 
-  // Stores whole rows of a row-major tensor of the matrix's type, starting at `first_output`.
+  // Stores whole rows of a row-major tensor of the matrix's type, starting at `first_output`. For a
+  // quantised type, that is a multiple of 16, and so is their number unless they are the last.
   virtual void Pack(const Matrix& matrix, int64_t first_output,
                     std::span<const std::byte> rows) = 0;
 

@@ -66,6 +66,8 @@ class Link {
 
   // Moves blocks of `bytes` each, a multiple of 16, once the kernels started so far have finished.
   virtual Ticket Start(Direction direction, std::span<const Transfer> transfers, int64_t bytes) = 0;
+  // The same for one long range, which needs no kernel.
+  virtual Ticket Upload(std::byte* device, std::span<const std::byte> host) = 0;
   // Makes later kernels wait for those transfers. The host goes on.
   virtual void HoldKernelsFor(Ticket ticket) = 0;
   virtual void Wait(Ticket ticket) = 0;

@@ -35,6 +35,9 @@ struct Product {
   std::byte* workspace = nullptr;  // ProductWorkspaceBytes, of these sizes or larger.
   // For a step that reads, as StepRules has it: the position of the first row.
   std::optional<int64_t> reading_position;
+  int64_t out_stride = 0;  // From one row of `out` to the next, if they are apart.
+
+  int64_t stride() const { return out_stride > 0 ? out_stride : weights.outputs; }
 };
 
 // Rotary position embedding. Pair i is channels i and i + pairs() of a head.
@@ -66,11 +69,12 @@ struct HeadShape {
   // A row's blocks are dealt into this many sets, each with a partial result of its own. It is
   // even, and at most kMostAttentionSets.
   int64_t sets = 4;
+  bool q8 = false;  // Keys and values are stored as q8_row.h says, and not in f16.
 
   int64_t group() const { return heads / kv_heads; }
   int64_t row_floats() const { return (heads + 2 * kv_heads) * head_dim; }
-  // Keys and values as f16, in the back end's own layout.
-  int64_t block_bytes() const { return 4 * block_tokens * head_dim; }
+  // Keys and values, in the back end's own layout.
+  int64_t block_bytes() const { return (q8 ? 2 : 4) * block_tokens * head_dim; }
   // The index keeps the slower half of the pairs: their first channels, then their second.
   int64_t index_channels() const { return head_dim / 2; }
 };
@@ -81,11 +85,14 @@ struct KvTarget {
   std::span<std::byte* const> blocks;  // One per KV head.
 };
 
-// The RMS norms that some families apply to each query and key head.
+// What some families apply to each query and key head: RMS norms, or a bias.
 struct HeadNorms {
   const float* query = nullptr;
   const float* key = nullptr;
   float epsilon = 0;
+  // [KV head][head_dim], for 8-bit blocks only. It is taken from each key before rotation, and
+  // attention puts it back, since a large bias would leave no codes for the rest of a key.
+  const float* key_bias = nullptr;
 };
 
 struct BlockRef {
@@ -111,6 +118,7 @@ struct AttentionPass {
   int64_t sliding_tokens =
       0;  // If not 0, keys this far away or further, after shifting, are unseen.
   std::span<const AttentionTask> tasks;  // No two share a row, a KV head and a set.
+  const float* key_bias = nullptr;       // As the keys were stored.
 };
 
 // The index is stored in pages of this many blocks. Each KV head has a strip of every page.

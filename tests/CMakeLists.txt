@@ -13,7 +13,7 @@ if(LONGHAUL_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE -O2)
 endif()
 
-add_library(longhaul_test_support STATIC support/files.cc)
+add_library(longhaul_test_support STATIC support/files.cc support/gguf_writer.cc)
 target_link_libraries(longhaul_test_support PUBLIC longhaul_base GTest::gmock GTest::gtest)
 
 add_library(longhaul_tiny_model STATIC support/tiny_model.cc)

@@ -21,7 +21,7 @@ struct SettingFlag {
 };
 
 constexpr std::array<SettingFlag, 7> kSettingFlags = {{
-    {"-m,--model", "MODEL", "model.path", "A model's folder or Hugging Face id"},
+    {"-m,--model", "MODEL", "model.path", "A model's folder, GGUF file or Hugging Face id"},
     {"--max-tokens", "N", "sampling.max_tokens", "The most tokens in an answer"},
     {"--temperature", "T", "sampling.temperature", "0 always picks the likeliest token"},
     {"--seed", "N", "sampling.seed", "The seed for sampling"},
@@ -208,7 +208,7 @@ Arguments ReadCommand(const CLI::App& command) {
   arguments.overrides = ReadOverrides(command);
   arguments.drafts = Values(command, "--draft");
   if (std::count(arguments.drafts.begin(), arguments.drafts.end(), "") > 0) {
-    Refuse("--draft takes a model's folder or Hugging Face id, not an empty word");
+    Refuse("--draft takes a model's folder, file or Hugging Face id, not an empty word");
   }
   arguments.json = Value(command, "--json").has_value();
   for (const std::string& file : Values(command, "--file")) arguments.files.emplace_back(file);
@@ -329,7 +329,7 @@ Config LoadConfig(const Arguments& arguments) {
   if (config.model.path.empty() && command != Command::kDoctor && command != Command::kList &&
       command != Command::kRemove) {
     Refuse(
-        "no model was given; add -m with a folder or a Hugging Face id, such as "
+        "no model was given; add -m with a folder, a GGUF file or a Hugging Face id, such as "
         "-m HuggingFaceTB/SmolLM2-360M-Instruct");
   }
   return config;

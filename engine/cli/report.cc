@@ -89,6 +89,7 @@ std::string PlanJson(const Plan& plan) {
                {"device_memory", list(plan.device_memory)},
                {"device_memory_bytes", plan.device_memory_bytes},
                {"device_memory_allowed_bytes", plan.device_memory_allowed_bytes},
+               {"streamed_layers", plan.streamed_layers},
                {"kv_bytes", plan.kv_bytes},
                {"disk_bytes", plan.disk_bytes},
                {"disk_allowed_bytes", plan.disk_allowed_bytes},
@@ -151,6 +152,9 @@ std::string PlanTable(const Plan& plan) {
   };
   itemise("gpu", plan.device_memory, plan.device_memory_bytes, plan.device_memory_allowed_bytes);
   itemise("memory", plan.memory, plan.memory_bytes, plan.memory_allowed_bytes);
+  if (plan.streamed_layers > 0) {
+    row("streamed", fmt::format("{} layers, from memory in every step", plan.streamed_layers));
+  }
   row("disk", plan.disk_bytes == 0 ? "none needed"
                                    : fmt::format("{} of {} allowed", ShowBytes(plan.disk_bytes),
                                                  ShowBytes(plan.disk_allowed_bytes)));

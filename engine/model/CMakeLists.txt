@@ -1,2 +1,3 @@
 target_sources(longhaul_engine PRIVATE config_object.cc platform.cc random_model.cc rope_spec.cc setup.cc spec.cc
-                                       transformer.cc weights.cc)
+                                       tensor_loader.cc transformer.cc weight_layout.cc weights.cc
+                                       gguf_model.cc gguf_tokenizer.cc)

@@ -49,13 +49,13 @@ std::string Describe(const ordered_json& value) {
 ConfigObject::ConfigObject(std::shared_ptr<const Json> object, std::string prefix)
     : object_(std::move(object)), prefix_(std::move(prefix)) {}
 
-ConfigObject ConfigObject::FromFile(const std::filesystem::path& path) {
-  auto root = std::make_shared<const Json>(ReadJsonFile(path));
+ConfigObject ConfigObject::Parse(std::string_view json, const std::string& name) {
+  auto root = std::make_shared<const Json>(ParseJson(json, name));
   if (!root->is_object()) {
-    throw Error(ErrorCode::kBadInput, fmt::format("{} holds {}, but it must hold a JSON object",
-                                                  path.string(), Describe(*root)));
+    throw Error(ErrorCode::kBadInput,
+                fmt::format("{} holds {}, but it must hold a JSON object", name, Describe(*root)));
   }
-  return {std::move(root), path.string() + ": "};
+  return {std::move(root), name + ": "};
 }
 
 const ConfigObject::Json* ConfigObject::Find(std::string_view key) const {
@@ -124,6 +124,15 @@ std::vector<int64_t> ConfigObject::Integers(std::string_view key, int64_t min, i
     integers.push_back(item.get<int64_t>());
   }
   return integers;
+}
+
+std::vector<double> ConfigObject::Numbers(std::string_view key, double min, double max) const {
+  std::vector<double> numbers;
+  for (const Json& item : AsList(Find(key))) {
+    if (!InRange(item, min, max)) Reject(key, fmt::format("each must be from {} to {}", min, max));
+    numbers.push_back(item.get<double>());
+  }
+  return numbers;
 }
 
 std::vector<std::string> ConfigObject::Strings(std::string_view key) const {

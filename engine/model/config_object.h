@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -16,7 +15,7 @@ namespace longhaul {
 // kBadInput with the file, the key and the value.
 class ConfigObject {
  public:
-  static ConfigObject FromFile(const std::filesystem::path& path);
+  static ConfigObject Parse(std::string_view json, const std::string& name);
 
   bool Has(std::string_view key) const;
   bool IsNull(std::string_view key) const;  // Written as null, as opposed to missing.
@@ -30,6 +29,7 @@ class ConfigObject {
 
   // A lone value counts as a list of one.
   std::vector<int64_t> Integers(std::string_view key, int64_t min, int64_t max) const;
+  std::vector<double> Numbers(std::string_view key, double min, double max) const;
   std::vector<std::string> Strings(std::string_view key) const;
 
   // Throws "FILE: KEY is VALUE, but `reason`".

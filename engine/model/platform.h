@@ -22,6 +22,7 @@ struct Platform {
   std::shared_ptr<Backend> backend;
   DiskStore::Opener open_file;
   std::optional<int64_t> available_memory_bytes;
+  std::optional<int64_t> free_disk_bytes;
   std::function<std::time_t()> now = [] { return std::time(nullptr); };
   std::shared_ptr<ModelFiles> files;  // In place of model.path.
 };

@@ -161,6 +161,13 @@ RopeSpec ReadRopeSpec(const ConfigObject& config, int64_t head_dim, int64_t max_
         std::pow(theta, -static_cast<double>(channel) / static_cast<double>(head_dim)));
   }
 
+  // A GGUF file has Llama 3's scaling worked out, pair by pair.
+  const std::vector<double> divisors = config.Numbers("rope_divisors", 1 / kMaxFactor, kMaxFactor);
+  if (!divisors.empty() && divisors.size() != rope.frequencies.size()) {
+    config.Reject("rope_divisors", "there must be one for each pair of channels");
+  }
+  for (size_t i = 0; i < divisors.size(); ++i) rope.frequencies[i] /= divisors[i];
+
   const std::optional<ConfigObject>& parameters = older ? older : newer;
   if (!parameters) return rope;
   const Scaling scaling{config, *parameters, theta, max_positions};

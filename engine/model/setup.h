@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -24,6 +25,7 @@ namespace longhaul {
 std::unique_ptr<ModelFiles> OpenModel(const Config& config, Reporter& reporter);
 
 Tokenizer LoadTokenizer(ModelFiles& files);
+std::optional<Tokenizer> LoadTokenizerIfAny(ModelFiles& files);
 
 // Gives the notice that is owed when a tokenizer could not spell all of a text.
 void NoticeDroppedBytes(const Encoding& encoding, Reporter& reporter);
@@ -40,7 +42,7 @@ struct Setup {
   Backend& backend() const { return *platform.backend; }
   // Whether the settings have reads kept on disk.
   bool persists() const;
-  // The id or the folder, such that it names the model from any working folder.
+  // The id or the path, such that it names the model from any working folder.
   std::string ModelName() const;
 
   // Gives the notices that a text of this length calls for.

@@ -131,7 +131,7 @@ void RefuseUnsupportedVariants(const ConfigObject& config) {
     config.Reject("hidden_act", "the only supported activation is silu");
   }
   constexpr std::string_view kRemedy =
-      "quantised checkpoints are not supported; use the model's bf16, f16 or f32 release";
+      "quantised checkpoints are not supported; use the model's GGUF, bf16, f16 or f32 release";
   if (const std::optional<ConfigObject> quantization = config.Object("quantization_config")) {
     if (quantization->Has("quant_method")) quantization->Reject("quant_method", kRemedy);
     config.Reject("quantization_config", kRemedy);
@@ -211,9 +211,9 @@ std::vector<int64_t> ReadWindows(const ConfigObject& config, Window kind, int64_
 }
 
 std::optional<ConfigObject> ReadIfPresent(ModelFiles& files, const std::string& name) {
-  const std::optional<std::filesystem::path> path = files.Find(name);
-  if (!path) return std::nullopt;
-  return ConfigObject::FromFile(*path);
+  const std::optional<ModelText> text = files.Read(name);
+  if (!text) return std::nullopt;
+  return ConfigObject::Parse(text->bytes, text->name);
 }
 
 void ReadEndTokens(ModelFiles& files, const ConfigObject& config, const Family& family,
@@ -251,7 +251,8 @@ ModelSpec LoadModelSpec(ModelFiles& files) {
   if (!file) {
     throw Error(ErrorCode::kBadInput,
                 fmt::format("{} has no config.json; a model is a folder or a Hugging Face id with "
-                            "config.json, tokenizer.json and safetensors files",
+                            "config.json, tokenizer.json and safetensors files\n"
+                            "  for GGUF, name the file, or the id and a type: owner/name:Q4_K_M",
                             files.name()));
   }
   const ConfigObject& config = *file;

@@ -107,12 +107,13 @@ void Transformer::Forward(std::span<const Span> spans, CopyProbe* probe) {
     whole = whole || span.reach == Reach::kRetrieve || !logit_rows_.empty();
   }
   step_.Begin(spans);
-  backend_.Embed(weights_.embedding, step_.tokens(), scratch_.residual);
+  backend_.Embed(weights_.shared().embedding, step_.tokens(), scratch_.residual);
   for (int64_t layer = 0; layer < setup_.spec.layers; ++layer) {
-    StoreKv(layer);
+    const LayerWeights& weights = weights_.Use(layer);
+    StoreKv(layer, weights);
     if (!whole && layer + 1 == setup_.spec.layers) break;
-    Attend(layer, probe);
-    FeedForward(weights_.layers[layer]);
+    Attend(layer, weights, probe);
+    FeedForward(weights);
   }
   selector_.Finish();
   for (const Span& span : spans) {
@@ -127,9 +128,8 @@ void Transformer::Keep(int64_t row) {
   step_.Keep(row);
 }
 
-void Transformer::StoreKv(int64_t layer) {
+void Transformer::StoreKv(int64_t layer, const LayerWeights& weights) {
   const ModelSpec& spec = setup_.spec;
-  const LayerWeights& weights = weights_.layers[layer];
   backend_.RmsNorm(scratch_.residual, rows_, spec.hidden, weights.attention_norm, spec.norm_epsilon,
                    scratch_.normed);
   Project(scratch_.normed, weights.qkv, scratch_.projections, false);
@@ -157,21 +157,22 @@ void Transformer::StoreKv(int64_t layer) {
   store_before(rows_);
 }
 
-void Transformer::Attend(int64_t layer, CopyProbe* probe) {
+void Transformer::Attend(int64_t layer, const LayerWeights& weights, CopyProbe* probe) {
   const HeadShape& shape = reading_position_ ? setup_.reading_shape : setup_.shape;
   backend_.BeginAttention(shape, rows_, scratch_.partials);
   selector_.Select(layer, scratch_.projections);
   attention_.Attend(shape, layer,
                     {.projections = scratch_.projections,
                      .partials = scratch_.partials,
-                     .sliding_tokens = setup_.spec.sliding_window[layer]});
+                     .sliding_tokens = setup_.spec.sliding_window[layer],
+                     .key_bias = weights.head_norms.key_bias});
   backend_.FinishAttention(shape, rows_, scratch_.partials, scratch_.attended,
                            probe != nullptr ? scratch_.log_sums : nullptr);
   if (probe != nullptr) {
     probe->Observe(layer, step_.rows().front().position, rows_, scratch_.projections,
                    scratch_.log_sums);
   }
-  Project(scratch_.attended, weights_.layers[layer].output, scratch_.residual, true);
+  Project(scratch_.attended, weights.output, scratch_.residual, true);
 }
 
 void Transformer::FeedForward(const LayerWeights& layer) {
@@ -195,12 +196,12 @@ float* Transformer::DeviceLogits(int64_t row) {
     for (int64_t first = at, end = at + 1; first < slice_end_; first = end++) {
       while (end < slice_end_ && logit_rows_[end] == logit_rows_[end - 1] + 1) ++end;
       backend_.RmsNorm(scratch_.residual + logit_rows_[first] * spec.hidden, end - first,
-                       spec.hidden, weights_.final_norm, spec.norm_epsilon,
+                       spec.hidden, weights_.shared().final_norm, spec.norm_epsilon,
                        scratch_.normed + (first - at) * spec.hidden);
     }
     backend_.Multiply({.in = scratch_.normed,
                        .rows = slice_end_ - at,
-                       .weights = weights_.head,
+                       .weights = weights_.shared().head,
                        .out = scratch_.logits,
                        .workspace = scratch_.workspace});
   }
@@ -214,14 +215,19 @@ std::span<const float> Transformer::Logits(int64_t row) {
 }
 
 void Transformer::Project(const float* in, const Linear& linear, float* out, bool accumulate) {
-  backend_.Multiply({.in = in,
-                     .rows = rows_,
-                     .weights = linear.matrix,
-                     .bias = linear.bias,
-                     .out = out,
-                     .accumulate = accumulate,
-                     .workspace = scratch_.workspace,
-                     .reading_position = reading_position_});
+  int64_t first = 0;
+  for (const Matrix& matrix : linear.matrices) {
+    backend_.Multiply({.in = in,
+                       .rows = rows_,
+                       .weights = matrix,
+                       .bias = linear.bias == nullptr ? nullptr : linear.bias + first,
+                       .out = out + first,
+                       .accumulate = accumulate,
+                       .workspace = scratch_.workspace,
+                       .reading_position = reading_position_,
+                       .out_stride = linear.outputs});
+    first += matrix.outputs;
+  }
 }
 
 }  // namespace longhaul

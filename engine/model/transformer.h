@@ -28,7 +28,8 @@ class Transformer {
   const DraftRoom& draft_room() const { return step_.room(); }
   // The most that a step can have. One that reads starts at `position`.
   int64_t MostRows(int64_t position, bool reading) const;
-  uint64_t weights_checksum() const { return weights_.checksum; }
+  uint64_t weights_checksum() const { return weights_.checksum(); }
+  Weights& weights() { return weights_; }
 
   // Makes room for retrieving from a text of `stripes`.
   void ReserveSelection(int64_t stripes) { selector_.Reserve(stripes); }
@@ -64,8 +65,8 @@ class Transformer {
     std::byte* spare_stripes;
   };
 
-  void StoreKv(int64_t layer);
-  void Attend(int64_t layer, CopyProbe* probe);
+  void StoreKv(int64_t layer, const LayerWeights& weights);
+  void Attend(int64_t layer, const LayerWeights& weights, CopyProbe* probe);
   void FeedForward(const LayerWeights& layer);
   void Project(const float* in, const Linear& linear, float* out, bool accumulate);
 

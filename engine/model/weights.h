@@ -1,49 +1,61 @@
+// A model's weights, and where they live.
+//
+// On a GPU, some layers may be *streamed*: they stay in pinned main memory, and are copied into one
+// of two slots just ahead of their use. The kernels see the same bytes either way.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
-#include "engine/model/spec.h"
+#include "engine/model/setup.h"
+#include "engine/model/weight_layout.h"
 #include "engine/reporter.h"
-#include "io/model_files.h"
-#include "kernels/backend.h"
 #include "kernels/device.h"
 
 namespace longhaul {
 
-// One or more of a checkpoint's projections of the same input, stacked.
-struct Linear {
-  Matrix matrix;
-  const float* bias = nullptr;
-};
+class Weights {
+ public:
+  Weights(const Setup& setup, Reporter& reporter, int64_t streamed_layers = 0);
 
-struct LayerWeights {
-  const float* attention_norm = nullptr;
-  Linear qkv;
-  HeadNorms head_norms;
-  Linear output;
-  const float* mlp_norm = nullptr;
-  Linear gate_up;
-  Linear down;
-};
+  const SharedWeights& shared() const { return shared_; }
+  // Of every tensor's bytes, and of the type that it was given.
+  uint64_t checksum() const { return checksum_; }
 
-struct Weights {
-  // Tensors pass through a host buffer of this size, so no file is mapped or held whole.
-  static constexpr int64_t kStagingBytes = 1 << 20;
+  // For the kernels that are started from now until the next call.
+  const LayerWeights& Use(int64_t layer);
 
-  // Checks every tensor's presence and shape, from the headers alone. With no `files`, takes the
-  // type that the configuration declares.
-  static int64_t Bytes(const ModelSpec& spec, const Backend& backend, ModelFiles* files);
+  int64_t streamed_layers() const { return streamed_layers_; }
+  // Takes layers off the device until this many are streamed. After a failure, it must succeed
+  // before any layer is used.
+  void Stream(int64_t layers);
 
-  static Weights Load(const ModelSpec& spec, ModelFiles& files, Device& device, Backend& backend,
-                      Reporter& reporter);
+ private:
+  struct Layer {
+    Buffer memory;
+    bool streamed = false;
+    // Of a streamed layer, as it lies in each slot. Of another, only the first is set.
+    std::array<LayerWeights, 2> views;
+  };
 
-  Matrix embedding;
-  std::vector<LayerWeights> layers;
-  const float* final_norm = nullptr;
-  Matrix head;
-  uint64_t checksum = 0;  // Of every tensor's bytes.
-  Buffer memory;
+  struct Slot {
+    Buffer memory;
+    int64_t layer = -1;
+    Link::Ticket arrival = 0;
+  };
+
+  void MoveToHost(Layer& layer);
+  void Fetch(int64_t layer, Slot& slot);
+
+  const Setup& setup_;
+  Buffer shared_memory_;
+  SharedWeights shared_;
+  std::vector<Layer> layers_;
+  // After the layers, since freeing a slot waits for the transfer that may be reading one.
+  std::array<Slot, 2> slots_;
+  int64_t streamed_layers_ = 0;
+  uint64_t checksum_ = 0;
 };
 
 }  // namespace longhaul

@@ -37,7 +37,7 @@ Buffer Zeros(Device& device, int64_t bytes) {
 
 int64_t ReadingRows(const Setup& setup) { return std::max<int64_t>(96, setup.steps.reading_rows); }
 
-int64_t BytesOf(const Plan& plan, std::string_view name) {
+int64_t ItemBytes(const Plan& plan, std::string_view name) {
   for (const Plan::Item& item : plan.device_memory.empty() ? plan.memory : plan.device_memory) {
     if (item.name == name) return item.bytes;
   }
@@ -45,9 +45,9 @@ int64_t BytesOf(const Plan& plan, std::string_view name) {
 }
 
 // Seconds per weight and row.
-double TimeProduct(const Setup& setup, int64_t rows, int64_t matrix_bytes) {
-  Matrix matrix = {.type = setup.spec.stored_type, .inputs = setup.spec.hidden};
-  matrix.outputs = CeilDiv(matrix_bytes, matrix.inputs * SizeOf(matrix.type));
+double TimeProduct(const Setup& setup, DType type, int64_t rows, int64_t matrix_bytes) {
+  Matrix matrix = {.type = type, .inputs = setup.spec.hidden};
+  matrix.outputs = CeilDiv(matrix_bytes, BytesOf(type, matrix.inputs));
   const Buffer weights = Zeros(setup.device(), setup.backend().MatrixBytes(matrix));
   const Buffer in = Zeros(setup.device(), rows * matrix.inputs * 4);
   const Buffer out = Zeros(setup.device(), rows * matrix.outputs * 4);
@@ -87,6 +87,15 @@ double TimeAttention(const Setup& setup) {
          static_cast<double>(rows * kBlocks * shape.block_tokens);
 }
 
+// Seconds per byte.
+double TimeUpload(const Setup& setup) {
+  constexpr int64_t kBytes = 16 << 20;
+  const Buffer from = Zeros(setup.host(), kBytes);
+  const Buffer to(setup.device(), kBytes, "timing the bus");
+  return Seconds(setup.device(), [&] { setup.device().link()->Upload(to.data(), from.bytes()); }) /
+         kBytes;
+}
+
 }  // namespace
 
 int64_t LayerParameters(const ModelSpec& spec) {
@@ -94,7 +103,7 @@ int64_t LayerParameters(const ModelSpec& spec) {
          (2 * (spec.heads + spec.kv_heads) * spec.head_dim + 3 * spec.intermediate);
 }
 
-void EstimateTimes(const Setup& setup, Plan& plan) {
+void EstimateTimes(const Setup& setup, const WeightSizes& weights, Plan& plan) {
   const ModelSpec& spec = setup.spec;
   const Rules& rules = setup.rules;
   const auto parameters = static_cast<double>(LayerParameters(spec));
@@ -103,23 +112,33 @@ void EstimateTimes(const Setup& setup, Plan& plan) {
   const auto near = static_cast<double>(
       (rules.retention.sink_stripes + rules.retention.window_stripes + 1) * rules.block_tokens);
   const double key_seconds = TimeAttention(setup) * static_cast<double>(spec.layers);
-  const int64_t weights_bytes = BytesOf(plan, "weights");
+  const int64_t weights_bytes = ItemBytes(plan, "weights");
   const int64_t sample_bytes = plan.device_memory.empty() ? 4 << 20 : 64 << 20;
   plan.read_s = tokens * parameters *
-                    TimeProduct(setup, ReadingRows(setup), std::min(weights_bytes, sample_bytes)) +
+                    TimeProduct(setup, weights.usual_type, ReadingRows(setup),
+                                std::min(weights_bytes, sample_bytes)) +
                 (exact * exact / 2 + (tokens - exact) * near) * key_seconds;
 
   // Decoding streams the weights and the index, and pays for its keys in bytes and in arithmetic.
-  const auto weight_bytes = static_cast<double>(SizeOf(spec.stored_type));
+  const auto weight_bytes = static_cast<double>(BytesOf(weights.usual_type, spec.hidden)) /
+                            static_cast<double>(spec.hidden);
   const double byte_seconds =
-      TimeProduct(setup, 1, std::min(weights_bytes, kMatrixBytes)) / weight_bytes;
+      TimeProduct(setup, weights.usual_type, 1, std::min(weights_bytes, kMatrixBytes)) /
+      weight_bytes;
   const bool retrieves = plan.tokens > rules.exact_tokens;
   const double keys =
       retrieves ? near + static_cast<double>(rules.top_k * rules.block_tokens) : tokens;
-  const double bytes = static_cast<double>(BytesOf(plan, "index")) +
-                       (parameters + static_cast<double>(spec.vocab * spec.hidden)) * weight_bytes +
-                       keys * static_cast<double>(setup.geometry.lanes * spec.head_dim * 4);
-  plan.decode_tokens_per_s = 1 / (bytes * byte_seconds + keys * key_seconds);
+  const double bytes = static_cast<double>(ItemBytes(plan, "index") + weights.step_bytes) +
+                       keys * static_cast<double>(setup.geometry.token_bytes());
+  double step_s = bytes * byte_seconds + keys * key_seconds;
+  if (plan.streamed_layers > 0) {
+    const double stream_s =
+        static_cast<double>(weights.HostBytes(plan.streamed_layers)) * TimeUpload(setup);
+    plan.read_s =
+        std::max(plan.read_s, tokens / static_cast<double>(ReadingRows(setup)) * stream_s);
+    step_s = std::max(step_s, stream_s);
+  }
+  plan.decode_tokens_per_s = 1 / step_s;
 }
 
 }  // namespace longhaul

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "engine/model/setup.h"
+#include "engine/model/weight_layout.h"
 #include "longhaul/plan.h"
 
 namespace longhaul {
@@ -11,6 +12,6 @@ namespace longhaul {
 int64_t LayerParameters(const ModelSpec& spec);
 
 // Fills in a plan's times, by running the back end for a moment on made-up data.
-void EstimateTimes(const Setup& setup, Plan& plan);
+void EstimateTimes(const Setup& setup, const WeightSizes& weights, Plan& plan);
 
 }  // namespace longhaul

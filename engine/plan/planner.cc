@@ -111,10 +111,10 @@ int64_t Demand::longest_tokens() const {
   return longest;
 }
 
-Planner::Planner(const Setup& setup, const DraftModels& drafts, int64_t weights_bytes)
+Planner::Planner(const Setup& setup, const DraftModels& drafts, WeightSizes weights)
     : setup_(setup),
       drafts_(drafts),
-      weights_bytes_(weights_bytes),
+      weights_(std::move(weights)),
       program_bytes_(ResidentBytes()),
       on_gpu_(setup.on_gpu()) {
   const std::optional<int64_t>& given = setup.platform.available_memory_bytes;
@@ -133,7 +133,8 @@ int64_t Planner::DiskBytes(const Capacity& disk) const {
   if (disk.unit != Capacity::Unit::kAuto && disk.amount == 0) return 0;
   int64_t available = 0;
   try {
-    available = FreeDiskBytes(setup_.cache_dir);
+    const std::optional<int64_t>& given = setup_.platform.free_disk_bytes;
+    available = given ? *given : FreeDiskBytes(setup_.cache_dir);
   } catch (const Error&) {
     return 0;  // Only a text that needs the disk is refused for it.
   }
@@ -204,7 +205,10 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
 
   const Account host = HostAccount(plan);
   const Account device = DeviceAccount(plan, on_gpu_);
-  device.Add("weights", weights_bytes_);
+  const WeightSizes& weights = limits.weights != nullptr ? *limits.weights : weights_;
+  plan.streamed_layers = demand.streamed_layers;
+  device.Add("weights", weights.DeviceBytes(plan.streamed_layers));
+  if (plan.streamed_layers > 0) host.Add("weights", weights.HostBytes(plan.streamed_layers));
   for (const std::unique_ptr<DraftModel>& draft : drafts_) {
     if (!limits.drafts) break;
     device.Add("draft", draft->DeviceBytes(step_rows, sequences, demand.longest_tokens()));
@@ -294,17 +298,16 @@ void Planner::SizeCaches(const Demand& demand, const Limits& limits, int64_t own
   sizing.spills_to_disk = needs_disk;
   sizing.plan.disk_bytes = needs_disk ? spill_bytes : 0;
 
-  // Their windows may not squeeze an automatic cache until it can't hold their selections.
-  const bool squeezed = (on_gpu_ ? limits.device : limits.host).unit == Capacity::Unit::kAuto &&
-                        sizing.spills &&
-                        top.cache_blocks < demand.sequences() * setup_.rules.top_k * geometry.lanes;
-  sizing.crowded =
-      !demand.beside.empty() &&
-      (squeezed || ((needs_disk || demand.saves) && demand.sequences() > kMostSequencesOnDisk));
+  sizing.squeezed = (on_gpu_ ? limits.device : limits.host).unit == Capacity::Unit::kAuto &&
+                    sizing.spills &&
+                    top.cache_blocks < demand.sequences() * setup_.rules.top_k * geometry.lanes;
+  sizing.crowded = !demand.beside.empty() &&
+                   (sizing.squeezed ||
+                    ((needs_disk || demand.saves) && demand.sequences() > kMostSequencesOnDisk));
 }
 
-std::optional<Sizing> Planner::FitWithin(const Demand& demand, const Limits& limits,
-                                         std::optional<int64_t> step_rows) const {
+std::optional<Sizing> Planner::FitAsPlaced(const Demand& demand, const Limits& limits,
+                                           std::optional<int64_t> step_rows) const {
   const int64_t widest = std::max(setup_.steps.rows, setup_.steps.reading_rows);
   for (const int64_t rows : {widest, kNarrowRows, kNarrowestRows}) {
     if (rows != step_rows.value_or(rows)) continue;
@@ -322,9 +325,29 @@ std::optional<Sizing> Planner::FitWithin(const Demand& demand, const Limits& lim
   return std::nullopt;
 }
 
+std::optional<Sizing> Planner::FitWithin(const Demand& demand, const Limits& limits,
+                                         std::optional<int64_t> step_rows) const {
+  std::optional<Sizing> best = FitAsPlaced(demand, limits, step_rows);
+  if (best || !on_gpu_) return best;
+  // Streaming costs the same for a step of any width, so it is worth a few more layers to have a
+  // wider one, or a cache that holds a token's blocks. Each slows decoding, though.
+  const auto worth = [](const Sizing& sizing) {
+    return std::pair(sizing.step_rows, !sizing.squeezed);
+  };
+  const int64_t layers = setup_.spec.layers;
+  int64_t most = layers;
+  for (Demand more = demand; ++more.streamed_layers <= most;) {
+    std::optional<Sizing> sizing = FitAsPlaced(more, limits, step_rows);
+    if (!sizing) continue;
+    if (!best) most = std::min(layers, more.streamed_layers + CeilDiv(layers, 4));
+    if (!best || worth(*sizing) > worth(*best)) best = std::move(sizing);
+  }
+  return best;
+}
+
 std::optional<Sizing> Planner::TryFit(const Demand& demand,
                                       std::optional<int64_t> step_rows) const {
-  std::optional<Sizing> sizing = FitWithin(demand, LimitsNow(), step_rows);
+  std::optional<Sizing> sizing = FitAsPlaced(demand, LimitsNow(), step_rows);
   if (sizing && sizing->crowded) sizing.reset();
   return sizing;
 }
@@ -347,6 +370,16 @@ std::string Planner::Remedy(const Demand& demand, const Limits& limits,
   unsaved.saves = false;
   if (demand.saves && FitWithin(unsaved, limits, step_rows)) {
     return "this would fit: --set cache.persist=false";
+  }
+  // Only before the weights have loaded.
+  for (const char* type : {"q8", "q4"}) {
+    if (step_rows) break;
+    const WeightSizes quantised(setup_, false, type);
+    Limits smaller = limits;
+    smaller.weights = &quantised;
+    if (FitWithin(demand, smaller, step_rows)) {
+      return fmt::format("this would fit: --set model.weights={}", type);
+    }
   }
   Limits undrafted = limits;
   undrafted.drafts = false;
@@ -373,7 +406,13 @@ Sizing Planner::Fit(const Demand& demand, std::optional<int64_t> step_rows) cons
   const Limits limits = LimitsNow();
   if (std::optional<Sizing> sizing = FitWithin(demand, limits, step_rows)) return *sizing;
 
-  Plan plan = Size(demand, limits, step_rows.value_or(kNarrowestRows)).plan;
+  // What is short once the GPU has been given all the relief that it needs, or that there is.
+  const int64_t rows = step_rows.value_or(kNarrowestRows);
+  Plan plan = Size(demand, limits, rows).plan;
+  for (Demand more = demand; !FitsDevice(plan) && ++more.streamed_layers <= setup_.spec.layers;) {
+    Plan other = Size(more, limits, rows).plan;
+    if (other.device_memory_bytes < plan.device_memory_bytes) plan = std::move(other);
+  }
   const bool device_is_short = !FitsDevice(plan);
   const Account memory = DeviceAccount(plan, device_is_short);
   const int64_t tokens = demand.tokens + demand.answer_tokens + demand.other_tokens;

@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "engine/model/setup.h"
+#include "engine/model/weight_layout.h"
 #include "engine/speculation/draft_model.h"
 #include "longhaul/plan.h"
 
@@ -26,6 +28,7 @@ struct Demand {
   std::vector<int64_t> beside;  // The most tokens of each other sequence that is running.
   bool self_drafts = false;     // Those have an index to draft with.
   bool saves = false;           // The prompt is to be kept on disk.
+  int64_t streamed_layers = 0;  // Those that have left the GPU already.
 };
 
 struct TierSizing {
@@ -42,21 +45,22 @@ struct Sizing {
   bool spills = false;        // From the cache that the kernels read.
   bool spills_to_disk = false;
   bool self_drafts = false;  // It has an index, so that exact attention can draft by retrieval.
+  bool squeezed = false;     // An automatic cache can't hold the blocks that one step selects.
   bool crowded = false;      // The sequences would be quicker if fewer ran together.
 };
 
 class Planner {
  public:
   // Measures the process and the memory that is free, so the tokenizer is loaded before it is made.
-  Planner(const Setup& setup, const DraftModels& drafts, int64_t weights_bytes);
+  Planner(const Setup& setup, const DraftModels& drafts, WeightSizes weights);
 
-  void set_weights_bytes(int64_t bytes) { weights_bytes_ = bytes; }
-  int64_t weights_bytes() const { return weights_bytes_; }
+  void set_weights(WeightSizes weights) { weights_ = std::move(weights); }
+  const WeightSizes& weights() const { return weights_; }
 
   // Throws kDoesNotFit, itemised, with a setting that would fit. Unless `step_rows` is given, takes
-  // the widest step that fits.
+  // the widest step that fits. If none does, it streams more layers.
   Sizing Fit(const Demand& demand, std::optional<int64_t> step_rows = std::nullopt) const;
-  // Gives nothing in place of a refusal, or of a crowded plan.
+  // Gives nothing in place of a refusal, of a crowded plan, or of streaming more layers.
   std::optional<Sizing> TryFit(const Demand& demand, std::optional<int64_t> step_rows) const;
 
  private:
@@ -65,12 +69,15 @@ class Planner {
     Capacity host;
     int64_t disk_bytes = 0;
     bool drafts = true;
+    const WeightSizes* weights = nullptr;  // If not the model's.
   };
 
   Limits LimitsNow() const;
   int64_t DiskBytes(const Capacity& disk) const;
   std::optional<Sizing> FitWithin(const Demand& demand, const Limits& limits,
                                   std::optional<int64_t> step_rows) const;
+  std::optional<Sizing> FitAsPlaced(const Demand& demand, const Limits& limits,
+                                    std::optional<int64_t> step_rows) const;
   Sizing Size(const Demand& demand, const Limits& limits, int64_t step_rows) const;
   void SizeCaches(const Demand& demand, const Limits& limits, int64_t own_stripes, int64_t stripes,
                   Sizing& sizing) const;
@@ -83,7 +90,7 @@ class Planner {
 
   const Setup& setup_;
   const DraftModels& drafts_;
-  int64_t weights_bytes_;
+  WeightSizes weights_;
   int64_t program_bytes_;
   int64_t allowed_bytes_;
   int64_t device_allowed_bytes_ = 0;

@@ -204,7 +204,7 @@ Field DeviceField(std::string& member) {
 }
 
 Field ModelPathField(std::string& member) {
-  return PathField(member, "a folder or a Hugging Face id");
+  return PathField(member, "a folder, a GGUF file or a Hugging Face id");
 }
 
 Field FolderField(std::filesystem::path& member) { return PathField(member, "a folder"); }

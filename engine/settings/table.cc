@@ -12,11 +12,14 @@ std::vector<Setting> SettingsOf(Config& config) {
       {"model.path", ModelPathField(model.path), "The model to run."},
       {"model.device", DeviceField(model.device),
        "Where the model runs. auto takes the first GPU, or says why it takes the CPU."},
-      {"model.weights", ChoiceField(model.weights, {"auto"}, {"q8", "q4"}),
-       "The weights' type in memory. auto keeps them as stored."},
+      {"model.weights", ChoiceField(model.weights, {"auto", "q8", "q4"}),
+       "The weights' type in memory. auto keeps them as stored. q8 and q4 quantise them while they "
+       "load."},
       {"model.threads", CountField(model.threads, 0, 1024),
        "Threads for arithmetic. 0 takes the cores that the process may use."},
-      {"model.isa", ChoiceField(model.isa, {"auto", "portable", "avx2", "avx512", "avx512_bf16"}),
+      {"model.isa",
+       ChoiceField(model.isa, {"auto", "portable", "avx2", "avx2_vnni", "avx512", "avx512_vnni",
+                               "avx512_bf16", "neon"}),
        "The instruction set of the CPU kernels. auto takes the best that the CPU has."},
 
       {"attention.exact_tokens", ExactTokensField(attention.exact_tokens),
@@ -50,8 +53,8 @@ std::vector<Setting> SettingsOf(Config& config) {
        "Where the block store lives. Empty is longhaul/ in XDG_CACHE_HOME, or in ~/.cache."},
       {"cache.io", ChoiceField(cache.io, {"auto", "uring", "threads"}),
        "How the disk is read. auto tries io_uring, then falls back to threads."},
-      {"cache.kv", ChoiceField(cache.kv, {"auto"}, {"q8"}),
-       "The type of stored keys and values. auto is 16 bits."},
+      {"cache.kv", ChoiceField(cache.kv, {"auto", "q8"}),
+       "The type of stored keys and values. auto is 16 bits, and q8 half that."},
       {"cache.persist", FlagField(cache.persist),
        "Keeps every read on disk, for later runs. With false, nothing is left behind."},
 

@@ -143,13 +143,11 @@ DraftModel::DraftModel(const Setup& target, const Tokenizer* tokenizer, const st
       setup_(ConfigOf(target, path), reporter, PlatformOf(target)),
       target_window_tokens_(target.rules.retention.window_stripes * target.rules.block_tokens),
       most_depth_(DraftDepth(target.config.speculation)),
-      weights_bytes_(Weights::Bytes(setup_.spec, setup_.backend(), nullptr)) {
+      weights_bytes_(WeightSizes(setup_, false).DeviceBytes()) {
   if (tokenizer != nullptr) RequireSameTokens(target, *tokenizer, setup_);
 }
 
-void DraftModel::CheckWeights() {
-  weights_bytes_ = Weights::Bytes(setup_.spec, setup_.backend(), setup_.files.get());
-}
+void DraftModel::CheckWeights() { weights_bytes_ = WeightSizes(setup_, true).DeviceBytes(); }
 
 int64_t DraftModel::PoolBlocks(int64_t step_rows, int64_t sequences, int64_t tokens) const {
   const Retention& retention = setup_.rules.retention;
@@ -180,10 +178,8 @@ void DraftModel::SetLimits(int64_t step_rows, int64_t sequences, int64_t tokens)
 std::unique_ptr<Drafter> DraftModel::Load(int64_t step_rows, int64_t candidates, DiskStore& disk) {
   cache_ = std::make_unique<BlockCache>(setup_.device(), setup_.geometry, disk,
                                         reporter_.NoticeCallback());
-  return std::make_unique<ModelDrafter>(
-      setup_,
-      Weights::Load(setup_.spec, *setup_.files, setup_.device(), setup_.backend(), reporter_),
-      step_rows, candidates, target_window_tokens_, *cache_, reporter_);
+  return std::make_unique<ModelDrafter>(setup_, Weights(setup_, reporter_), step_rows, candidates,
+                                        target_window_tokens_, *cache_, reporter_);
 }
 
 DraftModels OpenDraftModels(const Setup& target, const Tokenizer* tokenizer, Reporter& reporter) {

@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/template/chat_template.h"
-#include "io/file.h"
 #include "io/json.h"
 #include "io/model_files.h"
 #include "longhaul/error.h"
@@ -25,9 +24,9 @@ struct JsonFile {
 
 // A missing file reads as an empty object.
 JsonFile ReadObject(ModelFiles& files, const std::string& name) {
-  const std::optional<std::filesystem::path> path = files.Find(name);
-  if (!path) return {};
-  JsonFile file{path->string(), ReadJsonFile(*path)};
+  const std::optional<ModelText> text = files.Read(name);
+  if (!text) return {};
+  JsonFile file{text->name, ParseJson(text->bytes, text->name)};
   if (!file.root.is_object()) Refuse(file, "expected a JSON object");
   return file;
 }
@@ -93,10 +92,10 @@ std::optional<std::string> EmbeddedSource(const JsonFile& config) {
 
 std::optional<ChatTemplate> ChatTemplate::Load(ModelFiles& files) {
   const JsonFile config = ReadObject(files, "tokenizer_config.json");
-  const std::optional<std::filesystem::path> path = files.Find("chat_template.jinja");
-  const std::optional<std::string> source = path ? ReadFile(*path) : EmbeddedSource(config);
+  const std::optional<ModelText> own = files.Read("chat_template.jinja");
+  const std::optional<std::string> source = own ? own->bytes : EmbeddedSource(config);
   if (!source) return std::nullopt;
-  return FromSource(*source, path ? path->string() : config.path + " (chat_template)",
+  return FromSource(*source, own ? own->name : config.path + " (chat_template)",
                     ReadSpecialTokens(files, config));
 }
 

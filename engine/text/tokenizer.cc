@@ -154,8 +154,7 @@ Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
 Tokenizer Tokenizer::FromFile(const std::filesystem::path& tokenizer_json) {
-  constexpr int64_t kMostBytes = 256 << 20;
-  return FromJson(ReadFile(tokenizer_json, kMostBytes), tokenizer_json.string());
+  return FromJson(ReadFile(tokenizer_json, kMostJsonBytes), tokenizer_json.string());
 }
 
 Tokenizer Tokenizer::FromJson(std::string_view json, std::string_view name) {

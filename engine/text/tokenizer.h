@@ -32,6 +32,8 @@ struct Encoding {
 // Const methods may be called from any number of threads. Bad input throws Error (kBadInput).
 class Tokenizer {
  public:
+  static constexpr int64_t kMostJsonBytes = 256 << 20;
+
   static Tokenizer FromFile(const std::filesystem::path& tokenizer_json);
   // `name` is for error messages.
   static Tokenizer FromJson(std::string_view json, std::string_view name);

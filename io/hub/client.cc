@@ -5,10 +5,13 @@
 #include <algorithm>
 #include <charconv>
 #include <chrono>
+#include <nlohmann/json.hpp>
 #include <thread>
 #include <utility>
 
 #include "io/hub/digest.h"
+#include "io/json.h"
+#include "io/printable.h"
 
 namespace longhaul {
 namespace {
@@ -24,14 +27,6 @@ std::optional<int64_t> ParseCount(std::string_view text) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc() || end != text.data() + text.size() || value < 0) return std::nullopt;
   return value;
-}
-
-// A server's words, made fit for a terminal.
-std::string Printable(std::string text) {
-  text.resize(std::min<size_t>(text.size(), 300));
-  std::replace_if(
-      text.begin(), text.end(), [](unsigned char c) { return c < ' ' || c > '~'; }, '?');
-  return text;
 }
 
 std::string ReadToken(const HubOptions& options) {
@@ -62,6 +57,11 @@ std::string BareEtag(std::string etag) {
 
 bool IsSafeFileName(std::string_view name) {
   return !name.empty() && name.size() <= 128 && !name.starts_with('.') && UrlEscape(name) == name;
+}
+
+bool IsSafePath(const std::string& path) {
+  return Printable(path) == path && ("/" + path).find("/.") == std::string::npos &&
+         ("/" + path + "/").find("//") == std::string::npos;
 }
 
 // The hub's own answer about a file in LFS is a redirect, and complete as it stands.
@@ -105,6 +105,41 @@ RemoteFile HubClient::Lookup(const std::string& revision, const std::string& fil
   Retry(
       file, tick, [&] { remote = LookupOnce(revision, file, request); }, [] { return 0; });
   return remote;
+}
+
+Listing HubClient::List(const std::string& revision, const Tick& tick) {
+  const std::string what = "the list of files";
+  std::string body;
+  HttpRequest request{.url = fmt::format("{}/api/models/{}/revision/{}", options_.endpoint, repo_,
+                                         UrlEscape(revision)),
+                      .stall_timeout = options_.lookup_timeout,
+                      .tick = tick};
+  const Error strange(ErrorCode::kIo,
+                      fmt::format("{} did not list the files of {} as a Hugging Face hub does\n"
+                                  "  check HF_ENDPOINT and the proxy settings",
+                                  options_.endpoint, repo_));
+  request.on_body = [&](const HttpResponse& /*response*/, std::string_view piece) {
+    if (std::ssize(body += piece) > kMostSettingsBytes) throw Error(strange);
+  };
+  const auto attempt = [&] {
+    body.clear();
+    const HttpResponse response = Follow(request);
+    if (response.status != 200) Reject(response, revision, what);
+  };
+  Retry(what, tick, attempt, [] { return 0; });
+  Listing listing;
+  try {
+    const nlohmann::json json = ParseUnorderedJson(body, what);
+    listing.commit = json.at("sha");
+    for (const nlohmann::json& sibling : json.at("siblings")) {
+      if (const std::string file = sibling.at("rfilename"); IsSafePath(file))
+        listing.files.push_back(file);
+    }
+  } catch (const std::exception&) {
+    throw Error(strange);
+  }
+  if (!IsDigest(listing.commit, DigestKind::kGitSha1)) throw Error(strange);
+  return listing;
 }
 
 void HubClient::Download(const std::string& file, const RemoteFile& remote, File& partial,

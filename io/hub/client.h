@@ -1,11 +1,13 @@
 // The hub's protocol: ENDPOINT/OWNER/NAME/resolve/REVISION/FILE answers a HEAD with the file's
 // commit, hash and size, and a GET with its bytes, often after a redirect to another host.
+// ENDPOINT/api/models/OWNER/NAME/revision/REVISION gives the commit and its files, in JSON.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "io/file.h"
 #include "io/hub/http.h"
@@ -22,6 +24,12 @@ struct RemoteFile {
   std::optional<int64_t> bytes;
 };
 
+// The commit and the files are safe in a path.
+struct Listing {
+  std::string commit;
+  std::vector<std::string> files;
+};
+
 // Failures that may pass are retried. A model that is missing or closed to this user is kBadInput.
 class HubClient {
  public:
@@ -33,6 +41,8 @@ class HubClient {
   // With `glance`, makes one attempt, and a short one.
   RemoteFile Lookup(const std::string& revision, const std::string& file, bool glance,
                     const Tick& tick);
+
+  Listing List(const std::string& revision, const Tick& tick);
 
   // Appends to `partial` what it lacks of the file.
   void Download(const std::string& file, const RemoteFile& remote, File& partial, const Tick& tick);

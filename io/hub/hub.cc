@@ -24,7 +24,9 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kProgressInterval{100};
 constexpr const char* kConfigFile = "config.json";
 
-bool IsWeights(const std::string& file) { return file.find(".safetensors") != std::string::npos; }
+bool IsWeights(const std::string& file) {
+  return file.find(".safetensors") != std::string::npos || file.ends_with(".gguf");
+}
 
 class HubSource final : public FileSource {
  public:
@@ -51,7 +53,23 @@ class HubSource final : public FileSource {
     return !commit_.empty() && cache_.Has(commit_, file);
   }
 
+  std::vector<std::string> List(bool locally) override {
+    if (locally) return commit_.empty() ? std::vector<std::string>{} : cache_.List(commit_);
+    const std::string what = "the list of files";
+    Listing listing = Client(what).List(revision(), [&] { Tick(what, 0, 0); });
+    Adopt(listing.commit);
+    return std::move(listing.files);
+  }
+
  private:
+  const std::string& revision() const { return commit_.empty() ? id_.revision : commit_; }
+
+  void Adopt(const std::string& commit) {
+    if (!commit_.empty()) return;
+    cache_.WriteRef(id_.revision, commit);
+    commit_ = commit;
+  }
+
   RemoteFile Lookup(const std::string& file) {
     if (!commit_.empty() && cache_.IsKnownAbsent(commit_, file)) return {};
     // Another program may have cached the model with no record of the files that it lacks. Such a
@@ -71,7 +89,7 @@ class HubSource final : public FileSource {
     return {};
   }
 
-  RemoteFile AskHub(const std::string& file, bool glance) {
+  HubClient& Client(const std::string& file) {
     if (options_.offline) {
       throw Error(ErrorCode::kBadInput,
                   fmt::format("{} of {} is not in {}, and HF_HUB_OFFLINE is set\n"
@@ -79,25 +97,25 @@ class HubSource final : public FileSource {
                               file, id_.repo, options_.cache_dir.string()));
     }
     if (!client_) client_.emplace(options_, id_.repo, callbacks_.notice);
-    const std::string revision = commit_.empty() ? id_.revision : commit_;
     last_progress_ = Clock::now();
+    return *client_;
+  }
+
+  RemoteFile AskHub(const std::string& file, bool glance) {
     const auto tick = [&] { Tick(file, 0, 0); };
-    RemoteFile remote = client_->Lookup(revision, file, glance, tick);
+    RemoteFile remote = Client(file).Lookup(revision(), file, glance, tick);
 
     // Some mirrors send a bare 404. It means an absent file only if they do serve this model.
     const bool is_bare = remote.commit.empty();
     if (is_bare) {
-      remote.commit = client_->Lookup(revision, kConfigFile, glance, tick).commit;
+      remote.commit = client_->Lookup(revision(), kConfigFile, glance, tick).commit;
       if (remote.commit.empty()) {
         throw Error(ErrorCode::kBadInput,
                     fmt::format("{} is neither a folder nor a model with a {} at {} (revision {})",
-                                id_.repo, kConfigFile, options_.endpoint, revision));
+                                id_.repo, kConfigFile, options_.endpoint, revision()));
       }
     }
-    if (commit_.empty()) {
-      cache_.WriteRef(id_.revision, remote.commit);
-      commit_ = remote.commit;
-    }
+    Adopt(remote.commit);
     // The record is shared and lasts for good, and a mirror may merely withhold large files.
     if (!remote.exists && !(is_bare && IsWeights(file))) RecordAbsent(file);
     return remote;

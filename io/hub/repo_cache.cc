@@ -67,6 +67,17 @@ bool RepoCache::Has(const std::string& commit, const std::string& file) const {
   return IsFile(SnapshotPath(commit, file));
 }
 
+std::vector<std::string> RepoCache::List(const std::string& commit) const {
+  const fs::path snapshot = folder_ / "snapshots" / commit;
+  std::vector<std::string> files;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(snapshot, error), end; entry != end;
+       entry.increment(error)) {
+    if (IsFile(entry->path())) files.push_back(entry->path().lexically_relative(snapshot));
+  }
+  return files;
+}
+
 bool RepoCache::IsKnownAbsent(const std::string& commit, const std::string& file) const {
   return IsFile(folder_ / ".no_exist" / commit / file) ||
          ListingLacks(folder_ / "trees" / (commit + ".json"), file);

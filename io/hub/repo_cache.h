@@ -12,6 +12,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "io/file.h"
 
@@ -30,6 +31,7 @@ class RepoCache {
   void WriteRef(const std::string& revision, const std::string& commit) const;
 
   bool Has(const std::string& commit, const std::string& file) const;
+  std::vector<std::string> List(const std::string& commit) const;
   bool IsKnownAbsent(const std::string& commit, const std::string& file) const;
   void RecordAbsent(const std::string& commit, const std::string& file) const;
 

@@ -12,23 +12,28 @@ constexpr float kOffsetSlack = 16;
 
 // out[kRows][kVecs vectors] (+)= left[kRows][depth] x right[depth][stride]. Both of attention's
 // products have this form. `ahead` is the distance in bytes to the same place in the next block.
-template <bool kAccumulate, int kRows, int kVecs>
-[[gnu::noinline]] void BlockTile(const float* left, const uint16_t* right, int64_t stride,
+template <bool kAccumulate, int kRows, int kVecs, typename Element>
+[[gnu::noinline]] void BlockTile(const float* left, const Element* right, int64_t stride,
                                  int64_t depth, int64_t ahead, float* out) {
   Tile<kRows, kVecs> tile = {};
   if constexpr (kAccumulate) tile.LoadFrom(out, kBandStride);
   const float* end = left + depth;
   do {
-    Prefetch(right, ahead);
-    if constexpr (kVecs * kLanes > 32) Prefetch(right, ahead + kLine);
-    tile.Add(left, kBandStride, [&](int v) { return LoadF16(right + v * kLanes); });
+    if constexpr (sizeof(Element) == 2) {
+      Prefetch(right, ahead);
+      if constexpr (kVecs * kLanes > 32) Prefetch(right, ahead + kLine);
+      tile.Add(left, kBandStride, [&](int v) { return LoadF16(right + v * kLanes); });
+    } else {
+      tile.Add(left, kBandStride, [&](int v) { return Load(right + v * kLanes); });
+    }
     right += stride;
   } while (++left < end);
   tile.StoreTo(out, kBandStride);
 }
 
+template <typename Element>
 struct BlockOperand {
-  const uint16_t* data = nullptr;  // [depth][width]
+  const Element* data = nullptr;  // [depth][width], in f16 or f32.
   int64_t depth = 0;
   int64_t width = 0;
   int64_t ahead = 0;
@@ -40,9 +45,9 @@ constexpr int BlockTileVecs(int rows) {
 }
 
 // Covers the columns from `column` on, for `rows` <= kRows rows.
-template <bool kAccumulate, int kRows = 6, int kVecs = BlockTileVecs(kRows)>
-void BlockStripe(const float* left, int64_t rows, const BlockOperand& right, int64_t column,
-                 float* out) {
+template <bool kAccumulate, int kRows = 6, int kVecs = BlockTileVecs(kRows), typename Element>
+void BlockStripe(const float* left, int64_t rows, const BlockOperand<Element>& right,
+                 int64_t column, float* out) {
   if constexpr (kRows > 1) {
     if (rows < kRows) return BlockStripe<kAccumulate, kRows - 1>(left, rows, right, column, out);
   }
@@ -61,6 +66,8 @@ struct Band {
   alignas(64) Rows queries;  // Rotated for the block at hand.
   alignas(64) Rows weights;
   alignas(64) Rows outputs;
+  alignas(64) float widened[kMaxBlockTokens * kMaxHeadDim];  // Half of an 8-bit block.
+  const float* key_bias;
   Vec sums[kBandQueries];
   float offsets[kBandQueries];
   const float* sources[kBandQueries];
@@ -99,8 +106,8 @@ struct Band {
     }
   }
 
-  template <bool kAccumulate>
-  void Multiply(const Rows& left, const BlockOperand& right, Rows& out) const {
+  template <bool kAccumulate, typename Element>
+  void Multiply(const Rows& left, const BlockOperand<Element>& right, Rows& out) const {
     for (int64_t q = 0; q < size; q += 6) {
       BlockStripe<kAccumulate>(left[q], size - q, right, 0, out[q]);
     }
@@ -150,13 +157,25 @@ struct Band {
     // Tokens past the last row's may be unwritten. Their scores are masked and their values unread.
     const Range last = seen_by(size - 1);
     if (last.end == 0) return;
-    Multiply<false>(queries, {KeysOf(block.data), dim, tokens, ahead}, weights);
+    if (shape.q8) {
+      WidenKeys(shape, block, key_bias, ahead, widened);
+      Multiply<false, float>(queries, {widened, dim, tokens}, weights);
+    } else {
+      Multiply<false, uint16_t>(queries, {KeysOf<uint16_t>(block.data), dim, tokens, ahead},
+                                weights);
+    }
     if (last.begin == 0 && seen_by(0).end == tokens) {
       for (int64_t q = 0; q < size; ++q) Weigh<false>(q, tokens, dim, {});
     } else {
       for (int64_t q = 0; q < size; ++q) Weigh<true>(q, tokens, dim, seen_by(q));
     }
-    Multiply<true>(weights, {ValuesOf(shape, block.data), last.end, dim, ahead}, outputs);
+    if (shape.q8) {
+      WidenValues(shape, block, last.end, ahead, widened);
+      Multiply<true, float>(weights, {widened, last.end, dim}, outputs);
+    } else {
+      Multiply<true, uint16_t>(
+          weights, {ValuesOf<uint16_t>(shape, block.data), last.end, dim, ahead}, outputs);
+    }
   }
 };
 
@@ -164,6 +183,8 @@ inline void Attend(const HeadShape& shape, const AttentionPass& pass, const Atte
   const int64_t group = shape.group();
   const std::span<const BlockRef> blocks = task.blocks;
   Band band;
+  band.key_bias =
+      pass.key_bias == nullptr ? nullptr : pass.key_bias + task.kv_head * shape.head_dim;
   for (int64_t first = 0; first < task.rows * group; first += kBandQueries) {
     band.size = std::min(kBandQueries, task.rows * group - first);
     for (int64_t q = 0; q < band.size; ++q) {

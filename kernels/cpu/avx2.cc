@@ -15,27 +15,12 @@ namespace longhaul::cpu {
 namespace avx2 {
 
 constexpr std::string_view kName = "avx2";
-constexpr int kLanes = 8;
-constexpr int kAccumulators = 12;
 
-#include "kernels/cpu/vector-inl.h"
+#include "kernels/cpu/avx2-inl.h"
 
-inline __m256i Raw(IntVec value) { return reinterpret_cast<__m256i>(value); }
+constexpr ByteDot kByteDot = ByteDot::kNarrow;
 
-inline Vec MulAdd(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
-
-inline bool Any(IntVec mask) { return _mm256_movemask_ps(AsFloat(mask)) != 0; }
-
-inline Vec LoadF16(const uint16_t* from) {
-  return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
-}
-
-inline void StoreF16(uint16_t* to, Vec value) {
-  _mm_storeu_si128(reinterpret_cast<__m128i*>(to),
-                   _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
-}
-
-// The sums are pairs of 16-bit halves: eight calls add at most 8 * 2 * 15 * 127 to each.
+// With codes of n bits, 2^(7 - n) calls add less than 2^15 to each half.
 inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {
   const __m256i products = _mm256_maddubs_epi16(Raw(codes), _mm256_set1_epi32(weights));
   return reinterpret_cast<IntVec>(_mm256_add_epi16(Raw(sums), products));

@@ -1,4 +1,4 @@
-// The vocabulary that both AVX-512 builds share.
+// The vocabulary that the AVX-512 builds share.
 
 constexpr int kLanes = 16;
 constexpr int kAccumulators = 24;
@@ -11,7 +11,7 @@ inline Vec MulAdd(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
 
 inline bool Any(IntVec mask) { return _mm512_test_epi32_mask(Raw(mask), Raw(mask)) != 0; }
 
-// These two take a full mask, since GCC 12's plain forms read an uninitialised vector and warn.
+// These take a full mask, since GCC 12's plain forms read an uninitialised vector and warn.
 inline Vec LoadF16(const uint16_t* from) {
   return _mm512_maskz_cvtph_ps(0xFFFF, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
 }
@@ -19,4 +19,9 @@ inline Vec LoadF16(const uint16_t* from) {
 inline void StoreF16(uint16_t* to, Vec value) {
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
                       _mm512_maskz_cvtps_ph(0xFFFF, value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+inline IntVec LoadBytes(const int8_t* from) {
+  return reinterpret_cast<IntVec>(
+      _mm512_maskz_cvtepi8_epi32(0xFFFF, _mm_loadu_si128(reinterpret_cast<const __m128i*>(from))));
 }

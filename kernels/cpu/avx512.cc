@@ -1,4 +1,4 @@
-// The kernels for AVX-512 without BF16, as from Skylake to Ice Lake.
+// The kernels for AVX-512 without BF16 or VNNI, as on Skylake.
 #include <immintrin.h>
 
 #include "kernels/cpu/kernel_table.h"
@@ -19,7 +19,9 @@ constexpr std::string_view kName = "avx512";
 
 #include "kernels/cpu/avx512-inl.h"
 
-// The sums are pairs of 16-bit halves: eight calls add at most 8 * 2 * 15 * 127 to each.
+constexpr ByteDot kByteDot = ByteDot::kNarrow;
+
+// With codes of n bits, 2^(7 - n) calls add less than 2^15 to each half.
 inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {
   const __m512i products = _mm512_maddubs_epi16(Raw(codes), _mm512_set1_epi32(weights));
   return reinterpret_cast<IntVec>(_mm512_add_epi16(Raw(sums), products));

@@ -5,6 +5,8 @@ constexpr std::string_view kName = "avx512_bf16";
 
 #include "kernels/cpu/avx512-inl.h"
 
+constexpr ByteDot kByteDot = ByteDot::kUnsigned;
+
 inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {
   return reinterpret_cast<IntVec>(
       _mm512_dpbusd_epi32(Raw(sums), Raw(codes), _mm512_set1_epi32(weights)));

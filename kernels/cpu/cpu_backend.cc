@@ -9,6 +9,7 @@
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/cpu/top_k.h"
 #include "kernels/device.h"
+#include "kernels/quantised_packing.h"
 
 namespace longhaul::cpu {
 namespace {
@@ -55,7 +56,8 @@ class CpuBackend final : public Backend {
   }
 
   int64_t ProductWorkspaceBytes(int64_t rows, int64_t inputs, int64_t /*outputs*/) const override {
-    return kernels_.round_row == nullptr ? 0 : rows * RoundUp(inputs, 2) * 2;
+    static_assert(sizeof(InputGroup) <= 2 * kQuantGroup);
+    return rows * RoundUp(inputs, 2) * 2;
   }
 
   int64_t PartialsBytes(const HeadShape& shape, int64_t rows) const override {
@@ -73,8 +75,16 @@ class CpuBackend final : public Backend {
   }
 
   void Pack(const Matrix& matrix, int64_t first_output, std::span<const std::byte> rows) override {
-    const int64_t row_bytes = matrix.inputs * SizeOf(matrix.type);
+    const int64_t row_bytes = BytesOf(matrix.type, matrix.inputs);
     const int64_t count = std::ssize(rows) / row_bytes;
+    if (IsQuantised(matrix.type)) {
+      return pool_.ForEach(CeilDiv(count, kPanel), [&](int64_t panel) {
+        const int64_t first = panel * kPanel;
+        PackPanel(matrix.type, matrix.inputs,
+                  rows.subspan(first * row_bytes, std::min(kPanel, count - first) * row_bytes),
+                  matrix.data + (first_output + first) / kPanel * PanelBytes(matrix));
+      });
+    }
     const bool last = first_output + count == matrix.outputs;
     const int64_t padding = last ? RoundUp(matrix.outputs, kPanel) - matrix.outputs : 0;
     const auto pack = matrix.type == DType::kF32 ? PackRow<uint32_t> : PackRow<uint16_t>;
@@ -86,6 +96,10 @@ class CpuBackend final : public Backend {
   void Embed(const Matrix& table, std::span<const int32_t> tokens, float* out) override {
     ForRows(std::ssize(tokens), [&](int64_t row) {
       const std::byte* panel = table.data + tokens[row] / kPanel * PanelBytes(table);
+      if (IsQuantised(table.type)) {
+        return DecodePanelRow(table.type, panel, static_cast<int>(tokens[row] % kPanel),
+                              std::span(out + row * table.inputs, table.inputs));
+      }
       for (int64_t i = 0; i < table.inputs; ++i) {
         out[row * table.inputs + i] =
             ReadElement(table.type, panel, PanelIndex(table.type, tokens[row], i));
@@ -102,7 +116,14 @@ class CpuBackend final : public Backend {
 
   void Multiply(const Product& product) override {
     const int64_t inputs = product.weights.inputs;
-    if (kernels_.round_row != nullptr && product.weights.type == DType::kBf16) {
+    const bool quantised = IsQuantised(product.weights.type);
+    if (quantised) {
+      ForRows(product.rows, [&](int64_t row) {
+        const InputRows place(product, row);
+        kernels_.quantise_row(product.in + row * inputs, inputs,
+                              TraitsOf(product.weights.type).format, place.groups, place.stride);
+      });
+    } else if (kernels_.round_row != nullptr && product.weights.type == DType::kBf16) {
       auto* rounded = reinterpret_cast<uint16_t*>(product.workspace);
       ForRows(product.rows, [&](int64_t row) {
         kernels_.round_row(product.in + row * inputs, inputs, rounded + row * RoundUp(inputs, 2));
@@ -110,7 +131,7 @@ class CpuBackend final : public Backend {
     }
     // Many rows are bound by arithmetic, and small tasks even out the finish. A single tile of rows
     // is bound by memory, where long runs of weights matter more.
-    constexpr int64_t kTileRows = 6;
+    constexpr int64_t kTileRows = kInputTileRows;
     static_assert(kMostProductRows % kTileRows == 0);
     const int64_t row_parts = CeilDiv(product.rows, kMostProductRows);
     const int64_t panels = CeilDiv(product.weights.outputs, kPanel);
@@ -118,9 +139,10 @@ class CpuBackend final : public Backend {
     const int64_t unit = panels >= 16 * pool_.threads() ? 4 : 1;
     const int64_t panel_parts =
         std::min(CeilDiv(panels, unit), CeilDiv(pool_.threads() * tasks_per_thread, row_parts));
+    const auto multiply = quantised ? kernels_.multiply_integers : kernels_.multiply;
     pool_.ForEach(row_parts * panel_parts, [&](int64_t task) {
-      kernels_.multiply(product, PartOf(product.rows, kTileRows, row_parts, task / panel_parts),
-                        PartOf(panels, unit, panel_parts, task % panel_parts));
+      multiply(product, PartOf(product.rows, kTileRows, row_parts, task / panel_parts),
+               PartOf(panels, unit, panel_parts, task % panel_parts));
     });
   }
 
@@ -140,7 +162,7 @@ class CpuBackend final : public Backend {
         kernels_.rms_norm(head, shape.head_dim, h < shape.heads ? norms.query : norms.key,
                           norms.epsilon, head);
       }
-      kernels_.append_kv(shape, heads, rows[row]);
+      kernels_.append_kv(shape, heads, norms.key_bias, rows[row]);
     });
   }
 

@@ -15,12 +15,19 @@ Key UnrotatedKey(const KernelTable& kernels, const HeadShape& shape, const Block
   Key sines;
   kernels.angles(shape.rope, block.position + token, cosines.data(), sines.data());
   const int64_t pairs = shape.index_channels() / 2;
-  const uint16_t* keys = KeysOf(block.data) + token;
+  const int8_t* codes = KeysOf<int8_t>(block.data) + token;
+  const float scale = shape.q8 ? ScaleOfQ8Row(codes, shape.block_tokens) : 0;
+  // An 8-bit key lacks its bias, which centring would take away again.
+  const auto channel = [&](int64_t i) {
+    const int64_t at = i * shape.block_tokens;
+    return shape.q8 ? scale * static_cast<float>(codes[at])
+                    : F16ToFloat(KeysOf<uint16_t>(block.data)[at + token]);
+  };
   Key key;
   for (int64_t i = 0; i < pairs; ++i) {
     const int64_t pair = pairs + i;
-    const float a = F16ToFloat(keys[pair * shape.block_tokens]);
-    const float b = F16ToFloat(keys[(pair + 2 * pairs) * shape.block_tokens]);
+    const float a = channel(pair);
+    const float b = channel(pair + 2 * pairs);
     key[i] = a * cosines[pair] + b * sines[pair];
     key[pairs + i] = b * cosines[pair] - a * sines[pair];
   }

@@ -4,6 +4,12 @@
 
 #include <string>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 #include "kernels/cpu/kernel_table.h"
 #include "longhaul/error.h"
 
@@ -15,14 +21,24 @@ std::vector<const KernelTable*> SupportedKernels() {
   // These also check that the operating system saves the registers. F16C is older than AVX2.
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni")) {
-      tables.push_back(&Avx512Bf16Kernels());
+    if (__builtin_cpu_supports("avx512vnni")) {
+      if (__builtin_cpu_supports("avx512bf16")) tables.push_back(&Avx512Bf16Kernels());
+      tables.push_back(&Avx512VnniKernels());
     }
     tables.push_back(&Avx512Kernels());
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    // Clang 14 has no name for this one.
+    unsigned features = 0;
+    unsigned unused = 0;
+    if (__get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 &&
+        (features & bit_AVXVNNI) != 0) {
+      tables.push_back(&Avx2VnniKernels());
+    }
     tables.push_back(&Avx2Kernels());
   }
+#elif defined(__aarch64__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) tables.push_back(&NeonKernels());
 #endif
   tables.push_back(&PortableKernels());
   return tables;

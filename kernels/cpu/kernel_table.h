@@ -14,9 +14,11 @@
 #include <numbers>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "io/dtype.h"
 #include "kernels/cpu/layout.h"
+#include "kernels/q8_row.h"
 #include "kernels/views.h"
 
 namespace longhaul::cpu {
@@ -28,6 +30,13 @@ struct Range {
 
 inline constexpr int64_t kMostProductRows = 132;  // In one call of `multiply`.
 
+// What an instruction set's dot product of bytes can do.
+enum class ByteDot {
+  kNarrow,    // Its sums are pairs of 16-bit halves.
+  kUnsigned,  // It takes codes up to 255, and has 32-bit sums.
+  kSigned,    // The same, for codes from -128 to 127.
+};
+
 struct KernelTable {
   std::string_view name;
 
@@ -35,13 +44,18 @@ struct KernelTable {
   // their input in that form, from the workspace.
   void (*round_row)(const float* in, int64_t width, uint16_t* out);
   void (*multiply)(const Product& product, Range rows, Range panels);
+  // The same for quantised weights. Consecutive groups of the row go `stride` apart.
+  void (*quantise_row)(const float* in, int64_t width, QuantFormat format, InputGroup* out,
+                       int64_t stride);
+  void (*multiply_integers)(const Product& product, Range rows, Range panels);
 
   void (*rms_norm)(const float* in, int64_t width, const float* weight, float epsilon, float* out);
   void (*gate)(const float* gate, const float* up, int64_t width, float* out);
 
   // Writes kMaxHeadDim / 2 values at most to each.
   void (*angles)(const Rope& rope, int64_t position, float* cosines, float* sines);
-  void (*append_kv)(const HeadShape& shape, const float* projections, const KvTarget& target);
+  void (*append_kv)(const HeadShape& shape, const float* projections, const float* key_bias,
+                    const KvTarget& target);
   void (*attend)(const HeadShape& shape, const AttentionPass& pass, const AttentionTask& task);
   void (*merge)(const HeadShape& shape, const std::byte* partials, int64_t row, float* out,
                 float* log_sums);
@@ -56,11 +70,21 @@ struct KernelTable {
   // weights use, on registers alone, and returns the operations done. The second reads memory.
   int64_t (*multiply_adds)(int64_t rounds, float* result);
   uint32_t (*stream)(std::span<const std::byte> bytes);
+
+  KernelTable WithIntegers(std::string_view its_name, decltype(multiply) integers) const {
+    KernelTable table = *this;
+    table.name = its_name;
+    table.multiply_integers = integers;
+    return table;
+  }
 };
 
 const KernelTable& PortableKernels();
 const KernelTable& Avx2Kernels();
+const KernelTable& Avx2VnniKernels();
 const KernelTable& Avx512Kernels();
+const KernelTable& Avx512VnniKernels();
 const KernelTable& Avx512Bf16Kernels();
+const KernelTable& NeonKernels();
 
 }  // namespace longhaul::cpu

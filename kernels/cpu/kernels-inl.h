@@ -2,8 +2,11 @@
 
 // clang-format off
 #include "kernels/cpu/rowwise-inl.h"
+#include "kernels/cpu/tile-inl.h"
 #include "kernels/cpu/product-inl.h"
+#include "kernels/cpu/integer_product-inl.h"
 #include "kernels/cpu/rope-inl.h"
+#include "kernels/cpu/q8_block-inl.h"
 #include "kernels/cpu/attention-inl.h"
 #include "kernels/cpu/scan-inl.h"
 #include "kernels/cpu/limits-inl.h"
@@ -13,6 +16,8 @@ constexpr KernelTable kTable = {
     .name = kName,
     .round_row = kRoundRow,
     .multiply = Multiply,
+    .quantise_row = QuantiseRow,
+    .multiply_integers = MultiplyIntegers,
     .rms_norm = RmsNorm,
     .gate = Gate,
     .angles = Angles,

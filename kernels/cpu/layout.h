@@ -1,19 +1,23 @@
 // How the CPU back end lays data out. Every instruction set uses the same layouts.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "kernels/integers.h"
+#include "kernels/quantised_panel.h"
 #include "kernels/views.h"
 
 namespace longhaul::cpu {
 
 // A matrix is a run of panels of 16 outputs, padded with zeros. A panel is [input][16] elements, so
 // a vector's lanes are different outputs, and each output sums its inputs in order. bf16 panels are
-// [input / 2][16][2], the operand of a bf16 dot product.
-inline constexpr int64_t kPanel = 16;
+// [input / 2][16][2], the operand of a bf16 dot product. Quantised ones are QuantPanels.
+inline constexpr int64_t kPanel = QuantPanel::kOutputs;
 
 constexpr int64_t PanelBytes(const Matrix& matrix) {
+  if (IsQuantised(matrix.type))
+    return QuantPanel(TraitsOf(matrix.type).format).Bytes(matrix.inputs);
   return RoundUp(matrix.inputs, 2) * kPanel * SizeOf(matrix.type);
 }
 
@@ -23,14 +27,39 @@ constexpr int64_t PanelIndex(DType type, int64_t output, int64_t input) {
   return type == DType::kBf16 ? (input / 2 * kPanel + lane) * 2 + input % 2 : input * kPanel + lane;
 }
 
+// One group of a row's inputs, for a product with quantised weights.
+struct InputGroup {
+  int8_t codes[kQuantGroup];
+  float scale;
+  float sum;          // Of the inputs, as the codes have them.
+  int32_t starts[2];  // What cancels the weights' zero, in the sum of the group or of each half.
+};
+
+// The workspace has tiles of this many rows, each [group][row], so that a tile reads one stream.
+inline constexpr int kInputTileRows = 6;
+
+struct InputRows {
+  InputRows(const Product& product, int64_t row) {
+    const int64_t first = RoundDown(row, kInputTileRows);
+    groups = reinterpret_cast<InputGroup*>(product.workspace) +
+             first * (product.weights.inputs / kQuantGroup) + (row - first);
+    stride = std::min<int64_t>(kInputTileRows, product.rows - first);
+  }
+
+  InputGroup* groups;  // The first of this row, and of those after it in the tile.
+  int64_t stride;
+};
+
 // A block is keys [channel][token], then values [token][channel]: both are the right-hand side of
 // a product whose lanes need no horizontal sum.
-inline const uint16_t* KeysOf(const std::byte* block) {
-  return reinterpret_cast<const uint16_t*>(block);
+template <typename Element>
+const Element* KeysOf(const std::byte* block) {
+  return reinterpret_cast<const Element*>(block);
 }
 
-inline const uint16_t* ValuesOf(const HeadShape& shape, const std::byte* block) {
-  return KeysOf(block) + shape.block_tokens * shape.head_dim;
+template <typename Element>
+const Element* ValuesOf(const HeadShape& shape, const std::byte* block) {
+  return KeysOf<Element>(block) + shape.block_tokens * shape.head_dim;
 }
 
 // One head's attention over one set, so far. In memory, head_dim floats of output follow it.

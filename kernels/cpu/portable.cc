@@ -26,6 +26,10 @@ inline void StoreF16(uint16_t* to, Vec value) {
   for (int i = 0; i < kLanes; ++i) to[i] = FloatToF16(value[i]);
 }
 
+inline IntVec LoadBytes(const int8_t* from) { return IntVec{from[0], from[1], from[2], from[3]}; }
+
+constexpr ByteDot kByteDot = ByteDot::kUnsigned;
+
 inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {
   for (int shift = 0; shift < 32; shift += 8) {
     sums += ((codes >> shift) & 0xFF) * static_cast<int8_t>(weights >> shift);

@@ -1,15 +1,7 @@
-// Products of rows with packed weights. A tile keeps a few rows by a few panels in registers while
-// it walks the inputs in order, so an output's bits are the same in a tile of any shape.
+// Products with floating-point weights. A tile walks the inputs in order, so an output's bits are
+// the same in a tile of any shape.
 
-constexpr int64_t kLine = 64;
-constexpr int kPanelVecs = kPanel / kLanes;
 constexpr int kTileRows = std::min(6, kAccumulators / kPanelVecs);
-
-// Few rows take more panels: independent sums hide the multiply-add's latency, and several streams
-// draw more from memory than one.
-constexpr int TilePanels(int rows) {
-  return std::min<int>(4, std::bit_floor(unsigned{kAccumulators} / (rows * kPanelVecs)));
-}
 
 #ifdef LONGHAUL_HAS_BF16_DOT
 inline void RoundRow(const float* in, int64_t width, uint16_t* out) {
@@ -22,45 +14,6 @@ constexpr bool IsNative(DType type) { return type == DType::kBf16; }
 constexpr std::nullptr_t kRoundRow = nullptr;
 constexpr bool IsNative(DType /*type*/) { return false; }
 #endif
-
-inline void Prefetch(const void* base, int64_t offset) {
-  // The address may lie past the end of an array, where a pointer may not.
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
-}
-
-template <int kRows, int kVecs>
-struct Tile {
-  Vec sums[kRows][kVecs];
-
-  [[gnu::always_inline]] void LoadFrom(const float* from, int64_t stride) {
-#pragma GCC unroll 32
-    for (int i = 0; i < kRows * kVecs; ++i) {
-      sums[i / kVecs][i % kVecs] = Load(from + i / kVecs * stride + i % kVecs * kLanes);
-    }
-  }
-
-  [[gnu::always_inline]] void StoreTo(float* to, int64_t stride) const {
-#pragma GCC unroll 32
-    for (int i = 0; i < kRows * kVecs; ++i) {
-      Store(to + i / kVecs * stride + i % kVecs * kLanes, sums[i / kVecs][i % kVecs]);
-    }
-  }
-
-  // Adds the products of one input of each row with its weights: `weights(v)` for vector v.
-  template <typename Weights>
-  [[gnu::always_inline]] void Add(const float* in, int64_t stride, const Weights& weights) {
-    Vec w[kVecs];
-#pragma GCC unroll 16
-    for (int v = 0; v < kVecs; ++v) w[v] = weights(v);
-#pragma GCC unroll 8
-    for (int r = 0; r < kRows; ++r) {
-      const Vec x = Splat(in[r * stride]);
-#pragma GCC unroll 16
-      for (int v = 0; v < kVecs; ++v) sums[r][v] = MulAdd(x, w[v], sums[r][v]);
-    }
-  }
-};
 
 // Vector `v` of the weights that neighbouring panels have for the first or the second input of the
 // pair at `pair`.
@@ -79,30 +32,6 @@ template <DType kType>
   }
 }
 
-// Writes sums[rows][panels] to the product's output.
-inline void Deliver(const Product& product, const float* sums, int64_t stride, Range rows,
-                    Range panels) {
-  const int64_t outputs = product.weights.outputs;
-  const int64_t column = panels.begin * kPanel;
-  const int64_t width = std::min(panels.end * kPanel, outputs) - column;
-  for (int64_t row = rows.begin; row < rows.end; ++row, sums += stride) {
-    float* out = product.out + row * outputs + column;
-    for (int64_t i = 0; i < width; i += kLanes) {
-      Vec value = Load(sums + i);
-      if (product.bias != nullptr) value += LoadFirst(product.bias + column + i, width - i);
-      if (product.accumulate) value += LoadFirst(out + i, width - i);
-      StoreFirst(out + i, value, width - i);
-    }
-  }
-}
-
-// What a direct tile fetches while it works, in bytes from the start of each of its panels: `from`,
-// and `pace` further with every pair of inputs.
-struct Lookahead {
-  int64_t from = 0;
-  int64_t pace = 0;
-};
-
 // A tile that reads the weights as they are stored.
 template <DType kType, int kRows, int kPanels>
 [[gnu::noinline]] void DirectTile(const Product& product, int64_t row, int64_t panel,
@@ -112,22 +41,13 @@ template <DType kType, int kRows, int kPanels>
   const int64_t inputs = product.weights.inputs;
   const int64_t panel_bytes = PanelBytes(product.weights);
   const std::byte* pair = product.weights.data + panel * panel_bytes;
-  const auto prefetch = [&] {
-#pragma GCC unroll 4
-    for (int p = 0; p < kPanels; ++p) {
-      for (int64_t i = 0; i < kPairBytes; i += kLine)
-        Prefetch(pair, p * panel_bytes + ahead.from + i);
-    }
-    ahead.from += ahead.pace - kPairBytes;
-  };
-
   Tile<kRows, kVecs> tile = {};
   if constexpr (IsNative(kType)) {
 #ifdef LONGHAUL_HAS_BF16_DOT
     const int64_t pairs = CeilDiv(inputs, 2);
     const std::byte* words = product.workspace + 4 * row * pairs;
     for (int64_t i = 0; i < pairs; ++i, pair += kPairBytes) {
-      prefetch();
+      ahead.Fetch<kPanels>(pair, panel_bytes, kPairBytes);
 #pragma GCC unroll 8
       for (int r = 0; r < kRows; ++r) {
         const IntVec x = Load<int32_t>(words + 4 * (r * pairs + i)) + IntVec{};
@@ -143,7 +63,7 @@ template <DType kType, int kRows, int kPanels>
     const auto first = [&](int v) { return WeightsOf<kType>(pair, panel_bytes, 0, v); };
     const auto second = [&](int v) { return WeightsOf<kType>(pair, panel_bytes, 1, v); };
     for (const float* end = in + RoundDown(inputs, 2); in < end; in += 2, pair += kPairBytes) {
-      prefetch();
+      ahead.Fetch<kPanels>(pair, panel_bytes, kPairBytes);
       tile.Add(in, inputs, first);
       // Loading the pair again is cheaper than the spills that keeping it would cause.
       asm("" : "+r"(pair));
@@ -156,39 +76,15 @@ template <DType kType, int kRows, int kPanels>
   Deliver(product, sums, kVecs * kLanes, {row, row + kRows}, {panel, panel + kPanels});
 }
 
-// Covers `panels` for the first kRows of `rows` rows, in the widest tiles that fit.
-template <DType kType, int kRows = kTileRows, int kPanels = TilePanels(kRows)>
-void DirectTiles(const Product& product, int64_t row, int64_t rows, Range panels, Lookahead ahead) {
-  if constexpr (kRows > 1) {
-    if (rows < kRows) return DirectTiles<kType, kRows - 1>(product, row, rows, panels, ahead);
-  }
-  for (; panels.begin + kPanels <= panels.end; panels.begin += kPanels) {
-    DirectTile<kType, kRows, kPanels>(product, row, panels.begin, ahead);
-  }
-  if constexpr (kPanels > 1) DirectTiles<kType, kRows, 1>(product, row, rows, panels, ahead);
-}
-
 template <DType kType>
-void MultiplyDirectly(const Product& product, Range rows, Range panels) {
-  constexpr int64_t kPairBytes = 2 * kPanel * SizeOf(kType);
-  const int64_t tiles = CeilDiv(rows.end - rows.begin, kTileRows);
-  if (tiles == 1) {
-    // Bound by memory: fetch a little ahead in the panels at hand.
-    return DirectTiles<kType>(product, rows.begin, rows.end - rows.begin, panels,
-                              {1024, kPairBytes});
-  }
-  // Bound by arithmetic: each tile that passes over these panels fetches its share of the next.
-  constexpr int64_t kPanels = TilePanels(kTileRows);
-  const int64_t panel_bytes = PanelBytes(product.weights);
-  for (int64_t panel = panels.begin; panel < panels.end; panel += kPanels) {
-    Lookahead ahead = {kPanels * panel_bytes, CeilDiv(kPairBytes, tiles)};
-    for (int64_t row = rows.begin; row < rows.end; row += kTileRows) {
-      DirectTiles<kType>(product, row, rows.end - row,
-                         {panel, std::min(panel + kPanels, panels.end)}, ahead);
-      ahead.from += panel_bytes / kPairBytes * ahead.pace;
-    }
-  }
-}
+struct DirectTiling {
+  static constexpr int kRows = kTileRows;
+  static constexpr int Panels(int rows) { return TilePanels(rows); }
+  static constexpr int64_t kStepBytes = 2 * kPanel * SizeOf(kType);
+
+  template <int kTileRows, int kPanels>
+  static constexpr auto kRun = DirectTile<kType, kTileRows, kPanels>;
+};
 
 // With many rows, weights are widened to floats once, a slice at a time, in the first-level cache.
 // Their tiles then leave every arithmetic unit to the multiply-adds.
@@ -244,7 +140,7 @@ void MultiplyInSlices(const Product& product, Range rows, Range panels) {
         }
         const Range tile = {rows.begin + row, std::min(rows.end, rows.begin + row + kTileRows)};
         for (int64_t r = tile.begin; last && r < tile.end; ++r) {
-          const float* out = product.out + r * product.weights.outputs + panels.begin * kPanel;
+          const float* out = product.out + r * product.stride() + panels.begin * kPanel;
           for (int64_t p = 0; p < kPanels; ++p) Prefetch(out, p * kLine);
         }
         SliceTile(product.in + tile.begin * inputs + first, inputs, count - row, slice, depth,
@@ -256,7 +152,7 @@ void MultiplyInSlices(const Product& product, Range rows, Range panels) {
       }
     }
   }
-  MultiplyDirectly<kType>(product, rows, panels);
+  Cover<DirectTiling<kType>>(product, rows, panels);
 }
 
 template <DType kType>
@@ -265,7 +161,7 @@ void MultiplyAs(const Product& product, Range rows, Range panels) {
     if (rows.end - rows.begin > 2 * kTileRows)
       return MultiplyInSlices<kType>(product, rows, panels);
   }
-  MultiplyDirectly<kType>(product, rows, panels);
+  Cover<DirectTiling<kType>>(product, rows, panels);
 }
 
 inline void Multiply(const Product& product, Range rows, Range panels) {
@@ -274,7 +170,7 @@ inline void Multiply(const Product& product, Range rows, Range panels) {
       return MultiplyAs<DType::kF32>(product, rows, panels);
     case DType::kF16:
       return MultiplyAs<DType::kF16>(product, rows, panels);
-    case DType::kBf16:
+    default:
       return MultiplyAs<DType::kBf16>(product, rows, panels);
   }
 }

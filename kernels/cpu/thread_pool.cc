@@ -17,6 +17,8 @@ void Spin(int spins) {
   if (spins % kSpinsPerYield == 0) std::this_thread::yield();
 #if defined(__x86_64__)
   __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");  // Most cores do nothing for `yield`.
 #endif
 }
 

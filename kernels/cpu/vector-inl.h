@@ -4,9 +4,11 @@
 //   MulAdd(a, b, c)       a * b + c, fused if the processor can
 //   Any(mask)
 //   LoadF16, StoreF16
+//   LoadBytes             signed, one to a lane
 //   DotBytes(sums, codes, weights)
-//                         adds to each lane the products of its four codes (0 to 15) with four
-//                         signed bytes; WidenSums turns up to eight calls' sums into int32
+//                         adds to each lane the products of its four codes with four signed bytes
+//   kByteDot              which codes that takes
+//   WidenSums(sums)       turns its sums into int32
 
 using Vec = float __attribute__((vector_size(4 * kLanes)));
 using IntVec = int32_t __attribute__((vector_size(4 * kLanes)));
@@ -52,6 +54,31 @@ inline IntVec LaneNumbers() {
   return Load<IntVec>(kNumbers);
 }
 
+// Unsigned 16-bit integers, one to a lane.
+inline IntVec LoadHalfwords(const void* from) {
+  using Halfwords = uint16_t __attribute__((vector_size(2 * kLanes)));
+  return __builtin_convertvector(Load<Halfwords>(from), IntVec);
+}
+
+// The nearest integers to values from -127 to 127. Anything else gives some value of a byte.
+inline IntVec NearestBytes(Vec value) { return ShiftLeft(AsInt(value + 0x1.8p23F), 24) >> 24; }
+
+template <int kDistance, int... kLane>
+inline IntVec Swapped(IntVec value, std::integer_sequence<int, kLane...> /*lanes*/) {
+  return __builtin_shufflevector(value, value, (kLane ^ kDistance)...);
+}
+
+inline IntVec Plus(IntVec a, IntVec b) { return a + b; }
+inline IntVec Larger(IntVec a, IntVec b) { return a > b ? a : b; }
+
+// Combines all the lanes, in a tree.
+template <IntVec (*kCombine)(IntVec, IntVec), int kDistance = kLanes / 2>
+[[gnu::always_inline]] inline int32_t Fold(IntVec value) {
+  value = kCombine(value, Swapped<kDistance>(value, std::make_integer_sequence<int, kLanes>()));
+  if constexpr (kDistance > 1) return Fold<kCombine, kDistance / 2>(value);
+  return value[0];
+}
+
 inline float SumOf(Vec value) {
   float sum = value[0];
   for (int i = 1; i < kLanes; ++i) sum += value[i];
@@ -62,4 +89,13 @@ inline float MaxOf(Vec value) {
   float best = value[0];
   for (int i = 1; i < kLanes; ++i) best = best > value[i] ? best : value[i];
   return best;
+}
+
+// Of whole vectors. Integers order magnitudes as floats do, and put a NaN above them all.
+inline float LargestMagnitude(const float* values, int64_t count) {
+  IntVec bits = {};
+  for (int64_t i = 0; i < count; i += kLanes) {
+    bits = Larger(bits, Load<IntVec>(values + i) & 0x7FFFFFFF);
+  }
+  return std::bit_cast<float>(Fold<Larger>(bits));
 }

@@ -8,6 +8,7 @@
 
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/ptx.cuh"
+#include "kernels/cuda/q8_row.cuh"
 #include "kernels/cuda/rope.cuh"
 #include "kernels/cuda/threads.cuh"
 
@@ -36,7 +37,7 @@ __device__ int Clamp(int64_t value, int most) {
 }
 
 // A thread block's work. The head size is kDim or, unless kExact, any that is no larger.
-template <int kDim, bool kExact>
+template <int kDim, bool kExact, bool kQ8>
 class TileAttention {
  public:
   __device__ TileAttention(const AttendArgs& args, uint16_t* shared)
@@ -154,6 +155,7 @@ class TileAttention {
   }
 
   __device__ void StartLoading(const BlockView& block, int first, int tokens, int stage) const {
+    if constexpr (kQ8) return Widen(block, first, tokens, stage);
     const int vectors = dim() / 8;
     const uint16_t* from = static_cast<const uint16_t*>(block.data) + first * dim();
     for (int i = ThreadIndex(); i < kChunk * vectors; i += kThreads) {
@@ -165,6 +167,44 @@ class TileAttention {
       StartCopy(values(stage) + to, key + args_.shape.block_tokens * dim(), real);
     }
     CommitCopies();
+  }
+
+  // The same for an 8-bit block, which reaches shared memory as halves.
+  __device__ void Widen(const BlockView& block, int first, int tokens, int stage) const {
+    const int vectors = dim() / 8;
+    for (int i = ThreadIndex(); i < 2 * kChunk * vectors; i += kThreads) {
+      const int token = i / vectors % kChunk;
+      const int channel = i % vectors * 8;
+      const bool is_key = i < kChunk * vectors;
+      float x[8] = {};
+      if (token < tokens) {
+        const int8_t* row = static_cast<const int8_t*>(block.data) +
+                            (first + token + (is_key ? 0 : args_.shape.block_tokens)) * dim();
+        const uint64_t codes = *reinterpret_cast<const uint64_t*>(row + channel);
+        const float scale = Q8RowScale(row);
+#pragma unroll
+        for (int j = 0; j < 8; ++j)
+          x[j] = scale * static_cast<float>(static_cast<int8_t>(codes >> 8 * j));
+        if (is_key && args_.key_bias != nullptr)
+          AddBias(block.position + first + token, channel, x);
+      }
+      *reinterpret_cast<uint4*>((is_key ? keys(stage) : values(stage)) + token * stride() +
+                                channel) = {
+          PackSaturated<Type::kF16>(x[0], x[1]), PackSaturated<Type::kF16>(x[2], x[3]),
+          PackSaturated<Type::kF16>(x[4], x[5]), PackSaturated<Type::kF16>(x[6], x[7])};
+    }
+  }
+
+  __device__ void AddBias(int64_t position, int channel, float (&key)[8]) const {
+    const int pairs = dim() / 2;
+    const int pair = channel % pairs;
+    const float* bias = args_.key_bias + tile_.kv_head * dim() + pair;
+#pragma unroll
+    for (int j = 0; j < 8; ++j) {
+      const float2 turned =
+          Rotate(bias[j], bias[pairs + j], position, args_.shape.phase_steps[pair + j]);
+      key[j] += channel < pairs ? turned.x : turned.y;
+    }
   }
 
   // A block is brought `shift` positions nearer by turning the queries back as far.
@@ -261,10 +301,10 @@ class TileAttention {
   float out_[kDim / 8][4] = {};
 };
 
-template <int kDim, bool kExact>
+template <int kDim, bool kExact, bool kQ8>
 __global__ __launch_bounds__(kThreads) void Attend(AttendArgs args) {
   extern __shared__ uint4 shared[];
-  TileAttention<kDim, kExact>(args, reinterpret_cast<uint16_t*>(shared)).Run();
+  TileAttention<kDim, kExact, kQ8>(args, reinterpret_cast<uint16_t*>(shared)).Run();
 }
 
 __global__ __launch_bounds__(kThreads) void ClearPartials(Heads shape, int count, float* partials) {
@@ -304,21 +344,24 @@ __global__ __launch_bounds__(kThreads) void Merge(Heads shape, int count, const 
   if (log_sums != nullptr && Lane() == 0) log_sums[head] = best * kLn2 + logf(sum);
 }
 
+template <bool kQ8>
 auto KernelFor(int dim) {
-  return dim == 64    ? Attend<64, true>
-         : dim == 128 ? Attend<128, true>
-         : dim < 64   ? Attend<64, false>
-                      : Attend<kLargestDim, false>;
+  return dim == 64    ? Attend<64, true, kQ8>
+         : dim == 128 ? Attend<128, true, kQ8>
+         : dim < 64   ? Attend<64, false, kQ8>
+                      : Attend<kLargestDim, false, kQ8>;
 }
 
 }  // namespace
 
 cudaError_t AllowAttentionItsSharedMemory() {
   for (const int dim : {128, kLargestDim}) {
-    const cudaError_t status =
-        cudaFuncSetAttribute(reinterpret_cast<const void*>(KernelFor(dim)),
-                             cudaFuncAttributeMaxDynamicSharedMemorySize, SharedBytes(dim));
-    if (status != cudaSuccess) return status;
+    for (const auto kernel : {KernelFor<false>(dim), KernelFor<true>(dim)}) {
+      const cudaError_t status =
+          cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
+                               cudaFuncAttributeMaxDynamicSharedMemorySize, SharedBytes(dim));
+      if (status != cudaSuccess) return status;
+    }
   }
   return cudaSuccess;
 }
@@ -332,7 +375,8 @@ cudaError_t LaunchClearPartials(const Heads& shape, int rows, float* partials,
 
 cudaError_t LaunchAttend(const AttendArgs& args, int tiles, cudaStream_t stream) {
   const Grid grid = {dim3(tiles), kThreads, static_cast<size_t>(SharedBytes(args.shape.dim))};
-  return Launch(KernelFor(args.shape.dim), grid, stream, args);
+  const int dim = args.shape.dim;
+  return Launch(args.shape.q8 ? KernelFor<true>(dim) : KernelFor<false>(dim), grid, stream, args);
 }
 
 cudaError_t LaunchMerge(const Heads& shape, int rows, const float* partials, float* out,

@@ -69,7 +69,7 @@ int Blas::version() const {
   return version;
 }
 
-void Blas::Multiply(const MatrixView& weights, const void* in, int rows, float* out,
+void Blas::Multiply(const MatrixView& weights, const void* in, int rows, float* out, int out_stride,
                     std::byte* workspace, int64_t workspace_bytes) {
   const cudaDataType type = weights.type == Type::kBf16  ? CUDA_R_16BF
                             : weights.type == Type::kF16 ? CUDA_R_16F
@@ -81,8 +81,8 @@ void Blas::Multiply(const MatrixView& weights, const void* in, int rows, float* 
   // It is column-major, so it sees every matrix here transposed.
   library_->Check(library_->multiply(library_->handle, CUBLAS_OP_T, CUBLAS_OP_N, weights.outputs,
                                      rows, weights.stride, &one, weights.data, type, weights.stride,
-                                     in, type, weights.stride, &zero, out, CUDA_R_32F,
-                                     weights.outputs, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+                                     in, type, weights.stride, &zero, out, CUDA_R_32F, out_stride,
+                                     CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
                   "multiplying");
 }
 

@@ -12,6 +12,7 @@
 #include "kernels/cuda/cuda_sampler.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/table.h"
+#include "kernels/quantised_packing.h"
 
 namespace longhaul::cuda {
 namespace {
@@ -38,34 +39,52 @@ int Narrow(int64_t count) {
 int64_t StrideOf(int64_t inputs) { return RoundUp(inputs, MatrixView::kInputUnit); }
 
 MatrixView ViewOf(const Matrix& matrix) {
-  const Type type = matrix.type == DType::kBf16  ? Type::kBf16
+  const Type type = matrix.type == DType::kF32   ? Type::kF32
                     : matrix.type == DType::kF16 ? Type::kF16
-                                                 : Type::kF32;
-  return {type, Narrow(matrix.outputs), Narrow(matrix.inputs), Narrow(StrideOf(matrix.inputs)),
-          matrix.data};
+                                                 : Type::kBf16;
+  return {type,
+          Narrow(matrix.outputs),
+          Narrow(matrix.inputs),
+          Narrow(StrideOf(matrix.inputs)),
+          matrix.data,
+          QuantPanel(TraitsOf(matrix.type).format)};
 }
 
 BlockView ViewOf(const BlockRef& block) { return {block.data, block.position, block.shift}; }
 
 Heads HeadsOf(const HeadShape& shape) {
-  return {Narrow(shape.heads),    Narrow(shape.kv_heads),
-          Narrow(shape.head_dim), Narrow(shape.block_tokens),
-          Narrow(shape.sets),     shape.scale * std::numbers::log2e_v<float>};
+  return {Narrow(shape.heads),
+          Narrow(shape.kv_heads),
+          Narrow(shape.head_dim),
+          Narrow(shape.block_tokens),
+          Narrow(shape.sets),
+          shape.scale * std::numbers::log2e_v<float>,
+          shape.q8};
 }
 
 int RepresentativesOf(const HeadShape& shape, bool per_token) {
   return per_token ? Narrow(shape.block_tokens) : 1;
 }
 
+// For reading, a quantised matrix is expanded to bf16 a slice at a time.
+constexpr int64_t kSliceWeights = 32 << 20;
+constexpr int64_t kMostSliceOutputs = 8192;
+
+int64_t SliceOutputs(int64_t inputs) {
+  return std::clamp<int64_t>(RoundDown(kSliceWeights / inputs, 64), 32, kMostSliceOutputs);
+}
+
 struct ProductWorkspace {
   ProductWorkspace(Arena& arena, int64_t blas_bytes, int64_t inputs, int64_t outputs)
       : blas(arena.Take<std::byte>(blas_bytes)),
         padded(arena.Take<float>(kSteps.reading_rows * StrideOf(inputs))),
-        sums(arena.Take<float>(kSteps.reading_rows * outputs)) {}
+        sums(arena.Take<float>(kSteps.reading_rows * outputs)),
+        slice(arena.Take<uint16_t>(std::min(kSliceWeights, inputs * outputs))) {}
 
   std::byte* blas;
   void* padded;
   float* sums;
+  void* slice;
 };
 
 struct SelectWorkspace {
@@ -107,6 +126,10 @@ class CudaBackend final : public Backend {
   StepRules step_rules() const override { return kSteps; }
 
   int64_t MatrixBytes(const Matrix& matrix) const override {
+    if (IsQuantised(matrix.type)) {
+      return CeilDiv(matrix.outputs, QuantPanel::kOutputs) *
+             ViewOf(matrix).panel.Bytes(matrix.inputs);
+    }
     return RoundUp(matrix.outputs, MatrixView::kOutputUnit) * StrideOf(matrix.inputs) *
            SizeOf(matrix.type);
   }
@@ -132,7 +155,18 @@ class CudaBackend final : public Backend {
   }
 
   void Pack(const Matrix& matrix, int64_t first_output, std::span<const std::byte> rows) override {
-    const int64_t row_bytes = matrix.inputs * SizeOf(matrix.type);
+    const int64_t row_bytes = BytesOf(matrix.type, matrix.inputs);
+    if (IsQuantised(matrix.type)) {
+      const int64_t panel_bytes = ViewOf(matrix).panel.Bytes(matrix.inputs);
+      std::vector<std::byte> panel(panel_bytes);
+      for (int64_t at = first_output / QuantPanel::kOutputs; !rows.empty(); ++at) {
+        const int64_t bytes = std::min(std::ssize(rows), QuantPanel::kOutputs * row_bytes);
+        PackPanel(matrix.type, matrix.inputs, rows.first(bytes), panel.data());
+        device_->CopyIn(matrix.data + at * panel_bytes, panel.data(), panel_bytes);
+        rows = rows.subspan(bytes);
+      }
+      return;
+    }
     const int64_t stride_bytes = StrideOf(matrix.inputs) * SizeOf(matrix.type);
     std::vector<std::byte> padded;
     if (stride_bytes != row_bytes) {
@@ -160,9 +194,13 @@ class CudaBackend final : public Backend {
   }
 
   void Multiply(const Product& product) override {
-    const ProductArgs args = {
-        ViewOf(product.weights), product.in, Narrow(product.rows), product.bias, product.out,
-        product.accumulate};
+    const ProductArgs args = {ViewOf(product.weights),
+                              product.in,
+                              Narrow(product.rows),
+                              product.bias,
+                              product.out,
+                              product.accumulate,
+                              Narrow(product.stride())};
     if (!product.reading_position) return Check(LaunchProduct(args, stream()), "multiplying");
 
     // cuBLAS promises equal bits only for equal calls. So every call has the same number of rows,
@@ -173,10 +211,23 @@ class CudaBackend final : public Backend {
     Arena arena(product.workspace);
     const ProductWorkspace work(arena, blas_bytes_, args.weights.inputs, args.weights.outputs);
     const bool direct = product.rows == kRows && product.bias == nullptr && !product.accumulate &&
+                        product.stride() == product.weights.outputs &&
                         reinterpret_cast<uintptr_t>(product.out) % Arena::kAlignment == 0;
     Check(LaunchPadRows(args, first, kRows, work.padded, stream()), "multiplying");
-    blas_.Multiply(args.weights, work.padded, kRows, direct ? product.out : work.sums, work.blas,
-                   blas_bytes_);
+    float* sums = direct ? product.out : work.sums;
+    const bool quantised = IsQuantised(product.weights.type);
+    const int outputs = args.weights.outputs;
+    const int step = quantised ? Narrow(SliceOutputs(args.weights.inputs)) : outputs;
+    for (int output = 0; output < outputs; output += step) {
+      MatrixView slice = args.weights;
+      if (quantised) {
+        slice.outputs = std::min(step, outputs - output);
+        slice.data = work.slice;
+        Check(LaunchExpand(args.weights, output, slice.outputs, work.slice, stream()),
+              "multiplying");
+      }
+      blas_.Multiply(slice, work.padded, kRows, sums + output, outputs, work.blas, blas_bytes_);
+    }
     if (direct) return;
     Check(LaunchDeliver(args, work.sums + first * product.weights.outputs, stream()),
           "multiplying");
@@ -198,7 +249,8 @@ class CudaBackend final : public Backend {
       }
       const AppendArgs args = {
           BeginTable(shape),     projections, Narrow(count), table_.Add(positions_),
-          table_.Add(pointers_), norms.query, norms.key,     norms.epsilon};
+          table_.Add(pointers_), norms.query, norms.key,     norms.epsilon,
+          norms.key_bias};
       table_.Send(*device_);
       Check(LaunchAppend(args, stream()), "storing keys and values");
       rows = rows.subspan(count);
@@ -357,7 +409,8 @@ class CudaBackend final : public Backend {
   void LaunchTiles(const HeadShape& shape, const AttentionPass& pass) {
     const AttendArgs args = {
         BeginTable(shape),   pass.projections,   reinterpret_cast<float*>(pass.partials),
-        pass.sliding_tokens, table_.Add(tiles_), table_.Add(blocks_)};
+        pass.sliding_tokens, table_.Add(tiles_), table_.Add(blocks_),
+        pass.key_bias};
     table_.Send(*device_);
     Check(LaunchAttend(args, Narrow(std::ssize(tiles_)), stream()), "attending");
     tiles_.clear();

@@ -110,10 +110,28 @@ int64_t CudaDevice::AvailableBytes() const {
   return static_cast<int64_t>(available);
 }
 
-Link::Ticket CudaDevice::Start(Direction direction, std::span<const Transfer> transfers,
-                               int64_t bytes) {
+void CudaDevice::BeginTransfer() {
   Check(cudaEventRecord(kernels_so_far_.get(), stream()), "recording an event");
   Check(cudaStreamWaitEvent(transfers_.stream(), kernels_so_far_.get()), "ordering the streams");
+}
+
+Link::Ticket CudaDevice::EndTransfer() {
+  Check(cudaEventRecord(transferred_[++issued_ % kEvents].get(), transfers_.stream()),
+        "recording an event");
+  return issued_;
+}
+
+Link::Ticket CudaDevice::Upload(std::byte* device, std::span<const std::byte> host) {
+  BeginTransfer();
+  Check(cudaMemcpyAsync(device, host.data(), host.size(), cudaMemcpyHostToDevice,
+                        transfers_.stream()),
+        "copying to the GPU");
+  return EndTransfer();
+}
+
+Link::Ticket CudaDevice::Start(Direction direction, std::span<const Transfer> transfers,
+                               int64_t bytes) {
+  BeginTransfer();
   // One kernel moves every block, reading its list and the host's memory across the bus.
   while (!transfers.empty()) {
     const size_t most = std::min(transfers.size(), kMostMoves);
@@ -137,9 +155,7 @@ Link::Ticket CudaDevice::Start(Direction direction, std::span<const Transfer> tr
     }
     transfers = transfers.subspan(most);
   }
-  Check(cudaEventRecord(transferred_[++issued_ % kEvents].get(), transfers_.stream()),
-        "recording an event");
-  return issued_;
+  return EndTransfer();
 }
 
 // For blocks that aren't all pinned. The host copies them too, so it first waits for the transfers

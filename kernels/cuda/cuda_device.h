@@ -34,6 +34,7 @@ class CudaDevice final : public Device, public Link {
   Device& host() override { return host_; }
   int64_t AvailableBytes() const override;
   Ticket Start(Direction direction, std::span<const Transfer> transfers, int64_t bytes) override;
+  Ticket Upload(std::byte* device, std::span<const std::byte> host) override;
   void HoldKernelsFor(Ticket ticket) override;
   void Wait(Ticket ticket) override;
 
@@ -42,6 +43,8 @@ class CudaDevice final : public Device, public Link {
   static constexpr int kEvents = 8;
 
   void Select() const;
+  void BeginTransfer();
+  Ticket EndTransfer();
   void StartThroughStage(Direction direction, std::span<const Transfer> transfers, int64_t bytes);
 
   int ordinal_;

@@ -1,6 +1,7 @@
 // Building the index, scanning it, and electing the blocks with the most votes.
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/ptx.cuh"
+#include "kernels/cuda/q8_row.cuh"
 #include "kernels/cuda/rope.cuh"
 #include "kernels/cuda/threads.cuh"
 
@@ -16,8 +17,14 @@ constexpr float kMiddleCode = 7.5F;
 // The index keeps the slower half of a head's pairs. This is pair `i` of those, turned back.
 __device__ float2 IndexedPair(const Heads& shape, const BlockView& block, int token, int i) {
   const int pair = shape.dim / 4 + i;
-  const uint16_t* key = static_cast<const uint16_t*>(block.data) + token * shape.dim;
-  return Rotate(FromHalf(key[pair]), FromHalf(key[shape.dim / 2 + pair]), -(block.position + token),
+  const auto channel = [&](int at) {
+    if (!shape.q8)
+      return FromHalf(static_cast<const uint16_t*>(block.data)[token * shape.dim + at]);
+    // An 8-bit key lacks its bias, which centring would take away again.
+    const int8_t* codes = static_cast<const int8_t*>(block.data) + token * shape.dim;
+    return Q8RowScale(codes) * static_cast<float>(codes[at]);
+  };
+  return Rotate(channel(pair), channel(shape.dim / 2 + pair), -(block.position + token),
                 shape.phase_steps[pair]);
 }
 

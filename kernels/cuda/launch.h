@@ -8,12 +8,14 @@
 
 #include <cstdint>
 
+#include "kernels/quantised_panel.h"
+
 namespace longhaul::cuda {
 
 enum class Type { kF32, kF16, kBf16 };
 
 // Row-major, with rows padded with zeros to kInputUnit, and room for a multiple of kOutputUnit
-// rows.
+// rows. A quantised matrix is in panels instead, and its type is that of its products, bf16.
 struct MatrixView {
   static constexpr int kInputUnit = 32;
   static constexpr int kOutputUnit = 16;
@@ -23,6 +25,7 @@ struct MatrixView {
   int inputs;
   int stride;
   const void* data;
+  QuantPanel panel;  // Of 0 bits, unless it is quantised.
 };
 
 struct ProductArgs {
@@ -32,6 +35,7 @@ struct ProductArgs {
   const float* bias;
   float* out;
   bool accumulate;
+  int out_stride;
 };
 
 cudaError_t LaunchProduct(const ProductArgs& args, cudaStream_t stream);
@@ -43,20 +47,25 @@ cudaError_t LaunchPadRows(const ProductArgs& args, int first_row, int padded_row
                           cudaStream_t stream);
 cudaError_t LaunchDeliver(const ProductArgs& args, const float* sums, cudaStream_t stream);
 
+// Writes `count` rows of a quantised matrix, from `first_output`, in bf16 for cuBLAS.
+cudaError_t LaunchExpand(const MatrixView& matrix, int first_output, int count, void* rows,
+                         cudaStream_t stream);
+
 cudaError_t LaunchEmbed(const MatrixView& table, const int32_t* tokens, int rows, float* out,
                         cudaStream_t stream);
 cudaError_t LaunchRmsNorm(const float* in, int rows, int width, const float* weight, float epsilon,
                           float* out, cudaStream_t stream);
 cudaError_t LaunchGate(const float* in, int rows, int width, float* out, cudaStream_t stream);
 
-// A block is keys [token][channel], then values [token][channel], in f16.
+// A block is keys [token][channel], then values [token][channel], in f16 or in 8 bits.
 struct Heads {
   int heads;
   int kv_heads;
   int dim;
   int block_tokens;
   int sets;
-  float scale;                  // From a product to a score in powers of two.
+  float scale;  // From a product to a score in powers of two.
+  bool q8;
   const uint64_t* phase_steps;  // As Rope has them.
 };
 
@@ -75,6 +84,7 @@ struct AppendArgs {
   const float* query_norm;
   const float* key_norm;
   float epsilon;
+  const float* key_bias;
 };
 
 cudaError_t LaunchAppend(const AppendArgs& args, cudaStream_t stream);
@@ -105,6 +115,7 @@ struct AttendArgs {
   int64_t sliding_tokens;
   const QueryTile* tiles;
   const BlockView* blocks;
+  const float* key_bias;
 };
 
 // Once for each device, before LaunchAttend.

@@ -3,6 +3,7 @@
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/ptx.cuh"
 #include "kernels/cuda/threads.cuh"
+#include "kernels/cuda/weights.cuh"
 
 namespace longhaul::cuda {
 namespace {
@@ -15,7 +16,7 @@ constexpr int kStepInputs = MatrixView::kInputUnit;
 constexpr int kStepsInFlight = 4;
 
 __device__ void Deliver(const ProductArgs& args, int row, int output, float sum) {
-  float* out = args.out + int64_t{row} * args.weights.outputs + output;
+  float* out = args.out + int64_t{row} * args.out_stride + output;
   if (args.bias != nullptr) sum += args.bias[output];
   *out = args.accumulate ? sum + *out : sum;
 }
@@ -41,10 +42,11 @@ __device__ uint4 LoadInputs(const ProductArgs& args, int row, int first) {
 }
 
 // A block makes 16 outputs for kTiles tiles of rows. The weights are the tensor cores' left
-// operand, straight from global memory: a lane takes eight neighbouring inputs of both operands,
-// which only renumbers the terms of a sum. The warps share the inputs out, and their sums are added
-// in order. None of that depends on the number of rows.
-template <Type kType, int kTiles>
+// operand, straight from global memory, and unpacked in registers if they are quantised: a lane
+// takes eight neighbouring inputs of both operands, which only renumbers the terms of a sum. The
+// warps share the inputs out, and their sums are added in order. None of that depends on the number
+// of rows.
+template <Type kType, int kBits, int kTiles>
 __global__ __launch_bounds__(kThreads) void MultiplyOnTensorCores(ProductArgs args) {
   __shared__ float by_warp[kWarps][kTiles * kTileRows][kTileOutputs];
   const int first_output = static_cast<int>(blockIdx.x) * kTileOutputs;
@@ -52,29 +54,25 @@ __global__ __launch_bounds__(kThreads) void MultiplyOnTensorCores(ProductArgs ar
   const int line = Lane() / 4;
   const int part = Lane() % 4;
   const int stride = args.weights.stride;
-  const auto* upper = static_cast<const uint16_t*>(args.weights.data) +
-                      int64_t{first_output + line} * stride + 8 * part;
-  const uint16_t* lower = upper + int64_t{8} * stride;
 
   float sums[kTiles][4] = {};
   constexpr int kRun = kStepsInFlight * kStepInputs;
   for (int run = WarpIndex() * kRun; run < stride; run += kWarps * kRun) {
-    uint4 top[kStepsInFlight] = {};
-    uint4 bottom[kStepsInFlight] = {};
+    EightWeights<kBits> top[kStepsInFlight];
+    EightWeights<kBits> bottom[kStepsInFlight];
 #pragma unroll
     for (int step = 0; step < kStepsInFlight; ++step) {
       const int first = run + step * kStepInputs;
       if (first >= stride) continue;
-      // Read once, so they shouldn't push the inputs out of the cache.
-      top[step] = __ldcs(reinterpret_cast<const uint4*>(upper + first));
-      bottom[step] = __ldcs(reinterpret_cast<const uint4*>(lower + first));
+      top[step].Load(args.weights, first_output + line, first + 8 * part);
+      bottom[step].Load(args.weights, first_output + line + 8, first + 8 * part);
     }
 #pragma unroll
     for (int step = 0; step < kStepsInFlight; ++step) {
       const int first = run + step * kStepInputs;
       if (first >= stride) break;
-      const uint4& a = top[step];
-      const uint4& b = bottom[step];
+      const uint4 a = top[step].Operand(args.weights, 8 * part);
+      const uint4 b = bottom[step].Operand(args.weights, 8 * part);
 #pragma unroll
       for (int tile = 0; tile < kTiles; ++tile) {
         const uint4 x =
@@ -143,19 +141,37 @@ __global__ __launch_bounds__(kRowThreads) void DeliverRows(ProductArgs args, con
   Deliver(args, row, output, sums[int64_t{row} * args.weights.outputs + output]);
 }
 
-template <Type kType>
+// A warp takes 16 outputs by 16 inputs, so that it reads whole lines and writes whole sectors.
+template <int kBits>
+__global__ __launch_bounds__(kThreads) void Expand(MatrixView matrix, int first_output, int count,
+                                                   uint4* rows) {
+  const int row = static_cast<int>(blockIdx.y) * kTileOutputs + Lane() / 2;
+  const int first = 8 * (2 * (static_cast<int>(blockIdx.x) * kWarps + WarpIndex()) + Lane() % 2);
+  if (row >= count || first >= matrix.inputs) return;
+  EightWeights<kBits> weights;
+  weights.Load(matrix, first_output + row, first);
+  rows[(int64_t{row} * matrix.inputs + first) / 8] = weights.Operand(matrix, first);
+}
+
+template <Type kType, int kBits = 16>
 cudaError_t LaunchOnTensorCores(const ProductArgs& args, cudaStream_t stream) {
   constexpr int kWide = 4;
   const bool few = args.rows <= kTileRows;
   const dim3 blocks(Pieces(args.weights.outputs, kTileOutputs),
                     Pieces(args.rows, kWide * kTileRows));
-  return Launch(few ? MultiplyOnTensorCores<kType, 1> : MultiplyOnTensorCores<kType, kWide>,
-                {blocks, kThreads}, stream, args);
+  return Launch(
+      few ? MultiplyOnTensorCores<kType, kBits, 1> : MultiplyOnTensorCores<kType, kBits, kWide>,
+      {blocks, kThreads}, stream, args);
 }
 
 }  // namespace
 
 cudaError_t LaunchProduct(const ProductArgs& args, cudaStream_t stream) {
+  if (args.weights.panel.format.bits > 0) {
+    return WithBitsOf(args.weights, [&](auto bits) {
+      return LaunchOnTensorCores<Type::kBf16, bits.value>(args, stream);
+    });
+  }
   if (args.weights.type == Type::kBf16) return LaunchOnTensorCores<Type::kBf16>(args, stream);
   if (args.weights.type == Type::kF16) return LaunchOnTensorCores<Type::kF16>(args, stream);
   return Launch(MultiplyFloats, {dim3(Pieces(args.weights.outputs, kWarps), args.rows), kThreads},
@@ -168,6 +184,15 @@ cudaError_t LaunchPadRows(const ProductArgs& args, int first_row, int padded_row
                       : args.weights.type == Type::kF16 ? PadRows<Type::kF16>
                                                         : PadRows<Type::kF32>;
   return Launch(kernel, {dim3(padded_rows), kRowThreads}, stream, args, first_row, padded);
+}
+
+cudaError_t LaunchExpand(const MatrixView& matrix, int first_output, int count, void* rows,
+                         cudaStream_t stream) {
+  const dim3 blocks(Pieces(matrix.inputs, 16 * kWarps), Pieces(count, kTileOutputs));
+  return WithBitsOf(matrix, [&](auto bits) {
+    return Launch(Expand<bits.value>, {blocks, kThreads}, stream, matrix, first_output, count,
+                  static_cast<uint4*>(rows));
+  });
 }
 
 cudaError_t LaunchDeliver(const ProductArgs& args, const float* sums, cudaStream_t stream) {

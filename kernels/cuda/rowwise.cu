@@ -1,8 +1,10 @@
 // The operations on one row of activations, and the moving of blocks.
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/ptx.cuh"
+#include "kernels/cuda/q8_row.cuh"
 #include "kernels/cuda/rope.cuh"
 #include "kernels/cuda/threads.cuh"
+#include "kernels/cuda/weights.cuh"
 
 namespace longhaul::cuda {
 namespace {
@@ -20,6 +22,20 @@ __global__ __launch_bounds__(kThreads) void Embed(MatrixView table, const int32_
     }
     const uint16_t bits = static_cast<const uint16_t*>(table.data)[start + i];
     out[i] = table.type == Type::kF16 ? FromHalf(bits) : __uint_as_float(uint32_t{bits} << 16);
+  }
+}
+
+template <int kBits>
+__global__ __launch_bounds__(kThreads) void EmbedQuantised(MatrixView table, const int32_t* tokens,
+                                                           float* out) {
+  out += int64_t{blockIdx.x} * table.inputs;
+  for (int first = 8 * ThreadIndex(); first < table.inputs; first += 8 * kThreads) {
+    EightWeights<kBits> weights;
+    weights.Load(table, tokens[blockIdx.x], first);
+    float values[8];
+    weights.Decode(table, first, values);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) out[first + i] = values[i];
   }
 }
 
@@ -74,13 +90,37 @@ __global__ __launch_bounds__(kAppendThreads) void Append(AppendArgs args, int fi
   const int64_t position = args.positions[row];
   const int kv_head = head - shape.heads - (is_value ? shape.kv_heads : 0);
   const int token = static_cast<int>(position) & (shape.block_tokens - 1);
-  uint16_t* stored = static_cast<uint16_t*>(args.blocks[row * shape.kv_heads + kv_head]) +
-                     (token + (is_value ? shape.block_tokens : 0)) * dim;
-  for (int i = Lane(); i < dim / 2; i += kWarp) {
-    float2 pair = {x[i], x[dim / 2 + i]};
+  void* block = args.blocks[row * shape.kv_heads + kv_head];
+  const int start = (token + (is_value ? shape.block_tokens : 0)) * dim;
+  const int pairs = dim / 2;
+  const auto pair_of = [&](int i) {
+    float2 pair = {x[i], x[pairs + i]};
+    if (!is_value && args.key_bias != nullptr) {
+      pair.x -= args.key_bias[kv_head * dim + i];
+      pair.y -= args.key_bias[kv_head * dim + pairs + i];
+    }
     if (!is_value) pair = Rotate(pair.x, pair.y, position, shape.phase_steps[i]);
-    stored[i] = ToHalf(pair.x);
-    stored[dim / 2 + i] = ToHalf(pair.y);
+    return float2{Saturate(pair.x), Saturate(pair.y)};
+  };
+  if (!shape.q8) {
+    for (int i = Lane(); i < pairs; i += kWarp) {
+      const float2 pair = pair_of(i);
+      static_cast<uint16_t*>(block)[start + i] = ToHalf(pair.x);
+      static_cast<uint16_t*>(block)[start + pairs + i] = ToHalf(pair.y);
+    }
+    return;
+  }
+  int largest = 0;  // The bits of a magnitude, which put a NaN above all others.
+  for (int i = Lane(); i < pairs; i += kWarp) {
+    const float2 pair = pair_of(i);
+    largest =
+        max(largest, max(__float_as_int(pair.x) & 0x7FFFFFFF, __float_as_int(pair.y) & 0x7FFFFFFF));
+  }
+  const int number = Q8NumberFor(WarpReduce(largest, [](int a, int b) { return max(a, b); }));
+  for (int i = Lane(); i < pairs; i += kWarp) {
+    const float2 pair = pair_of(i);
+    static_cast<int8_t*>(block)[start + i] = Q8Code(pair.x, i, number);
+    static_cast<int8_t*>(block)[start + pairs + i] = Q8Code(pair.y, pairs + i, number);
   }
 }
 
@@ -98,6 +138,11 @@ __global__ __launch_bounds__(kThreads) void MoveBlocks(const BlockMove* moves, i
 
 cudaError_t LaunchEmbed(const MatrixView& table, const int32_t* tokens, int rows, float* out,
                         cudaStream_t stream) {
+  if (table.panel.format.bits > 0) {
+    return WithBitsOf(table, [&](auto bits) {
+      return Launch(EmbedQuantised<bits.value>, {dim3(rows), kThreads}, stream, table, tokens, out);
+    });
+  }
   return Launch(Embed, {dim3(rows), kThreads}, stream, table, tokens, out);
 }
 

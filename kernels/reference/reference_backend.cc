@@ -9,6 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include "io/quantised.h"
+#include "kernels/q8_row.h"
+
 namespace longhaul {
 namespace {
 
@@ -17,9 +20,9 @@ using Eigen::VectorXd;
 constexpr double kNoScore = -std::numeric_limits<double>::infinity();
 
 VectorXd Read(DType type, const std::byte* data, int64_t first, int64_t size) {
-  VectorXd values(size);
-  for (int64_t i = 0; i < size; ++i) values[i] = ReadElement(type, data, first + i);
-  return values;
+  Eigen::VectorXf values(size);
+  DecodeRow(type, data + BytesOf(type, first), std::span(values.data(), size));
+  return values.cast<double>();
 }
 
 VectorXd Read(const float* data, int64_t size) {
@@ -55,7 +58,26 @@ VectorXd SlowHalf(const VectorXd& head) {
 
 // A block is [token][key, value][channel].
 VectorXd Stored(const HeadShape& shape, const BlockRef& block, int64_t token, int64_t part) {
-  return Read(DType::kF16, block.data, (2 * token + part) * shape.head_dim, shape.head_dim);
+  const int64_t first = (2 * token + part) * shape.head_dim;
+  if (!shape.q8) return Read(DType::kF16, block.data, first, shape.head_dim);
+  const auto* codes = reinterpret_cast<const int8_t*>(block.data) + first;
+  return Eigen::Map<const Eigen::VectorX<int8_t>>(codes, shape.head_dim).cast<double>() *
+         ScaleOfQ8Row(codes, 1);
+}
+
+void Store(const HeadShape& shape, const VectorXd& row, std::byte* block, int64_t token,
+           int64_t part) {
+  const int64_t first = (2 * token + part) * shape.head_dim;
+  std::vector<float> floats(row.size());
+  for (int64_t i = 0; i < row.size(); ++i)
+    floats[i] = std::clamp(static_cast<float>(row[i]), -kMaxF16, kMaxF16);
+  if (!shape.q8) return EncodeRow(DType::kF16, floats, block + 2 * first);
+  EncodeQ8Row(floats.data(), row.size(), reinterpret_cast<int8_t*>(block) + first);
+}
+
+VectorXd KeyBias(const HeadShape& shape, const float* biases, int64_t kv_head) {
+  return biases == nullptr ? VectorXd::Zero(shape.head_dim)
+                           : Read(biases + kv_head * shape.head_dim, shape.head_dim);
 }
 
 VectorXd IndexedKey(const HeadShape& shape, const BlockRef& block, int64_t token) {
@@ -98,7 +120,7 @@ class ReferenceBackend final : public Backend {
   std::string name() const override { return "reference"; }
 
   int64_t MatrixBytes(const Matrix& matrix) const override {
-    return matrix.outputs * matrix.inputs * SizeOf(matrix.type);
+    return BytesOf(matrix.type, matrix.outputs * matrix.inputs);
   }
   int64_t ProductWorkspaceBytes(int64_t, int64_t, int64_t /*outputs*/) const override { return 0; }
   int64_t PartialsBytes(const HeadShape& shape, int64_t rows) const override {
@@ -111,7 +133,7 @@ class ReferenceBackend final : public Backend {
   int64_t SelectWorkspaceBytes(const HeadShape&, int64_t) const override { return 0; }
 
   void Pack(const Matrix& matrix, int64_t first_output, std::span<const std::byte> rows) override {
-    std::memcpy(matrix.data + first_output * matrix.inputs * SizeOf(matrix.type), rows.data(),
+    std::memcpy(matrix.data + BytesOf(matrix.type, first_output * matrix.inputs), rows.data(),
                 rows.size());
   }
 
@@ -137,7 +159,7 @@ class ReferenceBackend final : public Backend {
       const VectorXd weights =
           Read(matrix.type, matrix.data, output * matrix.inputs, matrix.inputs);
       for (int64_t row = 0; row < product.rows; ++row) {
-        float& out = product.out[row * matrix.outputs + output];
+        float& out = product.out[row * product.stride() + output];
         out = static_cast<float>(
             weights.dot(Read(product.in + row * matrix.inputs, matrix.inputs)) +
             (product.bias != nullptr ? product.bias[output] : 0) + (product.accumulate ? out : 0));
@@ -163,14 +185,10 @@ class ReferenceBackend final : public Backend {
         RmsNorm(keys, shape.kv_heads, dim, norms.key, norms.epsilon, keys);
       }
       for (int64_t head = 0; head < shape.kv_heads; ++head) {
-        VectorXd both(2 * dim);
-        both << Rotate(shape.rope, Read(keys + head * dim, dim), row.position),
-            Read(keys + (shape.kv_heads + head) * dim, dim);
-        for (int64_t i = 0; i < 2 * dim; ++i) {
-          WriteElement(DType::kF16, row.blocks[head],
-                       row.position % shape.block_tokens * 2 * dim + i,
-                       std::clamp(static_cast<float>(both[i]), -kMaxF16, kMaxF16));
-        }
+        const VectorXd key = Read(keys + head * dim, dim) - KeyBias(shape, norms.key_bias, head);
+        const int64_t token = row.position % shape.block_tokens;
+        Store(shape, Rotate(shape.rope, key, row.position), row.blocks[head], token, 0);
+        Store(shape, Read(keys + (shape.kv_heads + head) * dim, dim), row.blocks[head], token, 1);
       }
       projections += shape.row_floats();
     }
@@ -300,7 +318,10 @@ class ReferenceBackend final : public Backend {
         if (distance < 0 || (pass.sliding_tokens != 0 && distance >= pass.sliding_tokens)) continue;
         VectorXd one_and_values(1 + shape.head_dim);
         one_and_values << 1, Stored(shape, block, token, 1);
-        partial.Add(rotated.dot(Stored(shape, block, token, 0)), one_and_values);
+        const VectorXd bias = KeyBias(shape, pass.key_bias, task.kv_head);
+        const VectorXd key =
+            Stored(shape, block, token, 0) + Rotate(shape.rope, bias, block.position + token);
+        partial.Add(rotated.dot(key), one_and_values);
       }
     }
   }

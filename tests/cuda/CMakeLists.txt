@@ -1,7 +1,7 @@
 # CTest runs it on the stand-in. Run from the root of the repository, it takes the real GPU.
 longhaul_test(
   cuda_test GPUSIM
-  SOURCES cuda_backends.cc faults_test.cc sampler_test.cc tiers_test.cc
+  SOURCES cuda_backends.cc faults_test.cc offload_test.cc sampler_test.cc tiers_test.cc
   LIBRARIES longhaul_kernel_suite longhaul_engine_suite longhaul_recording longhaul_doctor)
 
 add_test(NAME Bench.MeasuresThroughEveryTier

@@ -81,7 +81,7 @@ class MirroredBackend final : public Backend {
     Call([&, copy = product](Mirror& m) mutable {
       copy.in = m.In(product.in, product.rows * product.weights.inputs);
       copy.bias = m.In(product.bias, product.weights.outputs);
-      copy.out = m.InOut(product.out, product.rows * product.weights.outputs);
+      copy.out = m.InOut(product.out, product.rows * product.stride());
       real_.Multiply(copy);
     });
   }
@@ -95,10 +95,10 @@ class MirroredBackend final : public Backend {
   void AppendKv(const HeadShape& shape, const HeadNorms& norms, float* projections,
                 std::span<const KvTarget> rows) override {
     Call([&](Mirror& m) {
-      real_.AppendKv(
-          shape,
-          {m.In(norms.query, shape.head_dim), m.In(norms.key, shape.head_dim), norms.epsilon},
-          m.InOut(projections, std::ssize(rows) * shape.row_floats()), rows);
+      real_.AppendKv(shape,
+                     {m.In(norms.query, shape.head_dim), m.In(norms.key, shape.head_dim),
+                      norms.epsilon, m.In(norms.key_bias, shape.kv_heads * shape.head_dim)},
+                     m.InOut(projections, std::ssize(rows) * shape.row_floats()), rows);
     });
   }
 
@@ -110,6 +110,7 @@ class MirroredBackend final : public Backend {
   void Attend(const HeadShape& shape, const AttentionPass& pass) override {
     Call([&, copy = pass](Mirror& m) mutable {
       copy.projections = m.In(pass.projections, attending_rows_ * shape.row_floats());
+      copy.key_bias = m.In(pass.key_bias, shape.kv_heads * shape.head_dim);
       real_.Attend(shape, copy);
     });
   }

@@ -4,8 +4,9 @@ longhaul_test(fuzz_test SOURCES fuzz_test.cc LIBRARIES longhaul_fuzz_targets lon
 
 # Only the parsers, which spares compiling the kernels and the engine a third time.
 get_target_property(sources longhaul_engine SOURCES)
-list(FILTER sources INCLUDE REGEX "/(text|template)/|/catalog.cc")
-set(others cache/ledger.cc io/check.cc io/checksum.cc io/file.cc io/json.cc io/safetensors.cc io/units.cc)
+list(FILTER sources INCLUDE REGEX "/(text|template)/|/(catalog|config_object|gguf_.*|rope_spec|spec)\\.cc")
+set(others cache/ledger.cc io/check.cc io/checksum.cc io/file.cc io/gguf.cc io/json.cc
+           io/quantised.cc io/safetensors.cc io/units.cc)
 list(TRANSFORM others PREPEND ${PROJECT_SOURCE_DIR}/)
 if(LONGHAUL_FUZZ)
   add_executable(fuzzer main.cc targets.cc ${sources} ${others})

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "cache/ledger.h"
+#include "engine/model/gguf_model.h"
+#include "engine/model/spec.h"
 #include "engine/saved/catalog.h"
 #include "engine/template/chat_template.h"
 #include "engine/text/ignore_rules.h"
@@ -17,6 +19,7 @@
 #include "engine/text/utf8.h"
 #include "io/check.h"
 #include "io/checksum.h"
+#include "io/quantised.h"
 #include "io/safetensors.h"
 
 namespace longhaul::fuzz {
@@ -66,6 +69,21 @@ void Safetensors(std::string_view bytes) {
   for (const SafetensorsEntry& entry : ReadSafetensorsHeader(InMemory(bytes))) {
     LONGHAUL_CHECK(entry.bytes >= 0 && entry.offset + entry.bytes <= std::ssize(bytes));
   }
+}
+
+void Gguf(std::string_view bytes) {
+  const File file = InMemory(bytes);
+  const std::unique_ptr<ModelFiles> model = OpenGgufModel("fuzz", {&file.path(), 1});
+  for (const std::string& name : model->TensorNames()) {
+    const TensorInfo& tensor = *model->Tensor(name);
+    LONGHAUL_CHECK(tensor.bytes > 0 && tensor.offset + tensor.bytes <= std::ssize(bytes));
+    std::vector<std::byte> data(tensor.bytes);
+    model->ReadTensor(tensor, 0, data);
+    std::vector<float> row(tensor.shape.back());
+    DecodeRow(tensor.type, data.data(), row);
+  }
+  LoadModelSpec(*model);
+  TokenizerJson(model->Read("tokenizer.json").value().bytes);
 }
 
 void TokenizerJson(std::string_view bytes) {

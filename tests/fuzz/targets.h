@@ -7,6 +7,7 @@
 namespace longhaul::fuzz {
 
 void Safetensors(std::string_view bytes);
+void Gguf(std::string_view bytes);           // Its header, configuration, tokenizer and tensors.
 void TokenizerJson(std::string_view bytes);  // The file, a NUL, and a text.
 void Template(std::string_view bytes);
 void Store(std::string_view bytes);  // A ledger, or a manifest less its checksum.
@@ -17,10 +18,8 @@ struct Target {
   void (*run)(std::string_view bytes);
 };
 
-inline constexpr Target kTargets[] = {{"safetensors", Safetensors},
-                                      {"tokenizer", TokenizerJson},
-                                      {"template", Template},
-                                      {"store", Store},
-                                      {"text", Text}};
+inline constexpr Target kTargets[] = {
+    {"safetensors", Safetensors}, {"gguf", Gguf},   {"tokenizer", TokenizerJson},
+    {"template", Template},       {"store", Store}, {"text", Text}};
 
 }  // namespace longhaul::fuzz

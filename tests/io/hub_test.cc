@@ -108,6 +108,31 @@ TEST_F(Hub, FillsTheStandardCacheAndThenNeedsNoNetwork) {
   EXPECT_THAT(notices_, IsEmpty());
 }
 
+TEST_F(Hub, ATagDownloadsThePartsOfOneGgufModelAndThenNeedsNoNetwork) {
+  Set("HF_HUB_CACHE", cache_.path().c_str());
+  Set("HF_ENDPOINT", mock_.hub.url().c_str());
+  const auto finding = [&](const std::string& tag) {
+    return [this, tag] { return FindGguf("acme/tiny:" + tag, callbacks_); };
+  };
+  EXPECT_THAT(finding("Q8_0"), Fails(ErrorCode::kBadInput, "has no GGUF files"));
+  mock_.files = {{"t-Q4_K_M-00001-of-00002.gguf", {kWeightsEtag, kWeights}},
+                 {"t-Q4_K_M-00002-of-00002.gguf", {kConfigEtag, "{}"}},
+                 {"t-Q8_0.gguf", {kEmptyEtag, ""}},
+                 {"../t-Q5_0.gguf", {kEmptyEtag, ""}}};
+  EXPECT_THAT(finding("Q5_0"), Fails(ErrorCode::kBadInput, "no file for Q5_0", "t-Q8_0.gguf"));
+  for (const bool is_cached : {false, true}) {
+    EXPECT_THAT(finding("q4_k_m")(),
+                ::testing::ElementsAre(snapshot_ / "t-Q4_K_M-00001-of-00002.gguf",
+                                       snapshot_ / "t-Q4_K_M-00002-of-00002.gguf"));
+    EXPECT_EQ(mock_.hub.TakeRequests().empty(), is_cached);
+  }
+  EXPECT_FALSE(fs::exists(snapshot_ / "t-Q8_0.gguf"));
+  AlwaysReply({.body = "<html>"});
+  EXPECT_THAT(finding("Q8_0"), Fails(ErrorCode::kIo, "did not list the files"));
+  Set("HF_HUB_OFFLINE", "1");
+  EXPECT_THAT(finding("Q8_0"), Fails(ErrorCode::kBadInput, "HF_HUB_OFFLINE"));
+}
+
 TEST_F(Hub, AnIdDownloadsOnlyWhatIsAskedFor) {
   Set("HF_HOME", cache_.path().c_str());
   Set("HF_ENDPOINT", (mock_.hub.url() + "/").c_str());

@@ -77,6 +77,13 @@ MockReply MockHub::Resolve(const MockRequest& request) const {
   const auto refuse = [&](int status, const char* code) {
     return is_mirror ? MockReply{404} : MockReply{status, {{"X-Error-Code", code}}};
   };
+  if (request.target.starts_with("/api/models/acme/tiny/revision/")) {
+    std::string siblings;
+    for (const auto& [file, blob] : files) {
+      siblings += fmt::format(R"({}{{"rfilename": "{}"}})", siblings.empty() ? "" : ",", file);
+    }
+    return {200, {}, fmt::format(R"({{"sha": "{}", "siblings": [{}]}})", commit, siblings)};
+  }
   if (!request.target.starts_with("/acme/tiny/resolve/")) return refuse(401, "RepoNotFound");
   const std::string revision = LastPart(request.target.substr(0, request.target.rfind('/')));
   const bool is_commit = revision.size() == commit.size();

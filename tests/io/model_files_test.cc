@@ -169,8 +169,6 @@ TEST_F(ModelFolder, WhatIsNotASafetensorsModelGetsAdvice) {
   EXPECT_THAT(opening(""), Fails(kBad, "no model"));
   EXPECT_THAT(opening(dir_ / "typo"), Fails(kBad, "typo", "does not exist"));
   EXPECT_THAT(opening("smollm2"), Fails(kBad, "smollm2", "Hugging Face id"));
-  EXPECT_THAT(opening(dir_.Write("q/m.gguf", "GGUF")), Fails(kBad, "m.gguf", "GGUF"));
-  EXPECT_THAT(opening(dir_ / "q"), Fails(kBad, "m.gguf", "GGUF"));
   EXPECT_THAT(opening(dir_.Write("config.json", "{}")), Fails(kBad, "is a file"));
   EXPECT_THAT(Loading(), Fails(kBad, "neither model.safetensors"));
   dir_.Write("pytorch_model.bin", "");

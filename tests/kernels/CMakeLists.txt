@@ -7,7 +7,8 @@ target_link_libraries(longhaul_cpu_backends PUBLIC longhaul_kernels)
 target_compile_options(longhaul_cpu_backends PRIVATE -Og -Wno-psabi ${sanitizer_flags})
 
 # Compiled once, and linked for each device.
-add_library(longhaul_kernel_suite OBJECT attention_test.cc index_test.cc product_test.cc)
+add_library(longhaul_kernel_suite OBJECT attention_test.cc index_test.cc product_test.cc
+                                         quantised_product_test.cc)
 target_link_libraries(longhaul_kernel_suite PUBLIC longhaul_reference longhaul_test_support)
 
 longhaul_test(kernels_test SOURCES cpu_test.cc LIBRARIES longhaul_kernel_suite longhaul_cpu_backends)

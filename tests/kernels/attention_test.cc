@@ -35,7 +35,9 @@ class Attention : public KernelTest {
     const int64_t skipped = std::ssize(problem.rows) / shape.row_floats() - problem.queries;
     AttentionPass pass = {&problem.rows[skipped * shape.row_floats()],
                           Memory(on, on.PartialsBytes(shape, problem.queries)),
-                          problem.sliding_tokens};
+                          problem.sliding_tokens,
+                          {},
+                          problem.norms.key_bias};
     on.BeginAttention(shape, problem.queries, pass.partials);
     for (int64_t begin = 0; begin < std::ssize(blocks[0]); begin += problem.blocks_per_pass) {
       std::deque<std::vector<BlockRef>> lists;
@@ -172,19 +174,63 @@ TEST_P(Attention, FollowsScoresThatKeepRising) {
 TEST_P(Attention, PassesOnANanKey) {
   Problem problem = Make(Shape(1, 1, 16), 70, 1);
   problem.rows[3 * 48 + 16] = NAN;
-  EXPECT_TRUE(std::isnan(Solve(backend(), problem)[0]));
+  for (const bool q8 : {false, true}) {
+    problem.shape.q8 = q8;
+    EXPECT_TRUE(std::isnan(Solve(backend(), problem)[0])) << q8;
+  }
 }
 
 TEST_P(Attention, GivesTheSameBitsInAnyPassesAndTiles) {
   Problem problem = Make(Shape(6, 2, 64), 300, 41);
   for (float& x : problem.rows) x *= 3;  // So that offsets move.
   problem.shifted_blocks = 3;
-  const Floats whole = Solve(backend(), problem);
-  for (const auto& [blocks, rows] : {std::pair(1, 41), {4, 1}, {100, 5}}) {
-    problem.blocks_per_pass = blocks;
-    problem.rows_per_task = rows;
-    EXPECT_EQ(Solve(*MakeBackend(GetParam(), 1 + rows % 4), problem), whole);
+  for (const bool q8 : {false, true}) {
+    problem.shape.q8 = q8;
+    const Floats whole = Solve(backend(), problem);
+    for (const auto& [blocks, rows] : {std::pair(1, 41), {4, 1}, {100, 5}}) {
+      Problem cut = problem;
+      cut.blocks_per_pass = blocks;
+      cut.rows_per_task = rows;
+      EXPECT_EQ(Solve(*MakeBackend(GetParam(), 1 + rows % 4), cut), whole) << q8;
+    }
   }
+}
+
+// Eight bits err by about 0.7% of a row's RMS in each channel, and so do scores and outputs.
+TEST_P(Attention, OverEightBitBlocksIsNearThatOverHalvesAtEverySize) {
+  for (const auto& [dim, block] : {std::pair(16, 16), {48, 32}, {64, 32}, {128, 64}, {256, 128}}) {
+    Problem problem = Make(Shape(3, 1, dim, block), 150, 9);
+    problem.shifted_blocks = 1;
+    const Floats wide = Solve(reference(), problem);
+    problem.shape.q8 = true;
+    EXPECT_TRUE(Near(Solve(backend(), problem), wide, 0.02)) << dim << ", " << block;
+    EXPECT_TRUE(MatchesReference(problem)) << dim << ", " << block;
+  }
+}
+
+TEST_P(Attention, KeepsAKeyBiasOutOfEightBitBlocksFarIntoTheText) {
+  Problem problem = Make(Shape(4, 2, 64), 100, 9);
+  problem.first = 1 << 20;
+  problem.shifted_blocks = 2;
+  // As in Qwen2: hundreds in a few channels, where the queries are small. These pairs turn quickly
+  // and slowly.
+  Floats bias = Normal(2 * 64, 1);
+  for (const size_t channel : {1, 33, 30, 62}) {
+    bias[channel] = 300;
+    bias[64 + channel] = -200;
+    for (size_t row = 0; row < problem.rows.size(); row += problem.shape.row_floats()) {
+      for (size_t head = 0; head < 4; ++head) problem.rows[row + 64 * head + channel] /= 50;
+    }
+  }
+  for (size_t row = 0; row < problem.rows.size(); row += problem.shape.row_floats()) {
+    for (size_t i = 0; i < bias.size(); ++i) problem.rows[row + 4 * 64 + i] += bias[i];
+  }
+  const Floats wide = Solve(reference(), problem);
+  problem.shape.q8 = true;
+  EXPECT_FALSE(Near(Solve(backend(), problem), wide, 0.04));
+  problem.norms.key_bias = bias.data();
+  EXPECT_TRUE(Near(Solve(backend(), problem), wide, 0.04));
+  EXPECT_TRUE(Near(Solve(reference(), problem), wide, 0.04));
 }
 
 TEST_P(Attention, TakesListsAroundTwoToTheSixteenBlocks) {

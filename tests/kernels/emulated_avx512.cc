@@ -12,7 +12,7 @@
 
 namespace longhaul::cpu::emulated {
 
-// Debian's SIMDe lacks these two.
+// Debian's SIMDe lacks these.
 // NOLINTBEGIN(readability-identifier-naming)
 inline __m512 _mm512_maskz_cvtph_ps(int /*mask*/, __m256i halves) {
   __m512 floats;
@@ -28,6 +28,12 @@ inline __m256i _mm512_maskz_cvtps_ph(int /*mask*/, __m512 floats, int /*rounding
     WriteElement(DType::kF16, reinterpret_cast<std::byte*>(&halves), i, floats[i]);
   }
   return halves;
+}
+
+inline __m512i _mm512_maskz_cvtepi8_epi32(int /*mask*/, __m128i bytes) {
+  using Bytes = int8_t __attribute__((vector_size(16)));
+  using Words = int32_t __attribute__((vector_size(64)));
+  return reinterpret_cast<__m512i>(__builtin_convertvector(reinterpret_cast<Bytes>(bytes), Words));
 }
 // NOLINTEND(readability-identifier-naming)
 

@@ -116,12 +116,14 @@ std::string Bytes(const TinyModel& model, const Tensor& tensor) {
   int64_t count = 1;
   for (const int64_t size : tensor.shape) count *= size;
   const bool by_token = source == kEmbedding || source == kHead;
+  const bool is_key_bias = tensor.name.ends_with("k_proj.bias");
   const int64_t first_padding = by_token ? TinyModel::kTokens * model.hidden : count;
 
   std::string bytes(count * SizeOf(model.type), '\0');
   auto* data = reinterpret_cast<std::byte*>(bytes.data());
   for (int64_t i = 0; i < count; ++i) {
-    const float value = Uniform(start, i) * tensor.spread + tensor.centre;
+    float value = Uniform(start, i) * tensor.spread + tensor.centre;
+    if (is_key_bias && (i + 1) % (model.head_dim / 2) == 0) value += model.slow_key_bias;
     WriteElement(model.type, data, i, i < first_padding ? value : value * kPaddingScale);
   }
   if (tensor.name == model.nan_tensor) {

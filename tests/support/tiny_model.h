@@ -39,7 +39,9 @@ struct TinyModel {
   std::vector<std::string> omit_tensors;
   bool store_tied_head = false;  // A copy of the embedding, as lm_head.weight.
   float qk_bias = 0.5F;          // The largest query or key bias, in a model that has them.
-  std::string nan_tensor;        // Its first element is NaN.
+  float slow_key_bias =
+      0;  // Added to the key biases of the slowest pair, where Qwen2 has its largest.
+  std::string nan_tensor;  // Its first element is NaN.
 };
 
 // Creates `dir` if need be.

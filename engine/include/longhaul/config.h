@@ -21,7 +21,7 @@ struct Capacity {
 };
 
 struct ModelSettings {
-  std::string path;  // A folder or a Hugging Face id.
+  std::string path;  // A folder, a GGUF file or a Hugging Face id.
   std::string device = "auto";
   std::string weights = "auto";
   int64_t threads = 0;

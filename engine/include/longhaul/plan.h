@@ -22,6 +22,8 @@ struct Plan {
   std::vector<Item> device_memory;
   int64_t device_memory_bytes = 0;
   int64_t device_memory_allowed_bytes = 0;
+  // The layers whose weights don't fit the GPU, and cross the bus in every step.
+  int64_t streamed_layers = 0;
   int64_t kv_bytes = 0;    // Of the text and one answer, wherever they live.
   int64_t disk_bytes = 0;  // 0 when the KV fits in memory.
   int64_t disk_allowed_bytes = 0;

@@ -143,7 +143,8 @@ TEST(ConfigFile, AFaultNamesTheFileTheLineAndTheRemedy) {
             R"(:2: cache.io must be "auto", "uring" or "threads", not "mmap")"},
            {"[model]\nthreads = '2'",
             R"(:2: model.threads must be a whole number from 0 to 1024, not "2")"},
-           {"[model]\npath = 5", ":2: model.path must be a folder or a Hugging Face id, not 5"},
+           {"[model]\npath = 5",
+            ":2: model.path must be a folder, a GGUF file or a Hugging Face id, not 5"},
            {"[cache.host]\nsize = 1", ":1: cache.host must be"},
            {"[sampling]\nstop = ['a', 1]", ":2: sampling.stop must be a list"},
            {"[attention]\nwindow_tokens = 16", ":2: attention.window_tokens (16) must be at least"},
@@ -258,11 +259,8 @@ TEST(ConfigSet, RefusesBadValuesAndKeepsTheOldOnes) {
 }
 
 TEST(ConfigSet, RefusesWhatThisVersionLacksByName) {
-  for (const auto& pair :
-       Pairs{{"model.weights", "q4"}, {"attention.read", "retrieve"}, {"cache.kv", "q8"}}) {
-    EXPECT_THAT([&] { With(pair.first, pair.second); },
-                Fails(kBad, pair.first, pair.second, "not supported by this version"));
-  }
+  EXPECT_THAT([&] { With("attention.read", "retrieve"); },
+              Fails(kBad, "attention.read", "retrieve", "not supported by this version"));
 }
 
 TEST(ConfigSet, SuggestsTheKeyThatWasMeant) {

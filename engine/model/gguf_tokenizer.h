@@ -1,0 +1,19 @@
+// The tokenizer that a GGUF file embeds, in the terms of Hugging Face's files.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "io/gguf.h"
+
+namespace longhaul {
+
+std::string GgufTokenizerJson(const GgufHeader& header);
+
+// The chat template, and the special tokens that it may name.
+std::string GgufTokenizerConfig(const GgufHeader& header);
+
+std::vector<int64_t> GgufEndTokens(const GgufHeader& header);
+
+}  // namespace longhaul

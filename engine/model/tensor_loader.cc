@@ -1,0 +1,127 @@
+#include "engine/model/tensor_loader.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <string>
+
+#include "io/checksum.h"
+#include "io/quantised.h"
+#include "kernels/quantised_panel.h"
+
+namespace longhaul {
+namespace {
+
+bool SameBytes(ModelFiles& files, const TensorInfo& a, const TensorInfo& b) {
+  if (a.bytes != b.bytes) return false;
+  std::vector<std::byte> of_a;
+  std::vector<std::byte> of_b;
+  for (int64_t at = 0; at < a.bytes && of_a == of_b; at += std::ssize(of_a)) {
+    of_a.resize(std::min(int64_t{1} << 19, a.bytes - at));
+    of_b.resize(of_a.size());
+    files.ReadTensor(a, at, of_a);
+    files.ReadTensor(b, at, of_b);
+  }
+  return of_a == of_b;
+}
+
+// A tensor with no place usually means that config.json belongs to another model.
+void NoticeUnused(ModelFiles& files, const std::set<std::string>& used, Reporter& reporter) {
+  std::vector<std::string> unused;
+  for (const std::string& name : files.TensorNames()) {
+    // Older checkpoints store the RoPE frequencies, which follow from config.json.
+    if (used.contains(name) || name.ends_with("rotary_emb.inv_freq")) continue;
+    if (name != "lm_head.weight") {
+      unused.push_back(name);
+    } else if (!SameBytes(files, *files.Tensor(name), *files.Tensor("model.embed_tokens.weight"))) {
+      reporter.Notice(fmt::format(
+          "{} has an lm_head.weight unlike its embedding, but config.json ties the two; to use it, "
+          "set tie_word_embeddings to false there",
+          files.name()));
+    }
+  }
+  if (unused.empty()) return;
+  reporter.Notice(fmt::format(
+      "{} has tensors that its config.json has no use for: {}{}", files.name(), unused.front(),
+      unused.size() > 1 ? fmt::format(" and {} more", unused.size() - 1) : ""));
+}
+
+void NoticeUnquantised(const Setup& setup, std::span<const Placement> all, Reporter& reporter) {
+  if (setup.config.model.weights == "auto") return;
+  std::array<int, 2> counts = {};
+  for (const Placement& placement : all) {
+    if (placement.matrix.type != placement.tensor->type || placement.matrix.outputs == 0) continue;
+    ++counts[IsQuantised(placement.matrix.type) ? 0 : 1];
+  }
+  for (const int kind : {0, 1}) {
+    if (counts[kind] == 0) continue;
+    reporter.Notice(
+        fmt::format("model.weights leaves {} matrices of {} as they are stored, since {}",
+                    counts[kind], setup.files->name(),
+                    kind == 0 ? "they are quantised already" : "their width is no multiple of 32"));
+  }
+}
+
+}  // namespace
+
+TensorLoader::TensorLoader(const Setup& setup, std::span<const Placement> all, Reporter& reporter)
+    : setup_(setup),
+      reporter_(reporter),
+      progress_{.stage = Progress::Stage::kLoad, .name = setup.files->name()} {
+  std::set<std::string> used;
+  for (const Placement& placement : all) {
+    used.insert(placement.name);
+    progress_.total += placement.tensor->bytes;
+  }
+  NoticeUnused(*setup.files, used, reporter);
+  NoticeUnquantised(setup, all, reporter);
+  reporter.Report(progress_);
+}
+
+void TensorLoader::Load(const Placement& placement) {
+  const TensorInfo& tensor = *placement.tensor;
+  if (placement.floats != nullptr) {
+    Read(tensor, DType::kF32, 0, tensor.bytes);
+    std::vector<float> floats(tensor.shape.front());
+    DecodeRow(tensor.type, stored_.data(), floats);
+    return setup_.device().CopyIn(placement.floats, floats.data(), 4 * std::ssize(floats));
+  }
+  const Matrix& matrix = placement.matrix;
+  const int64_t rows = tensor.shape.front();
+  const int64_t row_bytes = tensor.bytes / rows;
+  const int64_t step = RoundUp(CeilDiv(kPieceBytes, row_bytes), 2 * QuantPanel::kOutputs);
+  for (int64_t row = 0; row < rows; row += step) {
+    Read(tensor, matrix.type, row * row_bytes, std::min(step, rows - row) * row_bytes);
+    setup_.backend().Pack(matrix, placement.first_output + row,
+                          tensor.type == matrix.type ? stored_ : Convert(tensor.type, matrix));
+  }
+}
+
+void TensorLoader::Read(const TensorInfo& tensor, DType type, int64_t offset_bytes, int64_t bytes) {
+  reporter_.ThrowIfCancelled();
+  stored_.resize(bytes);
+  setup_.files->ReadTensor(tensor, offset_bytes, stored_);
+  const bool rounded = IsQuantised(type) && type != tensor.type;
+  checksum_ = Checksum(stored_, checksum_ + static_cast<uint64_t>(tensor.type) +
+                                    (rounded ? static_cast<uint64_t>(type) << 8 : 0));
+  progress_.done += bytes;
+  reporter_.Report(progress_);
+}
+
+std::span<const std::byte> TensorLoader::Convert(DType stored, const Matrix& matrix) {
+  constexpr int64_t kRun = 32 * kQuantGroup;
+  const int64_t count = std::ssize(stored_) / SizeOf(stored);
+  converted_.resize(BytesOf(matrix.type, count));
+  if (!pool_) pool_.emplace(setup_.threads);
+  pool_->ForEach(CeilDiv(count, kRun), [&](int64_t run) {
+    std::array<float, kRun> room;
+    const std::span floats = std::span(room).first(std::min(kRun, count - run * kRun));
+    DecodeRow(stored, &stored_[BytesOf(stored, run * kRun)], floats);
+    EncodeRow(matrix.type, floats, &converted_[BytesOf(matrix.type, run * kRun)]);
+  });
+  return converted_;
+}
+
+}  // namespace longhaul

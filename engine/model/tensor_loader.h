@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/model/weight_layout.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace longhaul {
+
+// Reads tensors into their places, a piece at a time, and quantises those that change their type.
+class TensorLoader {
+ public:
+  // `all` is every tensor that will be loaded. It gives the notices that they call for.
+  TensorLoader(const Setup& setup, std::span<const Placement> all, Reporter& reporter);
+
+  void Load(const Placement& placement);
+
+  // Of every tensor's bytes so far, and of the type that it was given.
+  uint64_t checksum() const { return checksum_; }
+
+ private:
+  // Pieces are about this large, so no file is mapped or held whole.
+  static constexpr int64_t kPieceBytes = 1 << 20;
+
+  void Read(const TensorInfo& tensor, DType type, int64_t offset_bytes, int64_t bytes);
+  std::span<const std::byte> Convert(DType stored, const Matrix& matrix);
+
+  const Setup& setup_;
+  Reporter& reporter_;
+  Progress progress_;
+  uint64_t checksum_ = 0;
+  std::vector<std::byte> stored_;
+  std::vector<std::byte> converted_;
+  std::optional<ThreadPool> pool_;
+};
+
+}  // namespace longhaul

@@ -1,0 +1,103 @@
+// Gives each tensor of a checkpoint its type and its place. The code that places is also the code
+// that sizes.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/model/setup.h"
+#include "kernels/device.h"
+#include "kernels/views.h"
+
+namespace longhaul {
+
+// One or more of a checkpoint's projections of the same input, whose outputs lie side by side.
+// Neighbours of one type share a matrix.
+struct Linear {
+  std::vector<Matrix> matrices;
+  int64_t outputs = 0;
+  const float* bias = nullptr;
+};
+
+struct LayerWeights {
+  const float* attention_norm = nullptr;
+  Linear qkv;
+  HeadNorms head_norms;
+  Linear output;
+  const float* mlp_norm = nullptr;
+  Linear gate_up;
+  Linear down;
+};
+
+struct SharedWeights {
+  Matrix embedding;
+  const float* final_norm = nullptr;
+  Matrix head;
+};
+
+// Where one tensor goes: into rows of a matrix, or into floats.
+struct Placement {
+  std::string name;
+  const TensorInfo* tensor = nullptr;
+  Matrix matrix;
+  int64_t first_output = 0;
+  float* floats = nullptr;
+};
+
+// Of one buffer. Over a null base it only measures.
+class WeightLayout {
+ public:
+  // With `headers`, it checks each tensor's presence and shape. Without, it takes the type that the
+  // configuration declares. `type` stands in for model.weights.
+  WeightLayout(const Setup& setup, bool headers, std::byte* base, std::string_view type = {})
+      : setup_(setup),
+        headers_(headers),
+        type_(type.empty() ? setup.config.model.weights : type),
+        arena_(base) {}
+
+  SharedWeights PlaceShared();
+  LayerWeights PlaceLayer(int64_t layer);
+
+  int64_t bytes() const { return arena_.used_bytes(); }
+  const std::vector<Placement>& placements() const { return placements_; }
+
+ private:
+  struct Projection {
+    std::string name;
+    int64_t outputs = 0;
+  };
+
+  Placement& Add(const std::string& name, const std::vector<int64_t>& shape);
+  const float* Norm(const std::string& name, int64_t width);
+  Matrix Table(const std::string& name);
+  Linear Stack(const std::string& prefix, const std::vector<Projection>& parts, int64_t inputs,
+               bool biased, bool is_table = false);
+
+  const Setup& setup_;
+  bool headers_;
+  std::string type_;
+  Arena arena_;
+  std::vector<Placement> placements_;
+};
+
+// The order in which layers leave the device. Any first few are spread evenly, so that the layers
+// that stay give the others time to arrive.
+std::vector<int64_t> StreamingOrder(int64_t layers);
+
+struct WeightSizes {
+  // Unless `headers` is set, it fetches no weights.
+  WeightSizes(const Setup& setup, bool headers, std::string_view type = {});
+
+  // With so many layers streamed.
+  int64_t DeviceBytes(int64_t streamed_layers = 0) const;
+  int64_t HostBytes(int64_t streamed_layers) const;
+
+  int64_t shared_bytes = 0;
+  std::vector<int64_t> layer_bytes;  // In StreamingOrder.
+  int64_t step_bytes = 0;            // What decoding a token reads.
+  DType usual_type = DType::kF32;
+};
+
+}  // namespace longhaul

@@ -1,0 +1,200 @@
+// Products with quantised weights. Each group of a row's inputs is rounded to 8 bits with a scale
+// of its own, and its products are summed in integers. An output adds its groups in order, so its
+// bits are the same in a tile of any shape.
+
+inline void QuantiseRow(const float* in, int64_t width, QuantFormat format, InputGroup* out,
+                        int64_t stride) {
+  using Bytes = int8_t __attribute__((vector_size(kLanes)));
+  constexpr int kVecs = kQuantGroup / kLanes;
+  const int zero = kByteDot == ByteDot::kSigned && format.bits == 8 ? 0 : format.zero();
+  for (const float* end = in + width; in < end; in += kQuantGroup, out += stride) {
+    const float largest = LargestMagnitude(in, kQuantGroup);
+    const float inverse = 127 / std::max(1e-30F, largest);
+    IntVec both = {};  // The first half's sum, plus 2^16 times the second's.
+#pragma GCC unroll 8
+    for (int v = 0; v < kVecs; ++v) {
+      const IntVec codes = NearestBytes(Load(in + v * kLanes) * inverse);
+      const auto bytes = __builtin_convertvector(codes, Bytes);
+      std::memcpy(out->codes + v * kLanes, &bytes, sizeof bytes);
+      both += v < kVecs / 2 ? codes : ShiftLeft(codes, 16);
+    }
+    const int32_t sums = Fold<Plus>(both);
+    const int first = static_cast<int16_t>(sums);
+    const int second = (sums - first) >> 16;
+    out->scale = largest / 127;
+    out->sum = out->scale * static_cast<float>(first + second);
+    out->starts[0] = -zero * (format.scaling == Scaling::kHalves ? first : first + second);
+    out->starts[1] = -zero * second;
+  }
+}
+
+template <DType kType, int kRows, int kPanels>
+class IntegerTile {
+ public:
+  [[gnu::noinline]] static void Run(const Product& product, int64_t row, int64_t panel,
+                                    Lookahead ahead) {
+    const InputRows inputs(product, row);
+    const int64_t panel_bytes = PanelBytes(product.weights);
+    const std::byte* block = product.weights.data + panel * panel_bytes;
+    const InputGroup* in = inputs.groups;
+    Tile<kRows, kVecs> tile = {};
+    for (const std::byte* end = block + panel_bytes; block < end; block += kLayout.block_bytes) {
+      const std::byte* group = block + kLayout.header_bytes;
+#pragma GCC unroll 1
+      for (int g = 0; g < kBlockGroups; ++g) {
+        ahead.Fetch<kPanels>(group, panel_bytes, kLayout.group_bytes);
+        AddGroup({block, group, panel_bytes}, in, tile);
+        group += kLayout.group_bytes;
+        in += inputs.stride;
+      }
+    }
+    float sums[kRows * kVecs * kLanes];
+    tile.StoreTo(sums, kVecs * kLanes);
+    Deliver(product, sums, kVecs * kLanes, {row, row + kRows}, {panel, panel + kPanels});
+  }
+
+ private:
+  static constexpr QuantFormat kFormat = TraitsOf(kType).format;
+  static constexpr QuantPanel kLayout{kFormat};
+  static constexpr int kBlockGroups = kFormat.block_groups();
+  static constexpr int kVecs = kPanels * kPanelVecs;
+  static constexpr bool kNarrow = kByteDot == ByteDot::kNarrow;
+  // Narrow sums can't hold products of whole bytes, so those go a nibble at a time.
+  static constexpr int kPlanes = kNarrow && kFormat.bits == 8 ? 2 : 1;
+  // The quads that share a scale, and those whose sums are widened together.
+  static constexpr int kPart = QuantPanel::kQuads / (kFormat.scaling == Scaling::kHalves ? 2 : 1);
+  static constexpr int kRun = kNarrow ? std::min(kPart, 128 >> kFormat.bits / kPlanes) : kPart;
+
+  // One group of neighbouring panels. `v` numbers their vectors.
+  struct Group {
+    const std::byte* block;
+    const std::byte* lines;
+    int64_t panel_bytes;
+
+    [[gnu::always_inline]] const std::byte* At(const std::byte* base, int v, int size) const {
+      return base + v / kPanelVecs * panel_bytes + v % kPanelVecs * kLanes * size;
+    }
+    [[gnu::always_inline]] UintVec Line(int line, int v) const {
+      return Load<UintVec>(At(lines + line * QuantPanel::kLineBytes, v, 4));
+    }
+    [[gnu::always_inline]] Vec Halves(const std::byte* from, int v) const {
+      return LoadF16(reinterpret_cast<const uint16_t*>(At(from, v, 2)));
+    }
+    const std::byte* factors() const { return lines + kFormat.bits * QuantPanel::kLineBytes; }
+
+    [[gnu::always_inline]] IntVec Codes(int quad, int plane, int v) const {
+      constexpr int kHigh = kFormat.bits - 4;
+      UintVec codes = Line(kFormat.bits == 8 ? quad : quad / 2, v);
+      if constexpr (kPlanes == 2) {
+        codes = codes >> 4 * plane & 0x0F0F0F0F;
+      } else if constexpr (kFormat.bits < 8) {
+        codes = codes >> quad % 2 * 4 & 0x0F0F0F0F;
+        if constexpr (kHigh > 0) {
+          const UintVec line = Line(4 + quad * kHigh / 8, v);
+          const int shift = quad * kHigh % 8 - 4;
+          codes |= (shift < 0 ? line << -shift : line >> shift) & 0x10101010U * ((1 << kHigh) - 1);
+        }
+      } else if constexpr (kByteDot == ByteDot::kSigned) {
+        codes ^= 0x80808080;
+      }
+      return reinterpret_cast<IntVec>(codes);
+    }
+
+    // The block's scale or minimum, times the group's first or second factor.
+    [[gnu::always_inline]] Vec Scaled(int header, int factor, int v) const {
+      const IntVec factors16 = LoadHalfwords(At(factors(), v, 2));
+      return Halves(block + header * 2 * kPanel, v) *
+             ToFloat(ShiftLeft(factors16, 24 - 8 * factor) >> 24);
+    }
+  };
+
+  using Integers = IntVec[kRows][kVecs];
+
+  [[gnu::always_inline]] static void AddRun(const Group& group, const InputGroup* in, int first,
+                                            int plane, Integers& sums) {
+#pragma GCC unroll 8
+    for (int quad = first; quad < first + kRun; ++quad) {
+      IntVec codes[kVecs];
+#pragma GCC unroll 16
+      for (int v = 0; v < kVecs; ++v) codes[v] = group.Codes(quad, plane, v);
+#pragma GCC unroll 8
+      for (int r = 0; r < kRows; ++r) {
+        const auto inputs = Load<int32_t>(in[r].codes + 4 * quad);
+#pragma GCC unroll 16
+        for (int v = 0; v < kVecs; ++v) sums[r][v] = DotBytes(sums[r][v], codes[v], inputs);
+      }
+    }
+  }
+
+  [[gnu::always_inline]] static void SumPart(const Group& group, const InputGroup* in, int part,
+                                             Integers& totals) {
+#pragma GCC unroll 32
+    for (int i = 0; i < kRows * kVecs; ++i) {
+      const bool centred = kFormat.scaling != Scaling::kMinimum;
+      totals[i / kVecs][i % kVecs] = IntVec{} + (centred ? in[i / kVecs].starts[part] : 0);
+    }
+    if constexpr (!kNarrow) return AddRun(group, in, part * kPart, 0, totals);
+#pragma GCC unroll 4
+    for (int run = 0; run < kPart / kRun * kPlanes; ++run) {
+      const int plane = run % kPlanes;
+      Integers sums = {};
+      AddRun(group, in, part * kPart + run / kPlanes * kRun, plane, sums);
+#pragma GCC unroll 32
+      for (int i = 0; i < kRows * kVecs; ++i) {
+        totals[i / kVecs][i % kVecs] += ShiftLeft(WidenSums(sums[i / kVecs][i % kVecs]), 4 * plane);
+      }
+    }
+  }
+
+  [[gnu::always_inline]] static void AddGroup(const Group& group, const InputGroup* in,
+                                              Tile<kRows, kVecs>& tile) {
+#pragma GCC unroll 2
+    for (int part = 0; part < QuantPanel::kQuads / kPart; ++part) {
+      Integers totals;
+      SumPart(group, in, part, totals);
+#pragma GCC unroll 16
+      for (int v = 0; v < kVecs; ++v) {
+        const Vec scale = kFormat.scaling == Scaling::kPlain ? group.Halves(group.factors(), v)
+                                                             : group.Scaled(0, part, v);
+#pragma GCC unroll 8
+        for (int r = 0; r < kRows; ++r) {
+          Vec& sum = tile.sums[r][v];
+          sum = MulAdd(ToFloat(totals[r][v]), scale * in[r].scale, sum);
+          if constexpr (kFormat.scaling == Scaling::kMinimum) {
+            sum = MulAdd(-group.Scaled(1, 1, v), Splat(in[r].sum), sum);
+          }
+        }
+      }
+    }
+  }
+};
+
+// Each sum has an integer beside it, so these tiles are half the size of the floating-point ones.
+template <DType kType>
+struct IntegerTiling {
+  static constexpr int kRows = std::clamp(kAccumulators / 2 / kPanelVecs, 1, kInputTileRows);
+  static_assert(kInputTileRows % kRows == 0);
+
+  static constexpr int Panels(int rows) { return TilePanels(2 * rows); }
+  static constexpr int64_t kStepBytes = QuantPanel(TraitsOf(kType).format).group_bytes;
+
+  template <int kTileRows, int kPanels>
+  static constexpr auto kRun = IntegerTile<kType, kTileRows, kPanels>::Run;
+};
+
+inline void MultiplyIntegers(const Product& product, Range rows, Range panels) {
+  switch (product.weights.type) {
+    case DType::kQ8:
+      return Cover<IntegerTiling<DType::kQ8>>(product, rows, panels);
+    case DType::kQ4:
+      return Cover<IntegerTiling<DType::kQ4>>(product, rows, panels);
+    case DType::kQ5:
+      return Cover<IntegerTiling<DType::kQ5>>(product, rows, panels);
+    case DType::kQ4K:
+      return Cover<IntegerTiling<DType::kQ4K>>(product, rows, panels);
+    case DType::kQ5K:
+      return Cover<IntegerTiling<DType::kQ5K>>(product, rows, panels);
+    default:
+      return Cover<IntegerTiling<DType::kQ6K>>(product, rows, panels);
+  }
+}

@@ -1,0 +1,151 @@
+// Weights that don't fit the GPU. Only the stand-in can be given so little memory.
+#include <gmock/gmock.h>
+
+#include "engine/decode/question.h"
+#include "tests/engine/rig.h"
+#include "tests/gpusim/control.h"
+#include "tests/support/errors.h"
+
+namespace longhaul::testing {
+namespace {
+
+using ::testing::Contains;
+using ::testing::HasSubstr;
+
+class Offload : public Rig {
+ protected:
+  static constexpr int64_t kLayers = 7;
+
+  void SetUp() override {
+    if (sim_ == nullptr) GTEST_SKIP() << "this is a real GPU";
+    usual_ = *sim_;
+    Write({.family = "qwen2", .layers = kLayers, .trained_tokens = 192});
+  }
+
+  void TearDown() override {
+    if (sim_ == nullptr) return;
+    EXPECT_EQ(sim_->live_bytes + sim_->pinned_bytes, 0) << "leaked";
+    *sim_ = usual_;
+  }
+
+  std::vector<float> Logits(int64_t streamed_layers) {
+    const std::unique_ptr<Runtime> runtime = Start();
+    runtime->Admit({});
+    runtime->transformer().weights().Stream(streamed_layers);
+    return TailLogits(*runtime, ByteTokens(Prose(40)), 6);
+  }
+
+  // Writes a config.json alone.
+  std::string Shape(const std::string& name, const std::string& sizes) {
+    return dir.Write(name + "/config.json", R"({"model_type": "llama", )" + sizes + "}")
+        .parent_path();
+  }
+
+  gpusim::Control* sim_ = gpusim::FindControl();
+  gpusim::Control usual_ = {};
+};
+
+TEST_F(Offload, AnyNumberOfStreamedLayersGivesTheSameLogitsInAnyOrderOfTheStreams) {
+  for (const char* weights : {"auto", "q4"}) {
+    config.model.weights = weights;
+    const std::vector<float> resident = Logits(0);
+    for (const int64_t layers : {int64_t{1}, int64_t{2}, int64_t{3}, kLayers}) {
+      sim_->seed = layers;
+      EXPECT_TRUE(Identical(Logits(layers), resident)) << layers << " layers of " << weights;
+    }
+  }
+}
+
+TEST_F(Offload, WithoutTheWaitsOfEitherStreamTheLogitsAreWrong) {
+  const std::vector<float> right = Logits(kLayers);
+  for (const int64_t stream : {0, 1}) {
+    sim_->drop_waits_of_stream = sim_->streams + stream;
+    EXPECT_FALSE(Identical(Logits(kLayers), right)) << "stream " << stream;
+  }
+}
+
+TEST_F(Offload, LayersThatCannotBePinnedStillArrive) {
+  const std::vector<float> resident = Logits(0);
+  sim_->pinned_limit_bytes = (8 << 20) + (100 << 10);
+  EXPECT_TRUE(Identical(Logits(kLayers), resident));
+  EXPECT_THAT(notices, Contains(HasSubstr("no more host memory can be pinned")));
+}
+
+TEST_F(Offload, ThePlanStreamsWhatDoesNotFitAndMoreWhenALaterTextNeedsTheRoom) {
+  Write({.layers = 12, .intermediate = 512});
+  config.attention.exact_tokens = 2048;
+  config.attention.copy_heads = 1;  // The largest index, and no calibration.
+  const auto answer = [&](Runtime& runtime) {
+    return ReadContext(runtime, Document::FromText("A", "text")).Ask("B?", {}, {}).logprobs;
+  };
+  config.sampling.max_tokens = 3;
+  const std::vector<float> resident = answer(*Start());
+
+  // The least memory in which the short text runs with every layer resident.
+  const auto fits = [&] {
+    try {
+      return Start()->Admit({64, 3}).streamed_layers == 0;
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  int64_t low = 1 << 20;
+  int64_t high = 256 << 20;
+  while (high - low > 16 << 10) {
+    sim_->memory_bytes = (low + high) / 2;
+    (fits() ? high : low) = sim_->memory_bytes;
+  }
+  const int64_t short_of_it = high - (128 << 10);
+  sim_->memory_bytes = short_of_it;
+  sim_->peak_bytes = 0;
+  notices.clear();
+  const std::unique_ptr<Runtime> runtime = Start();
+  EXPECT_TRUE(Identical(answer(*runtime), resident));
+  EXPECT_THAT(notices, Contains(HasSubstr("of the model's 12 layers don't fit cuda:0")));
+  const int64_t at_first = runtime->transformer().weights().streamed_layers();
+  EXPECT_LT(at_first, 9);
+  // The index grows with the text, until it has taken what the cache can spare.
+  for (int64_t tokens = 4096; runtime->Admit({tokens, 3}).streamed_layers == at_first;) {
+    tokens += tokens / 8;
+  }
+  EXPECT_GT(runtime->transformer().weights().streamed_layers(), at_first);
+  EXPECT_TRUE(Identical(answer(*runtime), resident));
+  EXPECT_LE(sim_->peak_bytes, short_of_it);
+}
+
+TEST_F(Offload, LargeModelsArePlannedIntoSmallCardsFromTheirConfigurationAlone) {
+  config = {};
+  config.model.device = "cuda";
+  config.cache.dir = dir / "cache";
+  platform.available_memory_bytes = int64_t{30} << 30;
+  platform.free_disk_bytes = int64_t{200} << 30;
+  const auto plan = [&](int64_t tokens) {
+    Reporter reporter(monitor);
+    const longhaul::Setup setup(config, reporter, platform);
+    const DraftModels drafts = OpenDraftModels(setup, nullptr, reporter);
+    return Planner(setup, drafts, WeightSizes(setup, false)).Fit({tokens, 512}).plan;
+  };
+
+  sim_->memory_bytes = int64_t{14000} << 20;
+  config.model.path =
+      Shape("llama-2-7b", R"("torch_dtype": "float16", "max_position_embeddings": 4096)");
+  config.speculation.drafts = {Shape("llama-160m", R"("torch_dtype": "float32", "hidden_size": 768,
+      "intermediate_size": 3072, "num_hidden_layers": 12, "num_attention_heads": 12)")};
+  EXPECT_THAT(plan(2048).streamed_layers, ::testing::AllOf(::testing::Gt(2), ::testing::Lt(16)));
+  config.model.weights = "q8";
+  EXPECT_EQ(plan(2048).streamed_layers, 0);
+
+  sim_->memory_bytes = int64_t{11500} << 20;
+  config.speculation = {};
+  config.model.path = Shape("llama-3.1-8b", R"("torch_dtype": "bfloat16", "vocab_size": 128256,
+      "intermediate_size": 14336, "num_key_value_heads": 8, "max_position_embeddings": 131072)");
+  for (const char* weights : {"auto", "q4"}) {
+    config.model.weights = weights;
+    const Plan million = plan(1'000'000);
+    EXPECT_EQ(million.streamed_layers > 0, config.model.weights == "auto");
+    EXPECT_GT(million.disk_bytes, int64_t{120} << 30);
+  }
+}
+
+}  // namespace
+}  // namespace longhaul::testing
