@@ -23,7 +23,7 @@ inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {
       _mm256_dpbusd_avx_epi32(Raw(sums), Raw(codes), _mm256_set1_epi32(weights)));
 }
 
-inline IntVec WidenSums(IntVec sums) { return sums; }
+inline IntVec AddSums(IntVec totals, IntVec sums) { return totals + sums; }
 
 // clang-format off
 #include "kernels/cpu/tile-inl.h"
@@ -40,7 +40,7 @@ inline IntVec WidenSums(IntVec sums) { return sums; }
 
 const KernelTable& Avx2VnniKernels() {
   static const KernelTable table =
-      Avx2Kernels().WithIntegers("avx2_vnni", avx2_vnni::MultiplyIntegers);
+      Avx2Kernels().WithIntegers("avx2_vnni", avx2_vnni::QuantiseRow, avx2_vnni::MultiplyIntegers);
   return table;
 }
 

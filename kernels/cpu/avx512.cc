@@ -21,14 +21,21 @@ constexpr std::string_view kName = "avx512";
 
 constexpr ByteDot kByteDot = ByteDot::kNarrow;
 
-// With codes of n bits, 2^(7 - n) calls add less than 2^15 to each half.
-inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {
-  const __m512i products = _mm512_maddubs_epi16(Raw(codes), _mm512_set1_epi32(weights));
-  return reinterpret_cast<IntVec>(_mm512_add_epi16(Raw(sums), products));
+// Hides a sum from GCC, which would otherwise regroup a tile's additions, and spill every product.
+inline IntVec Opaque(IntVec sums) {
+  asm("" : "+v"(sums));
+  return sums;
 }
 
-inline IntVec WidenSums(IntVec sums) {
-  return reinterpret_cast<IntVec>(_mm512_madd_epi16(Raw(sums), _mm512_set1_epi16(1)));
+// With codes of n < 8 bits, 2^(7 - n) calls add less than 2^15 to each half.
+inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {
+  const __m512i products = _mm512_maddubs_epi16(Raw(codes), _mm512_set1_epi32(weights));
+  return Opaque(reinterpret_cast<IntVec>(_mm512_add_epi16(Raw(sums), products)));
+}
+
+inline IntVec AddSums(IntVec totals, IntVec sums) {
+  const __m512i wide = _mm512_madd_epi16(Raw(sums), _mm512_set1_epi16(1));
+  return Opaque(totals + reinterpret_cast<IntVec>(wide));
 }
 
 #include "kernels/cpu/kernels-inl.h"

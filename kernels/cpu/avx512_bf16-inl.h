@@ -12,7 +12,7 @@ inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {
       _mm512_dpbusd_epi32(Raw(sums), Raw(codes), _mm512_set1_epi32(weights)));
 }
 
-inline IntVec WidenSums(IntVec sums) { return sums; }
+inline IntVec AddSums(IntVec totals, IntVec sums) { return totals + sums; }
 
 // Adds the products of both bf16 halves of each lane.
 #define LONGHAUL_HAS_BF16_DOT

@@ -26,7 +26,7 @@ inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {
       _mm512_dpbusd_epi32(Raw(sums), Raw(codes), _mm512_set1_epi32(weights)));
 }
 
-inline IntVec WidenSums(IntVec sums) { return sums; }
+inline IntVec AddSums(IntVec totals, IntVec sums) { return totals + sums; }
 
 // clang-format off
 #include "kernels/cpu/tile-inl.h"
@@ -42,8 +42,8 @@ inline IntVec WidenSums(IntVec sums) { return sums; }
 #endif
 
 const KernelTable& Avx512VnniKernels() {
-  static const KernelTable table =
-      Avx512Kernels().WithIntegers("avx512_vnni", avx512_vnni::MultiplyIntegers);
+  static const KernelTable table = Avx512Kernels().WithIntegers(
+      "avx512_vnni", avx512_vnni::QuantiseRow, avx512_vnni::MultiplyIntegers);
   return table;
 }
 

@@ -2,13 +2,27 @@
 // of its own, and its products are summed in integers. An output adds its groups in order, so its
 // bits are the same in a tile of any shape.
 
+// The magnitude that a group's largest code stands for. A narrow dot product adds neighbouring
+// products in 16 bits, which hold 255 * 128. So against whole bytes, the codes of a pair of inputs
+// may add up to 128 at most, which costs a third of a bit.
+inline float RangeOf(const float* group, QuantFormat format) {
+  const float largest = LargestMagnitude(group, kQuantGroup);
+  if (kByteDot != ByteDot::kNarrow || format.bits < 8) return largest;
+  float pairs[kQuantGroup];
+  for (int i = 0; i < kQuantGroup; i += kLanes) {
+    const Vec x = Load(group + i);
+    Store(pairs + i, x + AsFloat(Swapped<1>(AsInt(x), std::make_integer_sequence<int, kLanes>())));
+  }
+  return std::max(largest, LargestMagnitude(pairs, kQuantGroup) * (127.0F / 128));
+}
+
 inline void QuantiseRow(const float* in, int64_t width, QuantFormat format, InputGroup* out,
                         int64_t stride) {
   using Bytes = int8_t __attribute__((vector_size(kLanes)));
   constexpr int kVecs = kQuantGroup / kLanes;
   const int zero = kByteDot == ByteDot::kSigned && format.bits == 8 ? 0 : format.zero();
   for (const float* end = in + width; in < end; in += kQuantGroup, out += stride) {
-    const float largest = LargestMagnitude(in, kQuantGroup);
+    const float largest = RangeOf(in, format);
     const float inverse = 127 / std::max(1e-30F, largest);
     IntVec both = {};  // The first half's sum, plus 2^16 times the second's.
 #pragma GCC unroll 8
@@ -59,11 +73,9 @@ class IntegerTile {
   static constexpr int kBlockGroups = kFormat.block_groups();
   static constexpr int kVecs = kPanels * kPanelVecs;
   static constexpr bool kNarrow = kByteDot == ByteDot::kNarrow;
-  // Narrow sums can't hold products of whole bytes, so those go a nibble at a time.
-  static constexpr int kPlanes = kNarrow && kFormat.bits == 8 ? 2 : 1;
   // The quads that share a scale, and those whose sums are widened together.
   static constexpr int kPart = QuantPanel::kQuads / (kFormat.scaling == Scaling::kHalves ? 2 : 1);
-  static constexpr int kRun = kNarrow ? std::min(kPart, 128 >> kFormat.bits / kPlanes) : kPart;
+  static constexpr int kRun = kNarrow ? std::clamp(128 >> kFormat.bits, 1, kPart) : kPart;
 
   // One group of neighbouring panels. `v` numbers their vectors.
   struct Group {
@@ -82,12 +94,10 @@ class IntegerTile {
     }
     const std::byte* factors() const { return lines + kFormat.bits * QuantPanel::kLineBytes; }
 
-    [[gnu::always_inline]] IntVec Codes(int quad, int plane, int v) const {
+    [[gnu::always_inline]] IntVec Codes(int quad, int v) const {
       constexpr int kHigh = kFormat.bits - 4;
       UintVec codes = Line(kFormat.bits == 8 ? quad : quad / 2, v);
-      if constexpr (kPlanes == 2) {
-        codes = codes >> 4 * plane & 0x0F0F0F0F;
-      } else if constexpr (kFormat.bits < 8) {
+      if constexpr (kFormat.bits < 8) {
         codes = codes >> quad % 2 * 4 & 0x0F0F0F0F;
         if constexpr (kHigh > 0) {
           const UintVec line = Line(4 + quad * kHigh / 8, v);
@@ -110,38 +120,30 @@ class IntegerTile {
 
   using Integers = IntVec[kRows][kVecs];
 
-  [[gnu::always_inline]] static void AddRun(const Group& group, const InputGroup* in, int first,
-                                            int plane, Integers& sums) {
+  [[gnu::always_inline]] static void SumPart(const Group& group, const InputGroup* in, int part,
+                                             Integers& totals) {
+    constexpr bool kCentred = kFormat.scaling != Scaling::kMinimum;
+    Integers sums;
 #pragma GCC unroll 8
-    for (int quad = first; quad < first + kRun; ++quad) {
+    for (int step = 0; step < kPart; ++step) {
+      const int quad = part * kPart + step;
       IntVec codes[kVecs];
 #pragma GCC unroll 16
-      for (int v = 0; v < kVecs; ++v) codes[v] = group.Codes(quad, plane, v);
+      for (int v = 0; v < kVecs; ++v) codes[v] = group.Codes(quad, v);
 #pragma GCC unroll 8
       for (int r = 0; r < kRows; ++r) {
         const auto inputs = Load<int32_t>(in[r].codes + 4 * quad);
+        const IntVec start = IntVec{} + (kCentred ? in[r].starts[part] : 0);
 #pragma GCC unroll 16
-        for (int v = 0; v < kVecs; ++v) sums[r][v] = DotBytes(sums[r][v], codes[v], inputs);
-      }
-    }
-  }
-
-  [[gnu::always_inline]] static void SumPart(const Group& group, const InputGroup* in, int part,
-                                             Integers& totals) {
-#pragma GCC unroll 32
-    for (int i = 0; i < kRows * kVecs; ++i) {
-      const bool centred = kFormat.scaling != Scaling::kMinimum;
-      totals[i / kVecs][i % kVecs] = IntVec{} + (centred ? in[i / kVecs].starts[part] : 0);
-    }
-    if constexpr (!kNarrow) return AddRun(group, in, part * kPart, 0, totals);
-#pragma GCC unroll 4
-    for (int run = 0; run < kPart / kRun * kPlanes; ++run) {
-      const int plane = run % kPlanes;
-      Integers sums = {};
-      AddRun(group, in, part * kPart + run / kPlanes * kRun, plane, sums);
-#pragma GCC unroll 32
-      for (int i = 0; i < kRows * kVecs; ++i) {
-        totals[i / kVecs][i % kVecs] += ShiftLeft(WidenSums(sums[i / kVecs][i % kVecs]), 4 * plane);
+        for (int v = 0; v < kVecs; ++v) {
+          IntVec& total = totals[r][v];
+          if constexpr (kNarrow) {
+            sums[r][v] = DotBytes(step % kRun == 0 ? IntVec{} : sums[r][v], codes[v], inputs);
+            if ((step + 1) % kRun == 0) total = AddSums(step < kRun ? start : total, sums[r][v]);
+          } else {
+            total = DotBytes(step == 0 ? start : total, codes[v], inputs);
+          }
+        }
       }
     }
   }

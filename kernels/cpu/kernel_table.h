@@ -71,9 +71,11 @@ struct KernelTable {
   int64_t (*multiply_adds)(int64_t rounds, float* result);
   uint32_t (*stream)(std::span<const std::byte> bytes);
 
-  KernelTable WithIntegers(std::string_view its_name, decltype(multiply) integers) const {
+  KernelTable WithIntegers(std::string_view its_name, decltype(quantise_row) quantise,
+                           decltype(multiply) integers) const {
     KernelTable table = *this;
     table.name = its_name;
+    table.quantise_row = quantise;
     table.multiply_integers = integers;
     return table;
   }

@@ -41,7 +41,7 @@ inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {
   return vdotq_s32(sums, vreinterpretq_s8_s32(codes), vreinterpretq_s8_s32(vdupq_n_s32(weights)));
 }
 
-inline IntVec WidenSums(IntVec sums) { return sums; }
+inline IntVec AddSums(IntVec totals, IntVec sums) { return totals + sums; }
 
 #include "kernels/cpu/kernels-inl.h"
 

@@ -37,7 +37,7 @@ inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {
   return sums;
 }
 
-inline IntVec WidenSums(IntVec sums) { return sums; }
+inline IntVec AddSums(IntVec totals, IntVec sums) { return totals + sums; }
 
 #include "kernels/cpu/kernels-inl.h"
 

@@ -64,7 +64,7 @@ void ScanLanes(const HeadShape& shape, const std::byte* slice, int64_t slices, i
         }
       }
 #pragma GCC unroll 4
-      for (int h = 0; h < kHeads; ++h) products[h] += WidenSums(sums[h]);
+      for (int h = 0; h < kHeads; ++h) products[h] = AddSums(products[h], sums[h]);
     }
     const Vec scales = LoadF16(reinterpret_cast<const uint16_t*>(slice + code_bytes) + lane);
 #pragma GCC unroll 4

@@ -8,7 +8,7 @@
 //   DotBytes(sums, codes, weights)
 //                         adds to each lane the products of its four codes with four signed bytes
 //   kByteDot              which codes that takes
-//   WidenSums(sums)       turns its sums into int32
+//   AddSums(totals, sums) adds its sums to int32 totals
 
 using Vec = float __attribute__((vector_size(4 * kLanes)));
 using IntVec = int32_t __attribute__((vector_size(4 * kLanes)));

@@ -37,7 +37,8 @@ class QuantisedProducts : public KernelTest {
     return Pack(type, outputs, inputs, RandomBlocks(type, outputs * inputs, 1, random_));
   }
 
-  // Each group is bytes times a power of two, which neither 8 bits nor bf16 has to round.
+  // Each group is bytes times a power of two, which neither 8 bits nor bf16 has to round. The two
+  // of a pair add up to 128 at most, as 16-bit sums need.
   Floats ExactInputs(int64_t count) {
     Floats in(count);
     for (int64_t group = 0; group < count; group += kQuantGroup) {
@@ -45,6 +46,9 @@ class QuantisedProducts : public KernelTest {
       for (int i = 0; i < kQuantGroup; ++i)
         in[group + i] = unit * (static_cast<int>(random_() % 255) - 127);
       in[group + random_() % kQuantGroup] = unit * (random_() % 2 == 0 ? 127 : -127);
+      for (int64_t i = group; i < group + kQuantGroup; i += 2) {
+        if (std::abs(in[i] + in[i + 1]) > 128 * unit) in[i] = -in[i];
+      }
     }
     return in;
   }
