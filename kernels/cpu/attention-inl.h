@@ -108,6 +108,15 @@ struct Band {
 
   template <bool kAccumulate, typename Element>
   void Multiply(const Rows& left, const BlockOperand<Element>& right, Rows& out) const {
+    // AVX-512 broadcasts within a multiply-add. So a tile of one vector by a whole band has almost
+    // no other instruction, and widens each key and value once.
+    if constexpr (kLanes == 16) {
+      for (int64_t column = 0; size == kBandQueries && column < right.width; column += kLanes) {
+        BlockTile<kAccumulate, kBandQueries, 1>(left[0], right.data + column, right.width,
+                                                right.depth, right.ahead, out[0] + column);
+      }
+      if (size == kBandQueries) return;
+    }
     for (int64_t q = 0; q < size; q += 6) {
       BlockStripe<kAccumulate>(left[q], size - q, right, 0, out[q]);
     }
@@ -115,7 +124,7 @@ struct Band {
 
   // Turns one query's scores into weights. With kMasked, it sees only the tokens in `seen`.
   template <bool kMasked>
-  void Weigh(int64_t q, int64_t tokens, int64_t dim, Range seen) {
+  [[gnu::always_inline]] void Weigh(int64_t q, int64_t tokens, int64_t dim, Range seen) {
     float* row = weights[q];
     const auto where_seen = [&](int64_t t, Vec value, float otherwise) {
       if constexpr (!kMasked) return value;
@@ -164,7 +173,10 @@ struct Band {
       Multiply<false, uint16_t>(queries, {KeysOf<uint16_t>(block.data), dim, tokens, ahead},
                                 weights);
     }
-    if (last.begin == 0 && seen_by(0).end == tokens) {
+    const bool unmasked = last.begin == 0 && seen_by(0).end == tokens;
+    if (unmasked && tokens == 32) {  // The usual size, for which its loops unroll.
+      for (int64_t q = 0; q < size; ++q) Weigh<false>(q, 32, dim, {});
+    } else if (unmasked) {
       for (int64_t q = 0; q < size; ++q) Weigh<false>(q, tokens, dim, {});
     } else {
       for (int64_t q = 0; q < size; ++q) Weigh<true>(q, tokens, dim, seen_by(q));

@@ -39,7 +39,7 @@ struct Tile {
     Vec w[kVecs];
 #pragma GCC unroll 16
     for (int v = 0; v < kVecs; ++v) w[v] = weights(v);
-#pragma GCC unroll 8
+#pragma GCC unroll 32
     for (int r = 0; r < kRows; ++r) {
       const Vec x = Splat(in[r * stride]);
 #pragma GCC unroll 16
