@@ -182,7 +182,7 @@ Span Runtime::Cut(Span span, int64_t rows) {
   span.logit_tokens = std::max<int64_t>(0, span.logit_tokens - (std::ssize(span.tokens) - rows));
   span.tokens = span.tokens.first(rows);
   span.reach = setup_.rules.ReachAt(position, span.reach);
-  if (span.reach == Reach::kRetrieve) UpdateIndex(*span.track);
+  if (Selects(span.reach)) UpdateIndex(*span.track);
   return span;
 }
 
@@ -199,6 +199,17 @@ void Runtime::Feed(Track& track, std::span<const int32_t> tokens, Reach reach, b
     tokens = tokens.subspan(span.rows());
     if (on_step) on_step(position, span.rows());
   }
+}
+
+void Runtime::Rejoin(Track& track, std::span<const int32_t> tokens) {
+  const int64_t run = RoundDown(track.kv.tokens(), kRunTokens);
+  if (run == track.kv.tokens() || setup_.rules.ReachAt(run, Reach::kWindow) != Reach::kRun) return;
+  UpdateIndex(track);
+  Track voters = track.Fork(run / setup_.rules.block_tokens);
+  Feed(voters, tokens.subspan(run, kRunVoters), Reach::kWindow, false);
+  track.choices = std::move(voters.choices);
+  track.carried = voters.carried;
+  track.in_run = voters.in_run;
 }
 
 void Runtime::UpdateIndex(Track& track) {
@@ -242,9 +253,11 @@ bool Runtime::Saves() {
 }
 
 std::vector<uint64_t> Runtime::NameStripes(std::span<const int32_t> tokens) const {
-  return longhaul::NameStripes(
-      tokens, setup_.rules.block_tokens,
-      HashOf(fmt::format("{} {}", ModelFingerprint(), setup_.rules.exact_tokens)));
+  const Rules& rules = setup_.rules;
+  std::string shaping = fmt::format("{} {}", ModelFingerprint(), rules.exact_tokens);
+  if (rules.first_run)
+    shaping += fmt::format(" {} {} {}", rules.top_k, rules.copy_lanes, rules.carry);
+  return longhaul::NameStripes(tokens, rules.block_tokens, HashOf(shaping));
 }
 
 int64_t Runtime::SavedTokens(std::span<const int32_t> tokens) const {

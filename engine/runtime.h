@@ -65,6 +65,10 @@ class Runtime {
   void Feed(Track& track, std::span<const int32_t> tokens, Reach reach, bool logits,
             const StepCallback& on_step = {}, CopyProbe* probe = nullptr);
 
+  // Readies a track that was forked or opened for more of a document. `tokens` start with its own.
+  // It holds no blocks yet, and no step is in progress.
+  void Rejoin(Track& track, std::span<const int32_t> tokens);
+
   // Brings a track's index up to date, if any admitted sequence needs one.
   void UpdateIndex(Track& track);
 

@@ -18,9 +18,9 @@ Continuation::Continuation(const Runtime& runtime, std::shared_ptr<const Reading
   runtime.CheckTokens(text.own);
 }
 
-Track Continuation::Fork() const {
-  const int64_t block_tokens = reading->track.kv.cache().geometry().block_tokens;
-  Track track = reading->track.Fork(std::ssize(text.shared) / block_tokens);
+Track Continuation::Fork(Runtime& runtime) const {
+  Track track = reading->track.Fork(std::ssize(text.shared) / runtime.setup().rules.block_tokens);
+  if (track.kv.tokens() < retrieve_from) runtime.Rejoin(track, text.shared);
   track.retired = retired;
   return track;
 }
@@ -49,7 +49,7 @@ Claim AnswerJob::claim() const {
 }
 
 void AnswerJob::Start(const Plan& /*plan*/) {
-  guessing_.track = &track_.emplace(prompt_.Fork());
+  guessing_.track = &track_.emplace(prompt_.Fork(runtime_));
   picker_.emplace(runtime_.setup(), completion().sampling(), runtime_.candidates());
   const int64_t trained = runtime_.setup().spec.trained_tokens;
   if (prompt_.reach == Reach::kExact && guessing_.prompt_tokens > trained) {

@@ -17,7 +17,7 @@ struct Continuation {
   Continuation(const Runtime& runtime, std::shared_ptr<const Reading> reading,
                std::span<const int32_t> prompt, int64_t retrieve_from);
 
-  Track Fork() const;
+  Track Fork(Runtime& runtime) const;
   // What a track still lacks of the first `end` tokens, as far as it has one reach.
   Span Rest(Track& track, int64_t end) const;
 

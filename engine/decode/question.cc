@@ -43,7 +43,7 @@ class ReadContext::VoteJob final : public Job {
     for (int64_t at = 0; at < peaks_.size(); at += row_bytes()) {
       setup_.device().CopyIn(peaks_.data() + at, zeros.data(), row_bytes());
     }
-    track_.emplace(prompt_.Fork());
+    track_.emplace(prompt_.Fork(context_.runtime_));
     track_->peak_votes = peaks_.As<float>();
     track_->peak_stride = blocks_;
   }

@@ -44,6 +44,7 @@ Reader::Reader(Runtime& runtime, Reading& reading, const Plan& plan,
   if (saving && !rest().empty()) Open(plan, *saving);
   reading.cached_tokens = reading.track.kv.tokens();
   if (!rest().empty()) {
+    runtime.Rejoin(reading.track, reading.tokens);
     runtime.reporter().Report({Progress::Stage::kRead, {}, reading.cached_tokens, total});
   }
   stopwatch_ = Stopwatch();
@@ -141,13 +142,16 @@ void Mend(Runtime& runtime, const Reading& reading) {
   Reporter& reporter = runtime.reporter();
   const int64_t total = reading.track.kv.tokens();
   int64_t mended = 0;
+  KeyIndex index;  // As far as the last mending took it.
   ForEachRun(reading.track.kv, [&](StripeFile& file, int64_t first, int64_t end) {
     for (int64_t stripe = first; stripe < end; ++stripe) {
       const int64_t position = stripe * geometry.block_tokens;
       reporter.ThrowIfCancelled();
       reporter.Report({Progress::Stage::kResume, {}, position, total});
       if (file.IsIntact(stripe - first, record.bytes())) continue;
-      Track track(reading.track.kv.Fork(stripe));
+      Track track = reading.track.Fork(stripe);
+      if (index.blocks() > track.index.blocks()) std::swap(track.index, index);
+      runtime.Rejoin(track, reading.tokens);
       runtime.Feed(track, std::span(reading.tokens).subspan(position, geometry.block_tokens),
                    Reach::kWindow, false);
       for (int64_t lane = 0; lane < geometry.lanes; ++lane) {
@@ -155,6 +159,7 @@ void Mend(Runtime& runtime, const Reading& reading) {
                                track.kv.Data(stripe, lane), geometry.block_bytes);
       }
       file.Rewrite(stripe - first, record.bytes());
+      index = std::move(track.index);
       mended += geometry.block_tokens;
     }
   });

@@ -104,7 +104,7 @@ void Transformer::Forward(std::span<const Span> spans, CopyProbe* probe) {
     }
     rows_ += span.rows();
     LONGHAUL_CHECK(rows_ <= MostRows(span.track->kv.tokens(), span.reading));
-    whole = whole || span.reach == Reach::kRetrieve || !logit_rows_.empty();
+    whole = whole || Selects(span.reach) || !logit_rows_.empty();
   }
   step_.Begin(spans);
   backend_.Embed(weights_.shared().embedding, step_.tokens(), scratch_.residual);

@@ -111,13 +111,15 @@ void EstimateTimes(const Setup& setup, const WeightSizes& weights, Plan& plan) {
   const auto exact = static_cast<double>(std::min(plan.tokens, rules.exact_tokens));
   const auto near = static_cast<double>(
       (rules.retention.sink_stripes + rules.retention.window_stripes + 1) * rules.block_tokens);
+  const auto far = static_cast<double>(rules.top_k * rules.block_tokens);
   const double key_seconds = TimeAttention(setup) * static_cast<double>(spec.layers);
   const int64_t weights_bytes = ItemBytes(plan, "weights");
   const int64_t sample_bytes = plan.device_memory.empty() ? 4 << 20 : 64 << 20;
-  plan.read_s = tokens * parameters *
-                    TimeProduct(setup, weights.usual_type, ReadingRows(setup),
-                                std::min(weights_bytes, sample_bytes)) +
-                (exact * exact / 2 + (tokens - exact) * near) * key_seconds;
+  plan.read_s =
+      tokens * parameters *
+          TimeProduct(setup, weights.usual_type, ReadingRows(setup),
+                      std::min(weights_bytes, sample_bytes)) +
+      (exact * exact / 2 + (tokens - exact) * (rules.first_run ? near + far : near)) * key_seconds;
 
   // Decoding streams the weights and the index, and pays for its keys in bytes and in arithmetic.
   const auto weight_bytes = static_cast<double>(BytesOf(weights.usual_type, spec.hidden)) /
@@ -126,8 +128,7 @@ void EstimateTimes(const Setup& setup, const WeightSizes& weights, Plan& plan) {
       TimeProduct(setup, weights.usual_type, 1, std::min(weights_bytes, kMatrixBytes)) /
       weight_bytes;
   const bool retrieves = plan.tokens > rules.exact_tokens;
-  const double keys =
-      retrieves ? near + static_cast<double>(rules.top_k * rules.block_tokens) : tokens;
+  const double keys = retrieves ? near + far : tokens;
   const double bytes = static_cast<double>(ItemBytes(plan, "index") + weights.step_bytes) +
                        keys * static_cast<double>(setup.geometry.token_bytes());
   double step_s = bytes * byte_seconds + keys * key_seconds;

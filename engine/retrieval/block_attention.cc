@@ -90,13 +90,14 @@ void BlockAttention::PlanTile(const Strand& strand, const AttentionTask& tile) {
     return;
   }
   // The sink, the selected blocks and the window are seen as if nothing lay between them.
-  const int64_t selected = strand.reach == Reach::kRetrieve ? selector_.Count(tile.position) : 0;
+  const int64_t selected = selector_.Count(tile.first_row);
   PlanNear(strand, tile, (between - selected) * tokens);
-  AttentionTask row = tile;
-  row.rows = 1;
-  for (; selected > 0 && row.first_row < tile.first_row + tile.rows;
-       ++row.first_row, ++row.position) {
-    PlanFar({row, &strand, selector_.Choices(row.first_row, row.kv_head), 0, selected});
+  const int64_t end = tile.first_row + tile.rows;
+  for (AttentionTask part = tile; selected > 0 && part.first_row < end;) {
+    part.rows = selector_.Follows(part.first_row) ? end - part.first_row : 1;
+    PlanFar({part, &strand, selector_.Choices(part.first_row, part.kv_head), 0, selected});
+    part.first_row += part.rows;
+    part.position += part.rows;
   }
 }
 

@@ -59,6 +59,9 @@ Rules::Rules(const AttentionSettings& settings, const ModelSpec& spec)
   note("top_k", settings.top_k, top_k);
   note("reread_tokens", settings.reread_tokens, reread_tokens);
 
+  if (settings.read == "retrieve" && top_k > 0 && exact_tokens != AttentionSettings::kAll) {
+    first_run = RoundUp(exact_tokens, kRunTokens);
+  }
   // No more than the window, so that they exist by the time a block leaves it.
   statistics_stripes = std::min(window, kStatisticsTokens / block_tokens);
   const int64_t lanes = spec.layers * spec.kv_heads;
@@ -73,12 +76,15 @@ Rules::Rules(const AttentionSettings& settings, const ModelSpec& spec)
 
 Reach Rules::ReachAt(int64_t position, Reach wanted) const {
   if (position < exact_tokens) return Reach::kExact;
+  if (wanted == Reach::kWindow && first_run && position >= *first_run) return Reach::kRun;
   return wanted == Reach::kRetrieve && top_k == 0 ? Reach::kWindow : wanted;
 }
 
 int64_t Rules::StepTokens(int64_t position, int64_t tokens, Reach wanted) const {
   if (position < exact_tokens) return std::min(tokens, exact_tokens - position);
-  if (ReachAt(position, wanted) != Reach::kRetrieve) return tokens;
+  const Reach reach = ReachAt(position, wanted);
+  if (reach == Reach::kWindow && first_run) return std::min(tokens, *first_run - position);
+  if (!Selects(reach)) return tokens;
   // A step's candidates, and the statistics that index them, must be sealed before it starts.
   const int64_t fitted = (retention.sink_stripes + statistics_stripes) * block_tokens;
   return std::min(tokens,

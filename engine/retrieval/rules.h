@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,7 +18,16 @@ enum class Reach {
   kExact,     // Everything before it.
   kWindow,    // The sink and its window.
   kRetrieve,  // Those, and the blocks that it selects.
+  kRun,       // Those, and the blocks that its run selected. Only ReachAt gives this.
 };
+
+constexpr bool Selects(Reach reach) { return reach == Reach::kRetrieve || reach == Reach::kRun; }
+
+// With attention.read = "retrieve", a document's tokens go in aligned runs. The first few of a run
+// select as a question's do, starting from no votes, and the others keep the last one's blocks. So
+// a run's selection can be made again from its own first tokens, and nothing more need be saved.
+inline constexpr int64_t kRunTokens = 256;
+inline constexpr int64_t kRunVoters = 8;
 
 struct Rules {
   Rules(const AttentionSettings& settings, const ModelSpec& spec);
@@ -30,7 +40,8 @@ struct Rules {
   // Whether a text of this length needs an index.
   bool Retrieves(int64_t tokens) const { return top_k > 0 && tokens > exact_tokens; }
 
-  // `wanted`, unless the position is still exact or there is nothing to retrieve.
+  // `wanted`, unless the position is still exact or there is nothing to retrieve. A document's
+  // tokens want kWindow.
   Reach ReachAt(int64_t position, Reach wanted) const;
 
   // How many of `tokens` tokens from `position` can go through the model together.
@@ -45,6 +56,8 @@ struct Rules {
   int64_t top_k = 0;
   int64_t tail_tokens = 0;
   int64_t reread_tokens = 0;
+  // Where runs start, if reading retrieves.
+  std::optional<int64_t> first_run;
   int64_t copy_lanes = 0;
   float carry = 0;
   // The index takes its statistics from this many stripes after the sink.

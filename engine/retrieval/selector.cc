@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "io/check.h"
+#include "kernels/integers.h"
 
 namespace longhaul {
 namespace {
@@ -55,65 +56,74 @@ void Selector::Reserve(int64_t stripes) {
 
 void Selector::Select(int64_t layer, const float* projections) {
   const std::span<const Step::Row> rows = step_.rows();
-  if (std::none_of(rows.begin(), rows.end(), [&](const auto& row) { return Selects(row); })) return;
+  if (std::ranges::none_of(step_.strands(), Selects, &Strand::reach)) return;
   choices_.resize(rows.size() * layer_choices_);
   drafted_.reserve(step_.room().rows * layers_ * layer_choices_);
   voters_.clear();
   voters_.reserve(step_.strands().size() * shape_.kv_heads);  // Selections point into it.
   selections_.clear();
-  const auto choices_of = [&](int64_t row) {
-    return std::span(choices_).subspan(row * layer_choices_,
-                                       shape_.kv_heads * Count(rows[row].position));
-  };
 
   const Track* voting = nullptr;
   std::span<const Voter> voters;
   for (int64_t i = 0; i < std::ssize(rows); ++i) {
     const Step::Row& row = rows[i];
-    if (!Selects(row)) continue;
+    if (Count(i) == 0 || Follows(i)) continue;
     Track& track = *row.strand->track;
     const int64_t blocks = rules_.Candidates(row.position);
     LONGHAUL_CHECK(blocks <= track.index.blocks());
     LONGHAUL_CHECK(backend_.SelectWorkspaceBytes(shape_, blocks) <= workspace_.size());
     if (voting != &track) {
       voting = &track;
-      voters = AddVoters(track, layer);
+      voters = AddVoters(*row.strand, layer);
       track.choices.resize(layers_ * layer_choices_);
     }
-    selections_.push_back(
-        {.queries = projections + i * shape_.row_floats(),
-         .turn = turn_,
-         .pages = track.index.pages(),
-         .blocks = blocks,
-         .carry = rules_.carry,
-         .voters = voters,
-         .previous = row.parent >= 0
-                         ? choices_of(row.parent)
-                         : std::span(track.choices)
-                               .subspan(layer * layer_choices_, shape_.kv_heads * track.carried),
-         .choices = choices_of(i),
-         .retired = track.RetiredBefore(blocks)});
+    selections_.push_back({.queries = projections + i * shape_.row_floats(),
+                           .turn = turn_,
+                           .pages = track.index.pages(),
+                           .blocks = blocks,
+                           .carry = rules_.carry,
+                           .voters = voters,
+                           .previous = Previous(i, layer),
+                           .choices = Own(i),
+                           .retired = track.RetiredBefore(blocks)});
   }
-  backend_.Select(shape_, selections_, workspace_.data());
+  if (!selections_.empty()) backend_.Select(shape_, selections_, workspace_.data());
 
   for (int64_t i = 0; i < std::ssize(rows); ++i) {
     const Step::Row& row = rows[i];
-    if (!Selects(row) || (!row.last && row.draft < 0)) continue;
+    if (Count(i) == 0) continue;
+    if (Follows(i)) std::ranges::copy(Previous(i, layer), Own(i).begin());
+    if (!row.last && row.draft < 0) continue;
     const int64_t first = std::max<int64_t>(row.draft, 0) * layers_ * layer_choices_;
     std::vector<Choice>& kept = row.last ? row.strand->track->choices : drafted_;
     kept.resize(std::max(std::ssize(kept), first + layers_ * layer_choices_));
-    const std::span<const Choice> own = choices_of(i);
-    std::copy(own.begin(), own.end(), kept.begin() + first + layer * layer_choices_);
+    std::ranges::copy(Own(i), kept.begin() + first + layer * layer_choices_);
   }
 }
 
-std::span<const Voter> Selector::AddVoters(const Track& track, int64_t layer) {
+std::span<Choice> Selector::Own(int64_t row) {
+  return std::span(choices_).subspan(row * layer_choices_, shape_.kv_heads * Count(row));
+}
+
+std::span<const Choice> Selector::Previous(int64_t row, int64_t layer) {
+  const Step::Row& own = step_.rows()[row];
+  const Track& track = *own.strand->track;
+  const bool in_run = own.strand->reach == Reach::kRun;
+  if (in_run && own.position % kRunTokens == 0) return {};
+  if (own.parent >= 0) return Own(own.parent);
+  LONGHAUL_CHECK(track.in_run || !in_run);  // Else a fork has not rejoined its run.
+  if (track.in_run != in_run) return {};
+  return std::span(track.choices).subspan(layer * layer_choices_, shape_.kv_heads * track.carried);
+}
+
+std::span<const Voter> Selector::AddVoters(const Strand& strand, int64_t layer) {
+  const Track& track = *strand.track;
   const int64_t kv_heads = shape_.kv_heads;
   for (int64_t head = 0; head < kv_heads; ++head) {
     voters_.push_back(track.index.VoterOf(layer * kv_heads + head));
   }
   const std::span<Voter> voters = std::span(voters_).last(kv_heads);
-  if (track.peak_votes == nullptr) return voters;
+  if (track.peak_votes == nullptr || strand.reach == Reach::kRun) return voters;
   int64_t copy_head = 0;
   for (int64_t lane = 0; lane < (layer + 1) * kv_heads; ++lane) {
     if (!track.index.VoterOf(lane).per_token) continue;
@@ -124,30 +134,37 @@ std::span<const Voter> Selector::AddVoters(const Track& track, int64_t layer) {
 }
 
 void Selector::Finish() const {
-  for (const Step::Row& row : step_.rows()) {
-    if (row.last && Selects(row)) row.strand->track->carried = Count(row.position);
+  for (int64_t i = 0; i < std::ssize(step_.rows()); ++i) {
+    const Step::Row& row = step_.rows()[i];
+    if (!row.last || Count(i) == 0) continue;
+    row.strand->track->carried = Count(i);
+    row.strand->track->in_run = row.strand->reach == Reach::kRun;
   }
 }
 
 void Selector::Keep(int64_t row) const {
   const Step::Row& kept = step_.rows()[row];
-  if (kept.draft < 0 || !Selects(kept)) return;
+  if (kept.draft < 0 || Count(row) == 0) return;
   Track& track = *kept.strand->track;
   std::copy_n(drafted_.begin() + kept.draft * std::ssize(track.choices), track.choices.size(),
               track.choices.begin());
-  track.carried = Count(kept.position);
+  track.carried = Count(row);
 }
 
-bool Selector::Selects(const Step::Row& row) const {
-  return row.strand->reach == Reach::kRetrieve && Count(row.position) > 0;
+int64_t Selector::Count(int64_t row) const {
+  const Step::Row& own = step_.rows()[row];
+  if (!Selects(own.strand->reach)) return 0;
+  const int64_t unit = own.strand->reach == Reach::kRun ? kRunTokens : 1;
+  return std::min(rules_.top_k, rules_.Candidates(RoundDown(own.position, unit)));
 }
 
-int64_t Selector::Count(int64_t position) const {
-  return std::min(rules_.top_k, rules_.Candidates(position));
+bool Selector::Follows(int64_t row) const {
+  const Step::Row& own = step_.rows()[row];
+  return own.strand->reach == Reach::kRun && own.position % kRunTokens >= kRunVoters;
 }
 
 std::span<const Choice> Selector::Choices(int64_t row, int64_t kv_head) const {
-  const int64_t count = Count(step_.rows()[row].position);
+  const int64_t count = Count(row);
   return std::span(choices_).subspan(row * layer_choices_ + kv_head * count, count);
 }
 

@@ -31,15 +31,19 @@ class Selector {
   // Gives a track the choices of a draft that is kept.
   void Keep(int64_t row) const;
 
-  // How many blocks the token at `position` selects for each KV head.
-  int64_t Count(int64_t position) const;
+  // How many blocks a row has for each KV head.
+  int64_t Count(int64_t row) const;
+  // Whether it has those of the token before it.
+  bool Follows(int64_t row) const;
 
   // Those of the last Select, in text order.
   std::span<const Choice> Choices(int64_t row, int64_t kv_head) const;
 
  private:
-  std::span<const Voter> AddVoters(const Track& track, int64_t layer);
-  bool Selects(const Step::Row& row) const;
+  std::span<const Voter> AddVoters(const Strand& strand, int64_t layer);
+  // A row's choices in the layer at hand, and those of the token before it.
+  std::span<Choice> Own(int64_t row);
+  std::span<const Choice> Previous(int64_t row, int64_t layer);
 
   Device& device_;
   Backend& backend_;

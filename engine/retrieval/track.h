@@ -42,6 +42,7 @@ struct Track {
   // [KV head][carried].
   std::vector<Choice> choices;
   int64_t carried = 0;
+  bool in_run = false;  // That token was a document's, so no question carries its votes.
   // The blocks of text that has been replaced, in order. No token selects them or attends to them.
   std::span<const BlockRange> retired;
   // If set, selections raise it to their votes: [copy head][peak_stride], by block of the index.

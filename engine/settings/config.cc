@@ -81,13 +81,7 @@ void RequireSection(const std::vector<Setting>& settings, const std::string& nam
 }
 
 void Check(const Setting& setting) {
-  const Field& field = setting.field;
-  if (field.valid()) return;
-  if (field.unsupported && field.unsupported()) {
-    Refuse(fmt::format("{} = {} is not supported by this version; it must be {}", setting.key,
-                       field.show(), field.accepts));
-  }
-  RefuseValue(setting, field.show());
+  if (!setting.field.valid()) RefuseValue(setting, setting.field.show());
 }
 
 // Stores the first of `readings` that has the setting's type.

@@ -176,16 +176,12 @@ Field RealField(double& member, double low, double high, Ends ends) {
   return field;
 }
 
-Field ChoiceField(std::string& member, const std::vector<std::string_view>& choices,
-                  const std::vector<std::string_view>& unsupported) {
+Field ChoiceField(std::string& member, const std::vector<std::string_view>& choices) {
   std::vector<std::string> names(choices.size());
   std::transform(choices.begin(), choices.end(), names.begin(), Quote);
   Field field = PlainField(member, AnyOf(names));
   field.valid = [&member, choices] {
     return std::find(choices.begin(), choices.end(), member) != choices.end();
-  };
-  field.unsupported = [&member, unsupported] {
-    return std::find(unsupported.begin(), unsupported.end(), member) != unsupported.end();
   };
   return field;
 }

@@ -26,8 +26,6 @@ struct Field {
   std::function<bool()> valid;
   // The member as TOML.
   std::function<std::string()> show;
-  // Optional: whether an invalid member names a feature that this version lacks.
-  std::function<bool()> unsupported;
 };
 
 enum class Ends { kBoth, kLowOnly, kHighOnly };  // Those that a range includes.
@@ -38,8 +36,7 @@ Field CountChoiceField(int64_t& member, const std::vector<int64_t>& choices);
 Field ExactTokensField(int64_t& member);
 Field SeedField(uint64_t& member);
 Field RealField(double& member, double low, double high, Ends ends = Ends::kBoth);
-Field ChoiceField(std::string& member, const std::vector<std::string_view>& choices,
-                  const std::vector<std::string_view>& unsupported = {});
+Field ChoiceField(std::string& member, const std::vector<std::string_view>& choices);
 Field DeviceField(std::string& member);
 // Both expand a leading "~".
 Field ModelPathField(std::string& member);

@@ -37,8 +37,9 @@ std::vector<Setting> SettingsOf(Config& config) {
        "The last tokens of a raw prompt, which retrieve as a question does."},
       {"attention.reread_tokens", CountField(attention.reread_tokens, 0),
        "The most tokens of found passages to read again just before a question. 0 is off."},
-      {"attention.read", ChoiceField(attention.read, {"window"}, {"retrieve"}),
-       "What a document's tokens attend to as it is read: the sink and the window."},
+      {"attention.read", ChoiceField(attention.read, {"window", "retrieve"}),
+       "What a document's tokens attend to as it is read. window is the sink and the window. "
+       "retrieve adds top_k blocks, and is slower."},
       {"attention.copy_heads", RealField(attention.copy_heads, 0, 1),
        "The share of KV heads whose index has a key per token. The rest have one per block."},
       {"attention.carry", RealField(attention.carry, 0, 1, Ends::kLowOnly),

@@ -12,7 +12,8 @@ target_link_libraries(longhaul_rig PUBLIC longhaul_engine longhaul_test_support 
 add_library(
   longhaul_engine_suite OBJECT
   capacity_test.cc decode/batch_test.cc decode/requests_test.cc quantisation_test.cc
-  retrieval/retrieval_test.cc saved/saved_test.cc speculation/draft_model_test.cc speculation/speculation_test.cc)
+  retrieval/retrieval_test.cc retrieval/runs_test.cc saved/saved_test.cc
+  speculation/draft_model_test.cc speculation/speculation_test.cc)
 target_link_libraries(longhaul_engine_suite PUBLIC longhaul_rig longhaul_reference)
 
 longhaul_test(engine_test

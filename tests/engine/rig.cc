@@ -74,6 +74,7 @@ std::vector<float> TailLogits(Runtime& runtime, std::span<const int32_t> tokens,
   const Plan plan = runtime.Admit({std::ssize(tokens), 0});
   const Reading reading = ReadDocument(runtime, tokens.first(RoundDown(head, block_tokens)), plan);
   Track track = reading.track.Fork(head / block_tokens);
+  runtime.Rejoin(track, tokens);
   runtime.Feed(track, tokens.first(head).subspan(track.kv.tokens()), Reach::kWindow, false);
   std::vector<float> logits;
   FeedForLogits(runtime, track, tokens.subspan(head, tail / 2), Reach::kRetrieve, logits);

@@ -258,11 +258,6 @@ TEST(ConfigSet, RefusesBadValuesAndKeepsTheOldOnes) {
   EXPECT_EQ(ToToml(config), ToToml({}));
 }
 
-TEST(ConfigSet, RefusesWhatThisVersionLacksByName) {
-  EXPECT_THAT([&] { With("attention.read", "retrieve"); },
-              Fails(kBad, "attention.read", "retrieve", "not supported by this version"));
-}
-
 TEST(ConfigSet, SuggestsTheKeyThatWasMeant) {
   for (const auto& pair : Pairs{{"cache.hots", "cache.host"},
                                 {"cahce.host", "cache.host"},
