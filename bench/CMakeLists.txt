@@ -1,12 +1,27 @@
 find_package(CLI11 REQUIRED)
 
-# The tests plant facts too.
-add_library(longhaul_needles STATIC needles.cc)
-target_link_libraries(longhaul_needles PUBLIC longhaul_base)
+set(commit_header ${CMAKE_CURRENT_BINARY_DIR}/generated/bench/results/commit.h)
+add_custom_target(
+  longhaul_commit BYPRODUCTS ${commit_header}
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUTPUT=${commit_header} -P
+          ${CMAKE_CURRENT_SOURCE_DIR}/results/commit.cmake)
 
-add_executable(longhaul_bench batch.cc limits.cc main.cc measure.cc peer.cc quality.cc recall.cc saved.cc
-                              speculation.cc speed.cc)
+# What needs no model: the tasks with their scoring, and the results with their report.
+add_library(
+  longhaul_bench_parts STATIC
+  results/chart.cc results/journal.cc results/provenance.cc results/report.cc results/summary.cc
+  tasks/counting_tasks.cc tasks/dataset.cc tasks/draw.cc tasks/metrics.cc tasks/needle_tasks.cc
+  tasks/needles.cc tasks/qa_file.cc tasks/qa_task.cc tasks/tasks.cc tasks/trial.cc)
+add_dependencies(longhaul_bench_parts longhaul_commit)
+target_include_directories(longhaul_bench_parts PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_link_libraries(longhaul_bench_parts PUBLIC longhaul_engine
+                      PRIVATE nlohmann_json::nlohmann_json PkgConfig::UTF8PROC)
+target_compile_options(longhaul_bench_parts PRIVATE -O0) # A moment's work beside the model's.
+
+add_executable(
+  longhaul_bench batch.cc eval.cc facts.cc limits.cc main.cc measure.cc peer.cc perplexity.cc
+                 quality.cc recall.cc saved.cc speculation.cc speed.cc)
 set_target_properties(longhaul_bench PROPERTIES OUTPUT_NAME longhaul-bench)
-target_link_libraries(longhaul_bench PRIVATE longhaul_engine longhaul_needles CLI11::CLI11
+target_link_libraries(longhaul_bench PRIVATE longhaul_bench_parts longhaul_cli_parts CLI11::CLI11
                                              nlohmann_json::nlohmann_json)
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0) # Nothing but flags.

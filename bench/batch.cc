@@ -81,12 +81,15 @@ Timing Run(Runtime& runtime, ReadContext& context, int64_t first, int64_t count,
 
 }  // namespace
 
-void RunBatching(const Config& config, const std::string& text, int64_t tokens) {
-  Config own = config;
+void RunBatching(Session& session, int64_t tokens) {
+  const std::string& text = session.RequireText();
+  const std::string key = session.Key(fmt::format("batch {}", tokens));
+  if (session.Repeats(key)) return;
+  Config own = session.config;
   own.speculation = {.mode = "off"};
   own.sampling.max_tokens = std::clamp<int64_t>(own.sampling.max_tokens, 2, 48);
   own.sampling.ignore_eos = true;
-  Runtime runtime(own, {});
+  Runtime runtime(own, session.monitor);
   ReadContext context(runtime,
                       Document::FromText(text.substr(0, BytesOfTokens(own, text, tokens)), "text"));
 
@@ -111,6 +114,12 @@ void RunBatching(const Config& config, const std::string& text, int64_t tokens) 
              batch.rate() / alone.rate());
   fmt::print("{:34}{:8.1f}{:8.1f}{:7.2f}\n", "with reading the questions, s", alone.total_s,
              batch.total_s, alone.total_s / batch.total_s);
+  session.journal.Add("batch", key,
+                      {{"tokens", tokens},
+                       {"questions", count},
+                       {"alone_tokens_per_s", alone.rate()},
+                       {"batch_tokens_per_s", batch.rate()},
+                       {"ratio", batch.rate() / alone.rate()}});
 }
 
 }  // namespace longhaul::bench

@@ -1,55 +1,110 @@
+// The subcommands of longhaul-bench. Each prints its figures and adds them to the journal.
 #pragma once
 
 #include <cstdint>
+#include <cstdio>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "bench/results/journal.h"
+#include "bench/results/summary.h"
+#include "bench/tasks/tasks.h"
 #include "engine/model/random_model.h"
 #include "longhaul/config.h"
+#include "longhaul/monitor.h"
 
 namespace longhaul::bench {
 
+struct Session {
+  Config config;
+  Monitor monitor;
+  std::string text;  // Empty if none was given.
+  Journal journal;
+
+  // Refuses an empty one.
+  const std::string& RequireText() const {
+    if (text.empty())
+      throw Error(ErrorCode::kBadInput, "--text is required, and must not be empty");
+    return text;
+  }
+  // A key for a result that depends on the text and on `details`.
+  std::string Key(const std::string& details) const { return KeyOf(KeyOf(text) + details); }
+
+  // For a benchmark with one result. If the journal has that, this prints it.
+  bool Repeats(const std::string& key) const {
+    const Row* row = journal.Find(key);
+    if (row != nullptr) std::fputs(ToText(Summarise({row, 1})).c_str(), stdout);
+    return row != nullptr;
+  }
+};
+
 struct SpeedOptions {
-  int64_t short_tokens = 512;
-  int64_t depth_tokens = 32768;
+  std::vector<int64_t> depths = {32768};
+  std::vector<std::string> caches;  // Sizes of the cache that the kernels read.
+  int64_t prompt_tokens = 512;
   int64_t decode_tokens = 64;
   int rounds = 7;
   std::optional<RandomShape> random;  // In place of the model and the text.
 };
 
-// Reading and decoding, on a short prompt and deep in `text`, beside the machine's limits.
-void RunSpeed(const Config& config, const std::string& text, const SpeedOptions& options);
+// Reading and decoding, on a short prompt and at depths of the text, beside the machine's limits.
+void RunSpeed(Session& session, const SpeedOptions& options);
 
 struct RecallOptions {
-  int64_t tokens = 131072;
+  Recipe recipe;  // With no tasks, all but the grid that there is material for.
+  std::vector<int64_t> lengths = {4096, 32768};
+  std::vector<std::string> qa_files;
+};
+
+void RunRecall(Session& session, const RecallOptions& options);
+
+struct FactsOptions {
+  int64_t tokens = 131072;  // 0 is the whole text.
   int64_t excerpt_tokens = 3072;
   int facts = 32;
   uint32_t seed = 1;
+  std::string save_as;  // A file for the text with its facts.
 };
 
-// Facts planted through `text`, beside exact attention on an excerpt around each.
-void RunRecall(const Config& config, const std::string& text, const RecallOptions& options);
+// Facts planted through the text, beside exact attention on an excerpt around each.
+void RunFacts(Session& session, const FactsOptions& options);
+
+struct EvalOptions {
+  std::vector<std::string> files;
+  std::string task;   // For lines that name none. If empty, the file's name.
+  int64_t limit = 0;  // Lines of each file. 0 is all.
+};
+
+void RunEval(Session& session, const EvalOptions& options);
+
+struct PerplexityOptions {
+  int64_t tokens = 32768;
+  int64_t positions = 8;
+  int64_t piece_tokens = 512;
+};
+
+// The loss on pieces at even steps through the text, as a document's tokens and as a question's.
+void RunPerplexity(Session& session, const PerplexityOptions& options);
 
 struct SpeculationOptions {
   std::string task = "questions";
-  int64_t tokens = 32768;  // Of `text`, for the task that reads it.
+  int64_t tokens = 32768;  // Of the text, for the task that reads it.
   int questions = 8;
 };
 
 // Each question of a task twice, by plain decoding and with the configured speculation.
-void RunSpeculation(const Config& config, const std::string& text,
-                    const SpeculationOptions& options);
+void RunSpeculation(Session& session, const SpeculationOptions& options);
 
-// batch.size questions about the first `tokens` tokens of `text`, one at a time and together.
-void RunBatching(const Config& config, const std::string& text, int64_t tokens);
+// batch.size questions about the first `tokens` tokens of the text, one at a time and together.
+void RunBatching(Session& session, int64_t tokens);
 
-// The wait for an answer about the first `tokens` tokens of `text`, in new processes with a cold
+// The wait for an answer about the first `tokens` tokens of the text, in new processes with a cold
 // page cache: the first time, and once they are saved.
-void RunReopening(const Config& config, const std::string& text, int64_t tokens);
+void RunReopening(Session& session, int64_t tokens);
 
 // Reading with cache.persist, beside reading without.
-void RunKeeping(const Config& config, const std::string& text, int rounds);
+void RunKeeping(Session& session, int rounds);
 
 struct PeerOptions {
   std::string program;  // A llama-bench.
@@ -61,7 +116,7 @@ struct PeerOptions {
   int rounds = 5;
 };
 
-void RunPeer(const Config& config, const std::string& text, const PeerOptions& options);
+void RunPeer(Session& session, const PeerOptions& options);
 
 struct QualityOptions {
   std::vector<std::string> variants;  // Each is another model, or section.key=value.
@@ -69,6 +124,6 @@ struct QualityOptions {
   int64_t pieces = 16;
 };
 
-void RunQuality(const Config& config, const std::string& text, const QualityOptions& options);
+void RunQuality(Session& session, const QualityOptions& options);
 
 }  // namespace longhaul::bench

@@ -1,38 +1,43 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "bench/benchmarks.h"
-#include "bench/needles.h"
+#include "bench/results/provenance.h"
+#include "bench/results/report.h"
+#include "bench/tasks/needles.h"
+#include "engine/cli/console.h"
 #include "longhaul/engine.h"
 
 namespace longhaul::bench {
 namespace {
 
-struct Common {
-  std::string model;
-  std::string config_file;
-  std::vector<std::string> settings;
-  std::string text_file;
+// The flags that every benchmark has, and the one that was chosen.
+class Benchmarks {
+ public:
+  explicit Benchmarks(CLI::App& app) : app_(app) {}
 
-  void AddTo(CLI::App& command) {
-    command.add_option("-m,--model", model, "A folder, a GGUF file or a Hugging Face id");
-    command.add_option("--config", config_file, "A TOML file of settings");
-    command.add_option("--set", settings, "section.key=value")->allow_extra_args(false);
-    command.add_option("--text", text_file, "Prose to read, such as a novel");
+  CLI::App& Add(const char* name, const char* description, std::function<void(Session&)> run) {
+    CLI::App& command = *app_.add_subcommand(name, description);
+    command.add_option("-m,--model", model_, "A folder, a GGUF file or a Hugging Face id");
+    command.add_option("--config", config_file_, "A TOML file of settings");
+    command.add_option("--set", settings_, "section.key=value")->allow_extra_args(false);
+    command.add_option("--text", text_files_, "Prose, such as a novel; several are joined")
+        ->allow_extra_args(false);
+    command.add_option("--results", results_, "A JSON Lines file to add to, and to resume from");
+    command.add_option("--label", label_, "The run's name in a report");
+    command.callback([this, run = std::move(run)] { Run(run); });
+    return command;
   }
 
-  std::string Text() const {
-    if (text_file.empty()) throw Error(ErrorCode::kBadInput, "--text is required");
-    return ReadTextFile(text_file);
-  }
-
+ private:
   Config MakeConfig() const {
-    Config config = config_file.empty() ? Config{} : Config::FromFile(config_file);
+    Config config = config_file_.empty() ? Config{} : Config::FromFile(config_file_);
     config.cache.persist = false;  // Or a second run would measure nothing.
-    for (const std::string& setting : settings) {
+    for (const std::string& setting : settings_) {
       const size_t equals = setting.find('=');
       if (equals == std::string::npos) {
         throw Error(ErrorCode::kBadInput,
@@ -40,112 +45,191 @@ struct Common {
       }
       config.Set(setting.substr(0, equals), setting.substr(equals + 1));
     }
-    if (!model.empty()) config.model.path = model;
+    if (!model_.empty()) config.model.path = model_;
     config.Validate();
     return config;
   }
+
+  void Run(const std::function<void(Session&)>& run) {
+    const Config config = MakeConfig();
+    const Monitor monitor = console_.MakeMonitor();
+    std::string text;
+    for (const std::string& path : text_files_) {
+      text += (text.empty() ? "" : "\n\n") + ReadTextFile(path, monitor);
+    }
+    Session session = {config, monitor, std::move(text), {results_, DescribeRun(config, label_)}};
+    run(session);
+  }
+
+  CLI::App& app_;
+  cli::Console console_;
+  std::string model_;
+  std::string config_file_;
+  std::vector<std::string> settings_;
+  std::vector<std::string> text_files_;
+  std::string results_;
+  std::string label_;
 };
+
+// A count of tokens, or a list of them.
+template <typename Counts>
+void AddTokens(CLI::App& command, const char* flag, Counts& counts, const char* description,
+               int64_t least = 1) {
+  command.add_option(flag, counts, description)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->transform(
+          CLI::AsNumberWithUnit(std::map<std::string, int64_t>{{"k", 1 << 10}, {"m", 1 << 20}})
+              .description(""))
+      ->check(CLI::Range(least, int64_t{1} << 30).description(""));
+}
+
+template <typename Count>
+void AddCount(CLI::App& command, const char* flag, Count& count, const char* description,
+              int most = 100'000) {
+  command.add_option(flag, count, description)->check(CLI::Range(1, most).description(""));
+}
+
+struct Options {
+  RecallOptions recall;
+  FactsOptions facts;
+  EvalOptions eval;
+  PerplexityOptions perplexity;
+  QualityOptions quality;
+  SpeedOptions speed;
+  std::string shape;
+  PeerOptions peer;
+  SpeculationOptions speculation;
+  int64_t batch_tokens = 2048;
+  int64_t reopen_tokens = 131072;
+  int keep_rounds = 21;
+  std::vector<std::string> results;
+  std::string folder = "report";
+};
+
+void AddScores(Benchmarks& all, Options& o) {
+  CLI::App& recall = all.Add("recall", "RULER's tasks, passkeys, lookups and a grid of needles",
+                             [&](Session& session) { RunRecall(session, o.recall); });
+  Recipe& recipe = o.recall.recipe;
+  recall.add_option("--tasks", recipe.tasks, "By default, all but grid")
+      ->delimiter(',')
+      ->check(CLI::IsMember(TaskNames()));
+  AddTokens(recall, "--lengths", o.recall.lengths, "Such as 4K,32K", 512);
+  AddCount(recall, "--samples", recipe.samples,
+           "Of each task at each length, or each cell of grid");
+  AddTokens(recall, "--spacing", recipe.spacing_tokens, "A text has a sample for so many tokens");
+  AddCount(recall, "--depths", recipe.bands, "The rows of grid", 100);
+  recall.add_option("--qa", o.recall.qa_files, "A file in the format of SQuAD or HotpotQA");
+  recall.add_option("--seed", recipe.seed);
+
+  CLI::App& facts = all.Add("facts", "Planted facts, beside exact attention on excerpts",
+                            [&](Session& session) { RunFacts(session, o.facts); });
+  AddTokens(facts, "--tokens", o.facts.tokens, "The length of the text; 0 is all of it", 0);
+  AddTokens(facts, "--excerpt", o.facts.excerpt_tokens, "The length of an excerpt");
+  AddCount(facts, "--facts", o.facts.facts, "How many", kMostNeedles);
+  facts.add_option("--seed", o.facts.seed);
+  facts.add_option("--save-text", o.facts.save_as, "A file for the text with its facts");
+
+  CLI::App& eval = all.Add("eval", "LongBench and InfiniteBench files",
+                           [&](Session& session) { RunEval(session, o.eval); });
+  eval.add_option("files", o.eval.files, "JSON Lines")->required();
+  eval.add_option("--task", o.eval.task, "InfiniteBench's name for it, if not the file's");
+  AddCount(eval, "--limit", o.eval.limit, "Only the first lines of each file");
+
+  CLI::App& perplexity = all.Add("perplexity", "Perplexity by position",
+                                 [&](Session& session) { RunPerplexity(session, o.perplexity); });
+  AddTokens(perplexity, "--tokens", o.perplexity.tokens, "The last position");
+  AddCount(perplexity, "--positions", o.perplexity.positions, "How many");
+  AddTokens(perplexity, "--piece", o.perplexity.piece_tokens, "Tokens scored at each", 2);
+
+  CLI::App& quality = all.Add("quality", "The KL divergence of variants from the model",
+                              [&](Session& session) { RunQuality(session, o.quality); });
+  quality.add_option("variants", o.quality.variants, "Other models, or section.key=value");
+  AddTokens(quality, "--tokens", o.quality.piece_tokens, "The length of a piece", 4);
+  AddCount(quality, "--pieces", o.quality.pieces, "How many", 1000);
+}
+
+void AddSpeeds(Benchmarks& all, Options& o) {
+  CLI::App& speed =
+      all.Add("speed", "Reading and decoding, beside the hardware's limits", [&](Session& session) {
+        if (!o.shape.empty()) o.speed.random = o.shape == "tiny" ? kTinyShape : RandomShape{};
+        RunSpeed(session, o.speed);
+      });
+  AddTokens(speed, "--depths", o.speed.depths, "Such as 32K,128K");
+  speed
+      .add_option("--caches", o.speed.caches,
+                  "Values of cache.host, or of cache.device when model.device names a GPU")
+      ->delimiter(',');
+  AddCount(speed, "--rounds", o.speed.rounds, "How many");
+  AddTokens(speed, "--prompt", o.speed.prompt_tokens, "Tokens to read in a round");
+  AddTokens(speed, "--decode", o.speed.decode_tokens, "Tokens to decode in a round");
+  speed
+      .add_option("--random", o.shape,
+                  "Random weights and tokens of this shape, in place of -m and --text")
+      ->check(CLI::IsMember({"llama-3.1-8b", "tiny"}))
+      ->excludes("--model", "--text");
+
+  CLI::App& peer = all.Add("peer", "Reading and decoding, beside llama.cpp",
+                           [&](Session& session) { RunPeer(session, o.peer); });
+  peer.add_option("--llama-bench", o.peer.program, "The peer's program")->required();
+  peer.add_option("--peer-model", o.peer.file, "Its GGUF file, if not that of -m");
+  peer.add_option("--flash", o.peer.flash, "Its flash-attention settings; the better counts");
+  AddTokens(peer, "--depth", o.peer.depth_tokens, "Tokens before the measurement", 0);
+  AddCount(peer, "--rounds", o.peer.rounds, "How many");
+
+  CLI::App& speculation =
+      all.Add("speculation", "Decoding with drafts, beside plain decoding",
+              [&](Session& session) { RunSpeculation(session, o.speculation); });
+  speculation
+      .add_option("task", o.speculation.task,
+                  "copy (quote and edit passages of --text), questions, or stories (sampled)")
+      ->check(CLI::IsMember({"copy", "questions", "stories"}));
+  AddTokens(speculation, "--tokens", o.speculation.tokens, "The length of the text");
+  AddCount(speculation, "--questions", o.speculation.questions, "How many", 12);
+
+  CLI::App& batch = all.Add("batch", "Questions on one text together, beside one at a time",
+                            [&](Session& session) { RunBatching(session, o.batch_tokens); });
+  AddTokens(batch, "--tokens", o.batch_tokens, "The length of the text");
+
+  CLI::App& reopen = all.Add("reopen", "The first token on a saved text, beside its first read",
+                             [&](Session& session) { RunReopening(session, o.reopen_tokens); });
+  AddTokens(reopen, "--tokens", o.reopen_tokens, "The length of the text");
+
+  CLI::App& keep = all.Add("keep", "Reading that is saved, beside unsaved",
+                           [&](Session& session) { RunKeeping(session, o.keep_rounds); });
+  AddCount(keep, "--rounds", o.keep_rounds, "How many", 1000);
+}
+
+void WriteReport(const std::vector<std::string>& results, const std::filesystem::path& folder) {
+  std::vector<Row> rows;
+  for (const std::string& path : results) {
+    for (Row& row : ReadResults(path)) rows.push_back(std::move(row));
+  }
+  for (const auto& [name, contents] : MakeReport(rows)) {
+    WriteFileAtomically(folder / name, contents);
+    fmt::print("{}\n", (folder / name).string());
+  }
+}
 
 int Main(int argc, char** argv) {
   CLI::App app("Measures Longhaul on this machine.", "longhaul-bench");
   app.require_subcommand(1);
   app.option_defaults()->always_capture_default();
-  const CLI::Range count(1, 1 << 30);
-  Common common;
-
-  SpeedOptions speed;
-  CLI::App& speed_command =
-      *app.add_subcommand("speed", "Reading and decoding, beside the hardware's limits");
-  common.AddTo(speed_command);
-  speed_command.add_option("--depth", speed.depth_tokens, "Tokens before the deep measurement")
-      ->check(count);
-  speed_command.add_option("--rounds", speed.rounds)->check(count);
-  speed_command.add_option("--decode", speed.decode_tokens, "Tokens to decode in a round")
-      ->check(count);
-  std::string shape;
-  speed_command
-      .add_option("--random", shape,
-                  "Random weights and tokens of this shape, in place of -m and --text")
-      ->check(CLI::IsMember({"llama-3.1-8b", "tiny"}))
-      ->excludes("--model", "--text");
-
-  RecallOptions recall;
-  CLI::App& recall_command =
-      *app.add_subcommand("recall", "Planted facts, beside exact attention on excerpts");
-  common.AddTo(recall_command);
-  recall_command.add_option("--tokens", recall.tokens, "The length of the text")->check(count);
-  recall_command.add_option("--excerpt", recall.excerpt_tokens, "The length of an excerpt")
-      ->check(count);
-  recall_command.add_option("--facts", recall.facts)->check(CLI::Range(1, kMostNeedles));
-  recall_command.add_option("--seed", recall.seed);
-
-  SpeculationOptions speculation;
-  CLI::App& speculation_command =
-      *app.add_subcommand("speculation", "Decoding with drafts, beside plain decoding");
-  common.AddTo(speculation_command);
-  speculation_command
-      .add_option("task", speculation.task,
-                  "copy (quote and edit passages of --text), questions, or stories (sampled)")
-      ->check(CLI::IsMember({"copy", "questions", "stories"}));
-  speculation_command.add_option("--tokens", speculation.tokens, "The length of the text")
-      ->check(count);
-  speculation_command.add_option("--questions", speculation.questions)->check(CLI::Range(1, 12));
-
-  int64_t batch_tokens = 2048;
-  CLI::App& batch_command =
-      *app.add_subcommand("batch", "Questions on one text together, beside one at a time");
-  common.AddTo(batch_command);
-  batch_command.add_option("--tokens", batch_tokens, "The length of the text")->check(count);
-
-  int64_t reopen_tokens = 131072;
-  CLI::App& reopen_command =
-      *app.add_subcommand("reopen", "The first token on a saved text, beside its first read");
-  common.AddTo(reopen_command);
-  reopen_command.add_option("--tokens", reopen_tokens, "The length of the text")->check(count);
-
-  int keep_rounds = 21;
-  CLI::App& keep_command = *app.add_subcommand("keep", "Reading that is saved, beside unsaved");
-  common.AddTo(keep_command);
-  keep_command.add_option("--rounds", keep_rounds)->check(CLI::Range(1, 1000));
-
-  PeerOptions peer;
-  CLI::App& peer_command = *app.add_subcommand("peer", "Reading and decoding, beside llama.cpp");
-  common.AddTo(peer_command);
-  peer_command.add_option("--llama-bench", peer.program, "The peer's program")->required();
-  peer_command.add_option("--peer-model", peer.file, "Its GGUF file, if not that of -m");
-  peer_command.add_option("--flash", peer.flash, "Its flash-attention settings; the better counts");
-  peer_command.add_option("--depth", peer.depth_tokens, "Tokens before the measurement")
-      ->check(CLI::Range(0, 1 << 30));
-  peer_command.add_option("--rounds", peer.rounds)->check(CLI::Range(1, 1000));
-
-  QualityOptions quality;
-  CLI::App& quality_command = *app.add_subcommand(
-      "quality", "Perplexity, and the KL divergence of variants from the model");
-  common.AddTo(quality_command);
-  quality_command.add_option("variants", quality.variants, "Other models, or section.key=value");
-  quality_command.add_option("--tokens", quality.piece_tokens, "The length of a piece")
-      ->check(CLI::Range(4, 1 << 20));
-  quality_command.add_option("--pieces", quality.pieces)->check(CLI::Range(1, 1000));
-
+  Benchmarks all(app);
+  Options options;
+  AddScores(all, options);
+  AddSpeeds(all, options);
+  CLI::App& report = *app.add_subcommand("report", "One HTML page and SVG charts, from results");
+  report.add_option("results", options.results, "Files that --results wrote")->required();
+  report.add_option("-o,--output", options.folder, "A folder");
+  report.callback([&] { WriteReport(options.results, options.folder); });
   try {
     app.parse(argc, argv);
-    if (!shape.empty()) speed.random = shape == "tiny" ? kTinyShape : RandomShape{};
-    if (speed_command) RunSpeed(common.MakeConfig(), speed.random ? "" : common.Text(), speed);
-    if (recall_command) RunRecall(common.MakeConfig(), common.Text(), recall);
-    if (speculation_command) {
-      const bool reads = speculation.task == "copy";
-      RunSpeculation(common.MakeConfig(), reads ? common.Text() : "", speculation);
-    }
-    if (batch_command) RunBatching(common.MakeConfig(), common.Text(), batch_tokens);
-    if (reopen_command) RunReopening(common.MakeConfig(), common.Text(), reopen_tokens);
-    if (keep_command) RunKeeping(common.MakeConfig(), common.Text(), keep_rounds);
-    if (peer_command) RunPeer(common.MakeConfig(), common.Text(), peer);
-    if (quality_command) RunQuality(common.MakeConfig(), common.Text(), quality);
     return 0;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   } catch (const Error& error) {
-    fmt::print(stderr, "error: {}\n", error.what());
+    fmt::print(stderr, "error: {}\n", cli::EscapeControls(error.what()));
     return error.code() == ErrorCode::kBadInput     ? 2
            : error.code() == ErrorCode::kDoesNotFit ? 3
                                                     : 1;

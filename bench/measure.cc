@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "engine/decode/picker.h"
 #include "engine/plan/estimate.h"
 #include "engine/stopwatch.h"
@@ -43,15 +46,48 @@ Speeds Measure(Runtime& runtime, Track track, std::span<const int32_t> prompt,
   return speeds;
 }
 
+Track GoOnFrom(Runtime& runtime, const Reading& reading, int64_t tokens) {
+  Track track = reading.track.Fork(tokens / runtime.setup().rules.block_tokens);
+  runtime.Rejoin(track, reading.tokens);
+  return track;
+}
+
+Options LimitedTo(const Config& config, int64_t tokens) {
+  SamplingSettings sampling = config.sampling;
+  const bool usual = sampling.max_tokens == SamplingSettings{}.max_tokens;
+  sampling.max_tokens = usual ? tokens : std::min(tokens, sampling.max_tokens);
+  return {sampling};
+}
+
+int64_t SourceRank(const Answer& answer, std::string_view text, size_t offset) {
+  const int64_t line = 1 + std::ranges::count(text.substr(0, offset), '\n');
+  const auto found = std::ranges::find_if(answer.sources, [&](const Source& source) {
+    return source.first_line <= line && line <= source.last_line;
+  });
+  return found == answer.sources.end() ? 0 : found - answer.sources.begin() + 1;
+}
+
+void LogSoftmax(std::span<const float> logits, std::vector<float>& out) {
+  const float largest = *std::max_element(logits.begin(), logits.end());
+  double sum = 0;
+  for (const float logit : logits) sum += std::exp(logit - largest);
+  const auto offset = static_cast<float>(largest + std::log(sum));
+  out.resize(logits.size());
+  std::transform(logits.begin(), logits.end(), out.begin(),
+                 [&](float logit) { return logit - offset; });
+}
+
+Encoding EncodeAtLeast(const Tokenizer& tokenizer, std::string_view text, int64_t tokens) {
+  Encoding encoding = tokenizer.EncodeText(text);
+  if (std::ssize(encoding.ids) >= tokens) return encoding;
+  throw Error(ErrorCode::kBadInput, fmt::format("the text has {} tokens, and {} are needed",
+                                                encoding.ids.size(), tokens));
+}
+
 size_t BytesOfTokens(const Config& config, const std::string& text, int64_t tokens) {
   Reporter reporter({});
-  const Encoding encoding = LoadTokenizer(*OpenModel(config, reporter)).EncodeText(text);
-  if (std::ssize(encoding.ids) <= tokens) {
-    throw Error(ErrorCode::kBadInput,
-                fmt::format("the text has {} tokens, and more than {} are needed",
-                            encoding.ids.size(), tokens));
-  }
-  return encoding.starts[tokens];
+  return EncodeAtLeast(LoadTokenizer(*OpenModel(config, reporter)), text, tokens + 1)
+      .starts[tokens];
 }
 
 // Every layer but the last, where reading stops once the keys and values are made.

@@ -1,11 +1,13 @@
-// One timing of reading and decoding, and the work that each must do.
+// What the benchmarks share: one timing, the work that it must do, and ways to ask and to score.
 #pragma once
 
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
-#include "engine/runtime.h"
+#include "engine/decode/reader.h"
+#include "longhaul/engine.h"
 
 namespace longhaul::bench {
 
@@ -22,6 +24,20 @@ struct Speeds {
 // Reads `prompt` after what the track holds, then decodes greedily as the engine does.
 Speeds Measure(Runtime& runtime, Track track, std::span<const int32_t> prompt,
                int64_t decode_tokens);
+
+// A track for more tokens after the first `tokens` of a reading, which are whole blocks.
+Track GoOnFrom(Runtime& runtime, const Reading& reading, int64_t tokens);
+
+// The configured sampling, with a task's own limit unless sampling.max_tokens is set below that.
+Options LimitedTo(const Config& config, int64_t tokens);
+
+// 1 if the best source has the line of `text` at `offset`, 2 if the second has, and so on, or 0.
+int64_t SourceRank(const Answer& answer, std::string_view text, size_t offset);
+
+void LogSoftmax(std::span<const float> logits, std::vector<float>& out);
+
+// Refuses a text of fewer tokens.
+Encoding EncodeAtLeast(const Tokenizer& tokenizer, std::string_view text, int64_t tokens);
 
 // The length of the first `tokens` tokens of a text, which must have more.
 size_t BytesOfTokens(const Config& config, const std::string& text, int64_t tokens);

@@ -13,7 +13,6 @@
 
 #include "bench/benchmarks.h"
 #include "bench/measure.h"
-#include "engine/decode/reader.h"
 #include "io/file.h"
 #include "io/json.h"
 
@@ -67,53 +66,64 @@ Speeds MeasurePeer(const PeerOptions& options, const std::string& file, int thre
 
 }  // namespace
 
-void RunPeer(const Config& config, const std::string& text, const PeerOptions& options) {
-  Runtime runtime(config, {});
+void RunPeer(Session& session, const PeerOptions& options) {
+  Runtime runtime(session.config, session.monitor);
   const Setup& setup = runtime.setup();
-  const std::vector<int32_t> all = runtime.tokenizer().EncodeText(text).ids;
   const int64_t depth = options.depth_tokens;
-  const int64_t needed = depth + (options.rounds + 1) * options.prompt_tokens;
-  if (std::ssize(all) < needed || depth % setup.rules.block_tokens != 0) {
+  if (depth % setup.rules.block_tokens != 0) {
     throw Error(ErrorCode::kBadInput,
-                fmt::format("the text must have {} tokens, and the depth be whole blocks", needed));
+                fmt::format("--depth must be a multiple of {}", setup.rules.block_tokens));
   }
+  const std::vector<int32_t> all =
+      EncodeAtLeast(runtime.tokenizer(), session.RequireText(),
+                    depth + (options.rounds + 1) * options.prompt_tokens)
+          .ids;
   const Plan plan = runtime.Admit({depth + options.prompt_tokens, options.decode_tokens});
-  const Reading document = ReadDocument(runtime, std::span(all).first(depth), plan);
+  std::optional<Reading> document;
   // Both start at the depth, as llama-bench's do.
   const auto measure = [&](int round) {
     const auto prompt =
         std::span(all).subspan(depth + round * options.prompt_tokens, options.prompt_tokens);
-    const auto start = [&] { return document.track.Fork(depth / setup.rules.block_tokens); };
+    const auto start = [&] { return GoOnFrom(runtime, *document, depth); };
     Speeds speeds = Measure(runtime, start(), prompt.first(1), options.decode_tokens);
     speeds.read = Measure(runtime, start(), prompt, 1).read;
     return speeds;
   };
-  measure(options.rounds);  // llama-bench warms up too.
 
-  const std::string file = options.file.empty() ? config.model.path : options.file;
-  fmt::print(
-      "{} on {}, at a depth of {}, in tokens/s\n{:8}{:>9}{:>9}{:>7}{:>9}{:>9}{:>7}  logits\n",
-      setup.files->name(), plan.device, depth, "", "read", "peer", "ratio", "decode", "peer",
-      "ratio");
-  std::array<std::vector<double>, 6> columns;
-  const auto print = [&](const std::string& name, const auto& pick, const std::string& note) {
-    fmt::print("{:8}{:9.1f}{:9.1f}{:7.2f}{:9.1f}{:9.1f}{:7.2f}  {}\n", name, pick(0), pick(1),
-               pick(2), pick(3), pick(4), pick(5), note);
-    std::fflush(stdout);
-  };
+  const std::string file = options.file.empty() ? session.config.model.path : options.file;
+  std::vector<Row> rows;
   for (int round = 0; round < options.rounds; ++round) {
-    const Speeds ours = measure(round);
-    const Speeds peer = MeasurePeer(options, file, setup.threads);
-    const std::array row = {ours.read,   peer.read,   ours.read / peer.read,
-                            ours.decode, peer.decode, ours.decode / peer.decode};
-    for (size_t i = 0; i < row.size(); ++i) columns[i].push_back(row[i]);
-    print(
-        std::to_string(round + 1), [&](int i) { return row[i]; },
-        fmt::format("{:016x}", ours.logits_hash));
+    const std::string key = session.Key(
+        fmt::format("{} {} {} {} {}", options.program, file, options.flash, depth, round));
+    if (session.journal.Find(key) == nullptr) {
+      if (!document) {
+        document.emplace(ReadDocument(runtime, std::span(all).first(depth), plan));
+        measure(options.rounds);  // llama-bench warms up too.
+      }
+      const Speeds ours = measure(round);
+      const Speeds peer = MeasurePeer(options, file, setup.threads);
+      session.journal.Add("peer", key,
+                          {{"depth", depth},
+                           {"read", ours.read},
+                           {"peer_read", peer.read},
+                           {"read_ratio", ours.read / peer.read},
+                           {"decode", ours.decode},
+                           {"peer_decode", peer.decode},
+                           {"decode_ratio", ours.decode / peer.decode},
+                           {"logits", fmt::format("{:016x}", ours.logits_hash)}});
+      fmt::print(stderr, "round {} of {} is done\n", round + 1, options.rounds);
+    }
+    rows.push_back(*session.journal.Find(key));
   }
-  for (std::vector<double>& column : columns) std::sort(column.begin(), column.end());
-  print(
-      "median", [&](int i) { return columns[i][options.rounds / 2]; }, "");
+  Row median = {{"logits", "(the medians)"}};
+  for (const Cell& cell : rows.front()) {
+    for (const auto& [at, figure] : Medians(rows, "depth", cell.name.c_str())) {
+      median.emplace_back(cell.name, figure.value);
+    }
+  }
+  rows.push_back(median);
+  fmt::print("{} on {}, in tokens/s\n{}", setup.files->name(), plan.device,
+             ToText(Summarise(rows)));
 }
 
 }  // namespace longhaul::bench

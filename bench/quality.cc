@@ -10,20 +10,9 @@
 
 #include "bench/benchmarks.h"
 #include "bench/measure.h"
-#include "io/units.h"
 
 namespace longhaul::bench {
 namespace {
-
-void LogSoftmax(std::span<const float> logits, std::vector<float>& out) {
-  const float largest = *std::max_element(logits.begin(), logits.end());
-  double sum = 0;
-  for (const float logit : logits) sum += std::exp(logit - largest);
-  const auto offset = static_cast<float>(largest + std::log(sum));
-  out.resize(logits.size());
-  std::transform(logits.begin(), logits.end(), out.begin(),
-                 [&](float logit) { return logit - offset; });
-}
 
 // Gives each scored token and the log-probabilities before it.
 void Score(Runtime& runtime, std::span<const int32_t> tokens, int64_t piece_tokens,
@@ -46,14 +35,18 @@ void Score(Runtime& runtime, std::span<const int32_t> tokens, int64_t piece_toke
 
 }  // namespace
 
-void RunQuality(const Config& config, const std::string& text, const QualityOptions& options) {
+void RunQuality(Session& session, const QualityOptions& options) {
+  const Config& config = session.config;
+  const std::string& text = session.RequireText();
   const int64_t count = options.pieces * options.piece_tokens;
   const std::string start = text.substr(0, BytesOfTokens(config, text, count + 64));
   std::vector<int32_t> tokens;
   std::vector<std::vector<float>> base;
-  fmt::print("{:>10}{:>12}{:>12}{:>14}\n", "weights", "perplexity", "divergence", "same top, %");
+  const auto key_of = [&](const std::string& name) {
+    return session.Key(fmt::format("{} {} {}", options.pieces, options.piece_tokens, name));
+  };
   const auto run = [&](const Config& own, const std::string& name) {
-    Runtime runtime(own, {});
+    Runtime runtime(own, session.monitor);
     const bool is_base = tokens.empty();
     std::vector<int32_t> ids = runtime.tokenizer().EncodeText(start).ids;
     ids.resize(count);
@@ -76,19 +69,32 @@ void RunQuality(const Config& config, const std::string& text, const QualityOpti
                       std::ranges::max_element(theirs) - theirs.begin();
           });
     const auto n = static_cast<double>(rows);
-    fmt::print("{:>10}{:12.4f}{:12.5f}{:14.1f}  {}\n",
-               FormatBytes(WeightSizes(runtime.setup(), true).DeviceBytes()), std::exp(loss / n),
-               divergence / n, 100 * agreed / n, name);
-    std::fflush(stdout);
+    if (session.journal.Find(key_of(name)) != nullptr) return;
+    session.journal.Add("quality", key_of(name),
+                        {{"weights_mib", WeightSizes(runtime.setup(), true).DeviceBytes() >> 20},
+                         {"perplexity", std::exp(loss / n)},
+                         {"divergence", divergence / n},
+                         {"same_top_percent", 100 * agreed / n},
+                         {"variant", name}});
+    fmt::print(stderr, "{} is done\n", name);
   };
-  run(config, config.model.path);
-  for (const std::string& variant : options.variants) {
-    Config own = config;
-    const size_t equals = variant.find('=');
-    own.Set(equals == variant.npos ? "model.path" : variant.substr(0, equals),
-            variant.substr(equals + 1));
-    run(own, variant);
+  std::vector<std::string> names = {config.model.path};
+  names.insert(names.end(), options.variants.begin(), options.variants.end());
+  std::vector<Config> configs(names.size(), config);
+  for (size_t i = 1; i < names.size(); ++i) {
+    const size_t equals = names[i].find('=');
+    configs[i].Set(equals == std::string::npos ? "model.path" : names[i].substr(0, equals),
+                   names[i].substr(equals + 1));
   }
+  std::vector<Row> rows;
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (session.journal.Find(key_of(names[i])) == nullptr) {
+      if (i > 0 && base.empty()) run(config, names[0]);
+      run(configs[i], names[i]);
+    }
+    rows.push_back(*session.journal.Find(key_of(names[i])));
+  }
+  fmt::print("{}", ToText(Summarise(rows)));
 }
 
 }  // namespace longhaul::bench

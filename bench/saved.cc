@@ -112,18 +112,23 @@ Outcome AskInNewProcess(const Config& config, std::string_view text) {
 
 }  // namespace
 
-void RunReopening(const Config& config, const std::string& text, int64_t tokens) {
+void RunReopening(Session& session, int64_t tokens) {
   constexpr int kLaterRuns = 3;
-  Config own = config;
+  const std::string& text = session.RequireText();
+  const std::string key = session.Key(fmt::format("reopen {}", tokens));
+  if (session.Repeats(key)) return;
+  Config own = session.config;
   own.sampling.max_tokens = std::min<int64_t>(own.sampling.max_tokens, 32);
   const Store store(own);
   const std::string_view document{text.data(), BytesOfTokens(own, text, tokens)};
   fmt::print("{:8}{:>12}{:>9}{:>16}{:>8}{:>13}  logprobs\n", "", "tokens read", "open, s",
              "first token, s", "sooner", "disk blocks");
   Outcome first;
+  std::vector<double> later_s;
   for (int run = 0; run <= kLaterRuns; ++run) {
     const Outcome outcome = AskInNewProcess(store.config(), document);
     if (run == 0) first = outcome;
+    if (run > 0) later_s.push_back(outcome.first_token_s);
     fmt::print("{:8}{:12}{:9.2f}{:16.2f}{:8.1f}{:13}  {:016x}\n", run == 0 ? "first" : "again",
                outcome.read_tokens, outcome.open_s, outcome.first_token_s,
                first.first_token_s / outcome.first_token_s, outcome.disk_blocks,
@@ -133,13 +138,22 @@ void RunReopening(const Config& config, const std::string& text, int64_t tokens)
     }
   }
   fmt::print("the store holds {}\n", FormatBytes(FolderBytes(store.config().cache.dir)));
+  const double again_s = Median(later_s).value;
+  session.journal.Add("reopen", key,
+                      {{"tokens", tokens},
+                       {"first_s", first.first_token_s},
+                       {"again_s", again_s},
+                       {"ratio", first.first_token_s / again_s}});
 }
 
 // Each round reads a new piece with two engines, in turns first, and times the whole call. Short
 // pieces are the worst case: a token costs least to read, and the files are made most often.
-void RunKeeping(const Config& config, const std::string& text, int rounds) {
+void RunKeeping(Session& session, int rounds) {
   constexpr int64_t kPieceTokens = 2048;
-  Config plain = config;
+  const std::string& text = session.RequireText();
+  const std::string key = session.Key(fmt::format("keep {}", rounds));
+  if (session.Repeats(key)) return;
+  Config plain = session.config;
   plain.cache.persist = false;
   plain.attention.exact_tokens = kPieceTokens / 2;  // So that there is an index to save.
   const Store store(plain);
@@ -170,6 +184,8 @@ void RunKeeping(const Config& config, const std::string& text, int rounds) {
              static_cast<double>(tokens) / total_s[1], 100 * total_s[0] / total_s[1]);
   fmt::print("by round: median {:.1f}%, quartiles {:.1f}% and {:.1f}%\n", 100 * ratios[rounds / 2],
              100 * ratios[rounds / 4], 100 * ratios[rounds * 3 / 4]);
+  session.journal.Add("keep", key,
+                      {{"rounds", rounds}, {"percent_of_unsaved", 100 * ratios[rounds / 2]}});
 }
 
 }  // namespace longhaul::bench

@@ -128,17 +128,20 @@ struct Totals {
 
 }  // namespace
 
-void RunSpeculation(const Config& config, const std::string& text,
-                    const SpeculationOptions& options) {
+void RunSpeculation(Session& session, const SpeculationOptions& options) {
   constexpr double kMostLooping = 0.2;
-  Config own = config;
+  const std::string text = options.task == "copy" ? session.RequireText() : "";
+  const std::string key =
+      session.Key(fmt::format("{} {} {}", options.task, options.tokens, options.questions));
+  if (session.Repeats(key)) return;
+  Config own = session.config;
   own.sampling.max_tokens = std::min<int64_t>(own.sampling.max_tokens, 128);
   if (options.task == "stories" && own.sampling.temperature == 0) own.sampling.temperature = 1;
   const std::string document =
       text.empty() ? "" : text.substr(0, BytesOfTokens(own, text, options.tokens));
   const std::vector<Question> questions = MakeQuestions(document, options);
 
-  Runtime runtime(own, {});
+  Runtime runtime(own, session.monitor);
   ReadContext context(runtime, Document::FromText(document, "text"));
   fmt::print("{}\n{:10}{:>7}{:>8}{:>8}{:>7}{:>9}{:>9}{:>8}  {:16}  answer\n",
              runtime.setup().files->name(), "", "tokens", "plain/s", "spec/s", "ratio", "drafted",
@@ -175,6 +178,12 @@ void RunSpeculation(const Config& config, const std::string& text,
                total.tokens / total.plain_s, total.tokens / total.drafted_s,
                total.plain_s / total.drafted_s);
   }
+  Row row = {{"task", options.task}};
+  for (const auto& [kind, total] : totals) {
+    row.emplace_back(kind + "_plain_tokens_per_s", total.tokens / total.plain_s);
+    row.emplace_back(kind + "_ratio", total.plain_s / total.drafted_s);
+  }
+  session.journal.Add("speculation", key, row);
   const StepCost& cost = runtime.speculator().cost();
   fmt::print("a step's time as it was learnt, against that of one row:");
   for (const int rows : {2, 4, 8, 16}) {

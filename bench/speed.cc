@@ -1,112 +1,189 @@
-// Every round measures the limits and all four speeds, one after another, and ratios are taken
-// within a round. A noisy machine then moves both sides of a ratio together.
+// Every round measures the limits and then each depth, and ratios are taken within a round. A noisy
+// machine then moves both sides of a ratio together.
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <functional>
+#include <array>
+#include <map>
 #include <vector>
 
 #include "bench/benchmarks.h"
 #include "bench/limits.h"
 #include "bench/measure.h"
-#include "engine/decode/reader.h"
+#include "engine/decode/question.h"
 #include "io/disk_speed.h"
+#include "io/system.h"
 
 namespace longhaul::bench {
 namespace {
 
-struct Round {
-  double flops = 0;
-  double bandwidth = 0;
-  double disk = 0;  // Bytes a second, of blocks read at random.
-  Speeds shallow;
-  Speeds deep;
-};
+constexpr std::array kQuestions = {"Who is the oldest person here?",
+                                   "Which journeys are made?",
+                                   "What is said about money?",
+                                   "Who writes a letter?",
+                                   "How is the weather described?",
+                                   "What do they eat and drink?",
+                                   "Who falls ill?",
+                                   "Which animals appear?"};
 
-void PrintRow(const char* name, const std::vector<Round>& rounds,
-              const std::function<double(const Round&)>& figure, const std::string& note = "") {
-  std::vector<double> values(rounds.size());
-  std::transform(rounds.begin(), rounds.end(), values.begin(), figure);
-  std::sort(values.begin(), values.end());
-  fmt::print("{:40}{:9.1f}{:9.1f}{:9.1f}  {}\n", name, values[values.size() / 2], values.front(),
-             values.back(), note);
-}
+// One engine that has read the text to the greatest depth.
+class Course {
+ public:
+  Course(const Session& session, const Config& config, const SpeedOptions& options)
+      : options_(options),
+        runtime_(config, session.monitor, PlatformFor(options)),
+        setup_(runtime_.setup()),
+        limits_(setup_, std::min<int64_t>(DecodeBytes(setup_, 0), 1 << 30)) {
+    const int64_t deepest = std::ranges::max(options.depths);
+    const int64_t needed = std::max(deepest, options.prompt_tokens) + 1;
+    if (options.random) {
+      tokens_ = RandomTokens(*options.random, needed + options.rounds * options.prompt_tokens);
+      const auto document = std::span(tokens_).first(RoundDown(deepest, setup_.rules.block_tokens));
+      reading_ = std::make_shared<Reading>(ReadDocument(runtime_, document, Admit(deepest, 0)));
+    } else {
+      Encoding encoding = EncodeAtLeast(runtime_.tokenizer(), session.RequireText(), needed);
+      std::vector<int64_t> depths = options.depths;
+      std::ranges::sort(depths, std::greater());
+      for (const int64_t depth : depths) {
+        const auto [context, fresh] = contexts_.try_emplace(
+            depth, runtime_,
+            Document::FromText(session.text.substr(0, encoding.starts[depth]), "text"),
+            ContextOptions{.base = reading_.get()});
+        if (reading_ == nullptr) reading_ = context->second.reading();
+      }
+      tokens_ = std::move(encoding.ids);
+    }
+    fmt::print("{} on {}: {} tokens were read at {:.0f} tokens/s\n", setup_.files->name(),
+               Admit(0, 0).device, std::ssize(reading_->tokens) - reading_->cached_tokens,
+               reading_->tokens_per_s);
+  }
+
+  // The first is of a short prompt.
+  std::vector<Row> Round(int round) {
+    const double flops = limits_.FlopsPerSecond();
+    std::vector<Row> rows(1);
+    const Speeds shallow = MeasureAt(0, round, rows[0]);
+    const double bandwidth = limits_.BytesPerSecond();
+    const auto bytes = static_cast<double>(
+        DecodeBytes(setup_, options_.prompt_tokens + options_.decode_tokens / 2));
+    rows[0].insert(rows[0].end(),
+                   {{"peak_gflops", flops / 1e9},
+                    {"memory_gb_per_s", bandwidth / 1e9},
+                    {"read_of_peak",
+                     100 * shallow.read * ReadFlops(setup_.spec, options_.prompt_tokens) / flops},
+                    {"decode_of_memory", 100 * shallow.decode * bytes / bandwidth}});
+    for (const int64_t depth : options_.depths) {
+      Row& row = rows.emplace_back();
+      const Speeds deep = MeasureAt(depth, round, row);
+      row.emplace_back("read_of_short", 100 * deep.read / shallow.read);
+      row.emplace_back("decode_of_short", 100 * deep.decode / shallow.decode);
+      if (contexts_.contains(depth)) {
+        const Answer answer = contexts_.at(depth).Ask(kQuestions[round % kQuestions.size()], {},
+                                                      LimitedTo(setup_.config, 1));
+        row.emplace_back("first_token_s", answer.stats.first_token_s);
+      }
+      if (setup_.on_gpu()) row.emplace_back("device_mib", runtime_.cache().peak_bytes() >> 20);
+      row.emplace_back("host_mib", runtime_.host_cache().peak_bytes() >> 20);
+      row.emplace_back("disk_mib", runtime_.disk().peak_bytes() >> 20);
+      row.emplace_back("resident_mib", PeakResidentBytes() >> 20);
+    }
+    return rows;
+  }
+
+ private:
+  static Platform PlatformFor(const SpeedOptions& options) {
+    Platform platform;
+    if (options.random) {
+      platform.files = MakeRandomModel(*options.random, std::filesystem::temp_directory_path());
+    }
+    return platform;
+  }
+
+  Plan Admit(int64_t depth, int64_t cached_tokens) {
+    return runtime_.Admit({depth + options_.prompt_tokens, options_.decode_tokens, cached_tokens});
+  }
+
+  Speeds MeasureAt(int64_t depth, int round, Row& row) {
+    // Each round has a prompt of its own, or the cache would know its selections from the last.
+    const int64_t count = options_.prompt_tokens;
+    const auto prompt =
+        std::span(tokens_).subspan((depth + round * count) % (std::ssize(tokens_) - count), count);
+    const int64_t start =
+        std::min(RoundDown(depth, setup_.rules.block_tokens), std::ssize(reading_->tokens));
+    Admit(start, start);
+    const auto measure = [&] {
+      return Measure(runtime_, GoOnFrom(runtime_, *reading_, start), prompt,
+                     options_.decode_tokens);
+    };
+    const Speeds speeds = measure();
+    row = {{"depth", depth},
+           {"read_tokens_per_s", speeds.read},
+           {"decode_tokens_per_s", speeds.decode},
+           {"logits", fmt::format("{:016x}", speeds.logits_hash)}};
+    if (depth == 0) return speeds;
+    row.emplace_back("hit_rate", 100 * speeds.hit_rate);
+    row.emplace_back("staged_gb_per_s", speeds.staged_bytes_per_s / 1e9);
+    if (speeds.disk_bytes_per_s == 0) return speeds;
+
+    // The same tokens select the same blocks, which the cache now has, if it can hold them.
+    if (const Speeds again = measure(); again.disk_bytes_per_s == 0) {
+      row.emplace_back("decode_of_cached", 100 * speeds.decode / again.decode);
+    }
+    const double drive =
+        MeasureDisk(setup_.cache_dir, IoMethodFor(setup_.config.cache),
+                    std::min<int64_t>(start * setup_.geometry.token_bytes(), 1 << 30),
+                    setup_.geometry.slot_bytes(), runtime_.reporter().NoticeCallback())
+            .random_read_bytes_per_s;
+    row.emplace_back("drive_gb_per_s", drive / 1e9);
+    row.emplace_back("decode_of_drive", 100 * speeds.disk_bytes_per_s / drive);
+    return speeds;
+  }
+
+  const SpeedOptions& options_;
+  Runtime runtime_;
+  const Setup& setup_;
+  Limits limits_;
+  std::vector<int32_t> tokens_;
+  std::map<int64_t, ReadContext> contexts_;  // By depth. Random tokens can't be asked about.
+  std::shared_ptr<const Reading> reading_;
+};
 
 }  // namespace
 
-void RunSpeed(const Config& config, const std::string& text, const SpeedOptions& options) {
-  Platform platform;
-  if (options.random)
-    platform.files = MakeRandomModel(*options.random, std::filesystem::temp_directory_path());
-  Runtime runtime(config, {}, platform);
-  const Setup& setup = runtime.setup();
-  // Each round has a prompt of its own, or the cache would know its selections from the last.
-  const int64_t prompts_tokens = options.rounds * options.short_tokens;
-  const std::vector<int32_t> all =
-      options.random ? RandomTokens(*options.random, options.depth_tokens + prompts_tokens)
-                     : runtime.tokenizer().EncodeText(text).ids;
-  const int64_t stripes = options.depth_tokens / setup.rules.block_tokens;
-  const int64_t depth = stripes * setup.rules.block_tokens;
-  if (std::ssize(all) < depth + prompts_tokens) {
-    throw Error(ErrorCode::kBadInput, fmt::format("the text has {} tokens, and {} are needed",
-                                                  all.size(), depth + prompts_tokens));
+void RunSpeed(Session& session, const SpeedOptions& options) {
+  std::vector<std::string> caches = options.caches;
+  std::vector<Config> configs(std::max<size_t>(1, caches.size()), session.config);
+  for (size_t i = 0; i < caches.size(); ++i) {
+    configs[i].Set(session.config.model.device.starts_with("cuda") ? "cache.device" : "cache.host",
+                   caches[i]);
   }
-  Limits limits(setup, std::min<int64_t>(DecodeBytes(setup, 0), 1 << 30));
-  const Plan plan = runtime.Admit({depth + options.short_tokens, options.decode_tokens});
-  const Reading document = ReadDocument(runtime, std::span(all).first(depth), plan);
+  if (caches.empty()) caches = {"as set"};
 
-  std::vector<Round> rounds(options.rounds);
-  for (Round& round : rounds) {
-    const auto prompt = std::span(all).subspan(
-        depth + (&round - rounds.data()) * options.short_tokens, options.short_tokens);
-    round.flops = limits.FlopsPerSecond();
-    round.shallow = Measure(runtime, runtime.NewTrack(), prompt, options.decode_tokens);
-    round.bandwidth = limits.BytesPerSecond();
-    round.deep = Measure(runtime, document.track.Fork(stripes), prompt, options.decode_tokens);
-    if (plan.disk_bytes == 0) continue;
-    round.disk = MeasureDisk(setup.cache_dir, IoMethodFor(config.cache),
-                             std::min<int64_t>(plan.disk_bytes, 1 << 30),
-                             setup.geometry.slot_bytes(), runtime.reporter().NoticeCallback())
-                     .random_read_bytes_per_s;
+  std::string details = fmt::format("speed {} {} {}", options.prompt_tokens, options.decode_tokens,
+                                    options.random ? options.random->layers : 0);
+  for (const int64_t depth : options.depths) details += fmt::format(" {}", depth);
+  details = session.Key(details);
+  std::vector<Row> rows;
+  for (size_t i = 0; i < caches.size(); ++i) {
+    std::optional<Course> course;
+    for (int round = 0; round < options.rounds; ++round) {
+      const auto key = [&](size_t place) {
+        return KeyOf(fmt::format("{} {} {} {}", details, caches[i], round, place));
+      };
+      if (session.journal.Find(key(options.depths.size())) == nullptr) {
+        if (!course) course.emplace(session, configs[i], options);
+        size_t place = 0;
+        for (Row& row : course->Round(round)) {
+          row.emplace_back("cache", caches[i]);
+          session.journal.Add("speed", key(place++), row);
+        }
+      }
+      for (size_t place = 0; place <= options.depths.size(); ++place) {
+        if (const Row* row = session.journal.Find(key(place))) rows.push_back(*row);
+      }
+    }
   }
-
-  const double flops = ReadFlops(setup.spec, options.short_tokens);
-  const auto bytes =
-      static_cast<double>(DecodeBytes(setup, options.short_tokens + options.decode_tokens / 2));
-  fmt::print(
-      "{} on {}\nshort: {} tokens; deep: the same after {}, which were read at {:.0f} tokens/s\n\n",
-      setup.files->name(), plan.device, options.short_tokens, depth, document.tokens_per_s);
-  fmt::print("{:40}{:>9}{:>9}{:>9}\n", fmt::format("over {} rounds", rounds.size()), "median",
-             "least", "most");
-  PrintRow("multiply-add peak, GFLOP/s", rounds, [](const Round& r) { return r.flops / 1e9; });
-  PrintRow("memory bandwidth, GB/s", rounds, [](const Round& r) { return r.bandwidth / 1e9; });
-  PrintRow("short: read, tokens/s", rounds, [](const Round& r) { return r.shallow.read; });
-  PrintRow(
-      "short: decode, tokens/s", rounds, [](const Round& r) { return r.shallow.decode; },
-      fmt::format("logits {:016x}", rounds.front().shallow.logits_hash));
-  PrintRow("short: decode, GB/s", rounds,
-           [&](const Round& r) { return r.shallow.decode * bytes / 1e9; });
-  PrintRow("deep: read, tokens/s", rounds, [](const Round& r) { return r.deep.read; });
-  PrintRow(
-      "deep: decode, tokens/s", rounds, [](const Round& r) { return r.deep.decode; },
-      fmt::format("logits {:016x}", rounds.front().deep.logits_hash));
-  PrintRow("deep: decode, % of blocks in the cache", rounds,
-           [](const Round& r) { return 100 * r.deep.hit_rate; });
-  PrintRow("deep: decode, staged GB/s", rounds,
-           [](const Round& r) { return r.deep.staged_bytes_per_s / 1e9; });
-  if (plan.disk_bytes > 0) {
-    PrintRow("the drive's random reads, GB/s", rounds, [](const Round& r) { return r.disk / 1e9; });
-    PrintRow("deep decode, % of the drive's rate", rounds,
-             [](const Round& r) { return 100 * r.deep.disk_bytes_per_s / r.disk; });
-  }
-  PrintRow("short read, % of the peak", rounds,
-           [&](const Round& r) { return 100 * r.shallow.read * flops / r.flops; });
-  PrintRow("short decode, % of the bandwidth", rounds,
-           [&](const Round& r) { return 100 * r.shallow.decode * bytes / r.bandwidth; });
-  PrintRow("deep read, % of short", rounds,
-           [](const Round& r) { return 100 * r.deep.read / r.shallow.read; });
-  PrintRow("deep decode, % of short", rounds,
-           [](const Round& r) { return 100 * r.deep.decode / r.shallow.decode; });
+  fmt::print("{}", ToText(Summarise(rows)));
 }
 
 }  // namespace longhaul::bench

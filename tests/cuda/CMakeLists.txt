@@ -5,7 +5,7 @@ longhaul_test(
   LIBRARIES longhaul_kernel_suite longhaul_engine_suite longhaul_recording longhaul_doctor)
 
 add_test(NAME Bench.MeasuresThroughEveryTier
-         COMMAND longhaul_bench speed --random tiny --depth 1536 --rounds 1 --decode 4
+         COMMAND longhaul_bench speed --random tiny --depths 1536 --rounds 1 --decode 4
                  --set model.device=cuda --set attention.exact_tokens=512 --set "cache.device=8 blocks"
                  --set "cache.host=8 blocks" --set cache.dir=${CMAKE_CURRENT_BINARY_DIR}/cache)
 set_tests_properties(

@@ -21,7 +21,7 @@ longhaul_test(engine_test
                       speculation/policy_test.cc
               LIBRARIES longhaul_engine_suite longhaul_cpu_backends)
 longhaul_test(engine_slow_test SLOW SOURCES plan/large_vocabulary_test.cc retrieval/recall_test.cc
-              LIBRARIES longhaul_rig longhaul_needles longhaul_cpu_backends)
+              LIBRARIES longhaul_rig longhaul_bench_parts longhaul_cpu_backends)
 
 add_executable(ask_example ${PROJECT_SOURCE_DIR}/docs/examples/ask.cc)
 target_link_libraries(ask_example PRIVATE longhaul::longhaul)

@@ -1,10 +1,10 @@
-// A short form of `longhaul-bench recall`, on a published model. The first run downloads it.
+// A short form of `longhaul-bench facts`, on a published model. The first run downloads it.
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
 
-#include "bench/needles.h"
+#include "bench/tasks/needles.h"
 #include "tests/engine/rig.h"
 
 namespace longhaul::testing {

@@ -1,4 +1,4 @@
-#include "bench/needles.h"
+#include "bench/tasks/needles.h"
 
 #include <fmt/core.h>
 
