@@ -1,6 +1,10 @@
 #include <fmt/core.h>
 #include <liburing.h>
 
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
 #include <array>
 #include <cerrno>
 #include <chrono>
@@ -22,6 +26,17 @@ Error Unavailable(int error_number) {
                                       std::generic_category().message(error_number), hint)};
 }
 
+// liburing maps and unmaps by raw system calls. Unless it is told, ThreadSanitizer takes a new ring
+// at the address of another thread's old one for the same memory.
+#ifdef __SANITIZE_THREAD__
+char rings = 0;
+void AfterMapping() { __tsan_acquire(&rings); }
+void BeforeUnmapping() { __tsan_release(&rings); }
+#else
+void AfterMapping() {}
+void BeforeUnmapping() {}
+#endif
+
 // The ring has none of the set-up flags that tie it to one thread, and registers no buffers, since
 // those count against the limit on locked memory.
 class UringQueue final : public IoQueue {
@@ -30,6 +45,7 @@ class UringQueue final : public IoQueue {
     if (const int result = io_uring_queue_init(kIoQueueDepth, &ring_, 0); result < 0) {
       throw Unavailable(-result);
     }
+    AfterMapping();
     // A sandbox may allow a ring to be made and still forbid its use.
     if (const int result = io_uring_enter(ring_.ring_fd, 0, 0, 0, nullptr); result < 0) {
       io_uring_queue_exit(&ring_);
@@ -38,7 +54,10 @@ class UringQueue final : public IoQueue {
   }
   UringQueue(const UringQueue&) = delete;
   UringQueue& operator=(const UringQueue&) = delete;
-  ~UringQueue() override { io_uring_queue_exit(&ring_); }
+  ~UringQueue() override {
+    BeforeUnmapping();
+    io_uring_queue_exit(&ring_);
+  }
 
   void Submit(std::span<const IoTransfer> transfers) override {
     for (const IoTransfer& transfer : transfers) {
