@@ -34,7 +34,7 @@ std::string Gpus() {
 
 }  // namespace
 
-Row DescribeRun(Config config, std::string label) {
+Row DescribeRun(Config config, const std::string& label) {
   Config usual;
   usual.model.path = config.model.path;
   usual.cache.dir = config.cache.dir;
@@ -55,7 +55,7 @@ Row DescribeRun(Config config, std::string label) {
     row.emplace_back(key, value);
     if (value != defaults[i].field.show()) name.append(", ").append(key).append("=").append(value);
   }
-  row.insert(row.begin(), {"label", label.empty() ? std::move(name) : std::move(label)});
+  row.insert(row.begin(), {"label", label.empty() ? name : label});
   return row;
 }
 

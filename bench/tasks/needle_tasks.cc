@@ -142,7 +142,7 @@ Trial MakeNeedleTrial(const Material& material, const Recipe& recipe, int64_t to
   std::vector<std::string> filler;
   if (!noise) {
     filler = Sentences(material.prose);
-    std::ranges::rotate(filler, filler.begin() + draw.Below(filler.size()));
+    std::rotate(filler.begin(), filler.begin() + draw.Below(filler.size()), filler.end());
   }
   const int64_t most = noise ? kEndless : std::ssize(filler);
   return FitTo(tokens, material.count_tokens, most, "--text", [&](int64_t pieces) {

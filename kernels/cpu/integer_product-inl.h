@@ -178,7 +178,7 @@ struct IntegerTiling {
   static_assert(kInputTileRows % kRows == 0);
 
   static constexpr int Panels(int rows) { return TilePanels(2 * rows); }
-  static constexpr int64_t kStepBytes = QuantPanel(TraitsOf(kType).format).group_bytes;
+  static constexpr int64_t kStepBytes = QuantPanel{TraitsOf(kType).format}.group_bytes;
 
   template <int kTileRows, int kPanels>
   static constexpr auto kRun = IntegerTile<kType, kTileRows, kPanels>::Run;
