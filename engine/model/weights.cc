@@ -49,9 +49,9 @@ void Weights::MoveToHost(Layer& layer) {
 }
 
 void Weights::Stream(int64_t layers) {
+  if (layers == 0 && streamed_layers_ == 0) return;
   const std::vector<int64_t> order = StreamingOrder(setup_.spec.layers);
   while (streamed_layers_ < layers) MoveToHost(layers_[order[streamed_layers_]]);
-  if (streamed_layers_ == 0) return;
 
   int64_t slot_bytes = 0;
   for (const Layer& layer : layers_) slot_bytes = std::max(slot_bytes, layer.memory.size());
