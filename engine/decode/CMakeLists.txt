@@ -11,4 +11,5 @@ target_sources(
           reader.cc
           row_dealer.cc
           sampler.cc
-          scheduler.cc)
+          scheduler.cc
+  vote_job.cc)

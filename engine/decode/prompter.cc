@@ -156,28 +156,35 @@ Prompt Prompter::Render(std::span<const Turn> turns, std::string_view passages,
   return prompt;
 }
 
-std::string Prompter::Passages(std::span<const int32_t> question, std::span<const float> votes,
-                               std::vector<Source>& sources) const {
+std::string Prompter::Reread(std::string_view question, std::span<const float> votes,
+                             std::vector<Source>& sources) const {
   const Rules& rules = runtime_.setup().rules;
+  const ByteRange literal = {0, std::ssize(question)};
+  const Encoding asked = runtime_.tokenizer().EncodePrompt(question, {&literal, 1});
   const PassageSearch search = {.prompt = plain_.text,
                                 .encoding = &plain_.encoding,
                                 .document = plain_.document,
                                 .question = question,
+                                .question_encoding = &asked,
                                 .votes = votes,
                                 .first_voted = rules.retention.sink_stripes,
                                 .block_tokens = rules.block_tokens,
                                 .budget_tokens = rules.reread_tokens,
                                 .retired = retired_};
-  std::string passages;
-  for (const ByteRange& passage : FindPassages(search)) {
-    // The best goes last, next to the question.
-    passages.insert(0, std::string(Slice(plain_.text, passage)).append(kGap));
-    const int64_t offset = body_.begin - plain_.document.begin;
+  const Passages found = FindPassages(search);
+  const int64_t offset = body_.begin - plain_.document.begin;
+  for (const ByteRange& passage : found.passages) {
     for (Source& source : document_.Locate({passage.begin + offset, passage.end + offset})) {
       sources.push_back(std::move(source));
     }
   }
-  return passages;
+  std::string text;
+  for (const std::vector<ByteRange>* list : {&found.keys, &found.passages}) {
+    // The best goes last, next to the question.
+    for (const ByteRange& range : *list)
+      text.insert(0, std::string(Slice(plain_.text, range)).append(kGap));
+  }
+  return text;
 }
 
 }  // namespace longhaul

@@ -45,10 +45,12 @@ class Prompter {
   Prompt Render(std::span<const Turn> turns, std::string_view passages,
                 std::string_view question) const;
 
-  // The passages to read again, by `votes` and rare tokens. They are added to `sources`.
-  std::string Passages(std::span<const int32_t> question, std::span<const float> votes,
-                       std::vector<Source>& sources) const;
+  // The passages to read again, by `votes` and rare terms. They are added to `sources`.
+  std::string Reread(std::string_view question, std::span<const float> votes,
+                     std::vector<Source>& sources) const;
 
+  // The prompt of a question that asks nothing.
+  const Prompt& blank() const { return plain_; }
   const Document& document() const { return document_; }
   std::time_t date() const { return date_; }
   Label label() const;

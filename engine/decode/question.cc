@@ -4,83 +4,12 @@
 #include <optional>
 #include <utility>
 
-#include "engine/decode/answer_job.h"
-
 namespace longhaul {
 namespace {
 
 constexpr int64_t kUsualQuestionTokens = 128;
 
 }  // namespace
-
-// Runs a question once, to see where the model's copy heads look.
-class ReadContext::VoteJob final : public Job {
- public:
-  VoteJob(ReadContext& context, Completion& completion, std::span<const Turn> turns,
-          std::string_view question, Continuation prompt, int64_t end)
-      : Job(completion),
-        context_(context),
-        setup_(context.runtime_.setup()),
-        turns_(turns),
-        question_(question),
-        prompt_(std::move(prompt)),
-        end_(end) {
-    prompt_.retired = context.prompter_.retired_blocks();
-    if (setup_.rules.top_k > 0 && setup_.rules.copy_lanes > 0) {
-      blocks_ = setup_.rules.Candidates(end_ - 1);
-    }
-  }
-
-  Claim claim() const override {
-    return {prompt_.text.size(), completion().sampling().max_tokens,
-            track_ ? track_->kv.tokens() : std::ssize(prompt_.text.shared)};
-  }
-
-  void Start(const Plan& /*plan*/) override {
-    if (blocks_ == 0) return;
-    peaks_ = Buffer(setup_.device(), setup_.rules.copy_lanes * row_bytes(), "the question's votes");
-    const std::vector<float> zeros(blocks_);
-    for (int64_t at = 0; at < peaks_.size(); at += row_bytes()) {
-      setup_.device().CopyIn(peaks_.data() + at, zeros.data(), row_bytes());
-    }
-    track_.emplace(prompt_.Fork(context_.runtime_));
-    track_->peak_votes = peaks_.As<float>();
-    track_->peak_stride = blocks_;
-  }
-
-  Span Pending() override { return track_ ? prompt_.Rest(*track_, end_) : Span{}; }
-  void Apply(const Span& /*span*/, int64_t /*first_row*/) override {}
-
-  std::unique_ptr<Job> Finish() override {
-    // By block of the index: each copy head's highest vote over the question, summed over them.
-    std::vector<float> votes(blocks_);
-    std::vector<float> peaks(blocks_);
-    for (int64_t at = 0; at < peaks_.size(); at += row_bytes()) {
-      setup_.device().CopyOut(peaks.data(), peaks_.data() + at, row_bytes());
-      for (int64_t block = 0; block < blocks_; ++block) votes[block] += peaks[block];
-    }
-    const auto tokens = std::span(prompt_.text.own)
-                            .subspan(prompt_.retrieve_from - std::ssize(prompt_.text.shared),
-                                     end_ - prompt_.retrieve_from);
-    const Prompter& prompter = context_.prompter_;
-    const std::string passages = prompter.Passages(tokens, votes, completion().answer().sources);
-    return context_.MakeAnswerJob(prompter.Render(turns_, passages, question_), prompt_.reading,
-                                  completion());
-  }
-
- private:
-  int64_t row_bytes() const { return blocks_ * int64_t{sizeof(float)}; }
-
-  ReadContext& context_;
-  const Setup& setup_;
-  std::span<const Turn> turns_;
-  std::string question_;
-  Continuation prompt_;
-  int64_t end_;         // Of the question's tokens.
-  int64_t blocks_ = 0;  // That can be voted for.
-  Buffer peaks_;
-  std::optional<Track> track_;
-};
 
 ReadContext::ReadContext(Runtime& runtime, Document document, const ContextOptions& options)
     : runtime_(runtime),
@@ -118,12 +47,36 @@ void ReadContext::Mend() {
   longhaul::Mend(runtime_, *reading_);
 }
 
-std::unique_ptr<Job> ReadContext::MakeAnswerJob(const Prompt& prompt,
-                                                std::shared_ptr<const Reading> reading,
-                                                Completion& completion) {
+Continuation ReadContext::Continue(const Prompt& prompt,
+                                   std::shared_ptr<const Reading> reading) const {
   Continuation continuation(runtime_, std::move(reading), prompt.encoding.ids,
                             prompt.question_begin);
   continuation.retired = prompter_.retired_blocks();
+  return continuation;
+}
+
+// Some places, such as the starts of chapters, get votes whatever is asked. So only those count
+// that a blank question doesn't give them.
+std::unique_ptr<Job> ReadContext::Discount(std::vector<float> votes, Completion& completion,
+                                           const VoteJob::NextStage& next) {
+  if (blank_votes_) {
+    for (size_t i = 0; i < std::min(votes.size(), blank_votes_->size()); ++i)
+      votes[i] -= (*blank_votes_)[i];
+    return next(std::move(votes));
+  }
+  const Prompt& blank = prompter_.blank();
+  return std::make_unique<VoteJob>(
+      runtime_, completion, Continue(blank, reading_), blank.question_end,
+      [this, votes = std::move(votes), &completion, next](std::vector<float> blank_votes) {
+        blank_votes_ = std::move(blank_votes);
+        return Discount(votes, completion, next);
+      });
+}
+
+std::unique_ptr<Job> ReadContext::MakeAnswerJob(const Prompt& prompt,
+                                                std::shared_ptr<const Reading> reading,
+                                                Completion& completion) {
+  Continuation continuation = Continue(prompt, std::move(reading));
   continuation.reach = completion.reach();
   completion.answer().cached_tokens = std::ssize(continuation.text.shared);
   completion.answer().stats.read_tokens_per_s = reading_->tokens_per_s;
@@ -150,10 +103,16 @@ std::unique_ptr<Job> ReadContext::MakeJob(std::span<const Turn> turns,
       completion.reach() == Reach::kExact) {
     return MakeAnswerJob(prompt, std::move(reading), completion);
   }
-  return std::make_unique<VoteJob>(
-      *this, completion, turns, question,
-      Continuation(runtime_, std::move(reading), prompt.encoding.ids, prompt.question_begin),
-      prompt.question_end);
+  const auto answer = [this, turns, reading, question = std::string(question),
+                       &completion](const std::vector<float>& votes) {
+    const std::string passages = prompter_.Reread(question, votes, completion.answer().sources);
+    return MakeAnswerJob(prompter_.Render(turns, passages, question), reading, completion);
+  };
+  return std::make_unique<VoteJob>(runtime_, completion, Continue(prompt, reading),
+                                   prompt.question_end,
+                                   [this, &completion, answer](std::vector<float> votes) {
+                                     return Discount(std::move(votes), completion, answer);
+                                   });
 }
 
 Answer ReadContext::Ask(std::string_view question, const TextCallback& on_text,

@@ -8,10 +8,12 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "engine/decode/batch.h"
 #include "engine/decode/prompter.h"
 #include "engine/decode/reader.h"
+#include "engine/decode/vote_job.h"
 #include "engine/runtime.h"
 #include "engine/text/document.h"
 #include "longhaul/engine.h"
@@ -53,15 +55,17 @@ class ReadContext final : public JobSource {
   const std::shared_ptr<const Reading>& reading() const { return reading_; }
 
  private:
-  class VoteJob;
-
   Reading Read(const ContextOptions& options);
+  Continuation Continue(const Prompt& prompt, std::shared_ptr<const Reading> reading) const;
+  std::unique_ptr<Job> Discount(std::vector<float> votes, Completion& completion,
+                                const VoteJob::NextStage& next);
   std::unique_ptr<Job> MakeAnswerJob(const Prompt& prompt, std::shared_ptr<const Reading> reading,
                                      Completion& completion);
 
   Runtime& runtime_;
   Prompter prompter_;
   std::shared_ptr<const Reading> reading_;
+  std::optional<std::vector<float>> blank_votes_;  // From the first question that needs them.
 };
 
 }  // namespace longhaul

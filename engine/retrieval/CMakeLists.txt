@@ -1,2 +1,2 @@
 target_sources(longhaul_engine PRIVATE block_attention.cc copy_heads.cc passages.cc rules.cc
-                                       selector.cc step.cc)
+                                       selector.cc step.cc terms.cc)

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <unordered_map>
 
+#include "engine/retrieval/terms.h"
 #include "engine/text/utf8.h"
-#include "kernels/integers.h"
 
 namespace longhaul {
 namespace {
@@ -14,52 +13,20 @@ namespace {
 // harm, by bringing in rival facts, than good.
 constexpr float kNearBest = 0.8F;
 constexpr size_t kMostProposals = 16;
+// A place that shares a very rare word with the best needs only this share of its score.
+constexpr float kLinked = 0.4F;
+constexpr size_t kMostLinked = 8;
 // How far a passage may grow at each end to reach a sentence's or a line's.
 constexpr int64_t kSnapBytes = 240;
+constexpr int64_t kGapTokens = 2;  // Of the blank line after a passage.
 
 struct Candidate {
   int64_t first = 0;  // Stripes.
   int64_t end = 0;
+  ByteRange core;       // What is left of it without margins.
+  bool states = false;  // The core alone has what the question asks about.
   float score = 0;
 };
-
-// By stripe: the squared inverse document frequencies of the question's tokens that occur in it or
-// in the next.
-std::vector<float> RareTokenScores(const PassageSearch& search, int64_t first, int64_t end) {
-  struct Term {
-    int64_t stripes = 0;
-    int64_t last_seen = -1;
-  };
-  std::unordered_map<int32_t, Term> terms;
-  for (const int32_t token : search.question) terms[token];
-  struct Occurrence {
-    int64_t stripe;
-    bool in_previous;
-    const Term* term;
-  };
-  std::vector<Occurrence> occurrences;
-  auto retired = search.retired.begin();
-  for (int64_t i = first; i < end; ++i) {
-    const int64_t byte = search.encoding->starts[i];
-    while (retired != search.retired.end() && retired->end <= byte) ++retired;
-    if (retired != search.retired.end() && retired->begin <= byte) continue;
-    const auto found = terms.find(search.encoding->ids[i]);
-    const int64_t stripe = i / search.block_tokens;
-    if (found == terms.end() || found->second.last_seen == stripe) continue;
-    Term& term = found->second;
-    occurrences.push_back({stripe, term.last_seen == stripe - 1, &term});
-    term.last_seen = stripe;
-    ++term.stripes;
-  }
-  std::vector<float> scores(CeilDiv(end, search.block_tokens));
-  for (const auto& [stripe, in_previous, term] : occurrences) {
-    const float idf =
-        std::log(static_cast<float>(scores.size()) / static_cast<float>(term->stripes));
-    scores[stripe] += idf * idf;
-    if (!in_previous) scores[stripe - 1] += idf * idf;
-  }
-  return scores;
-}
 
 void ScaleToBest(std::vector<float>& scores) {
   float best = 0;
@@ -67,23 +34,39 @@ void ScaleToBest(std::vector<float>& scores) {
   for (float& score : scores) score = score > 0 ? score / best : 0;
 }
 
-// Adds a finder's best places, each `width` stripes, leaving out those that touch a better one.
-void Propose(std::vector<float> scores, int64_t width, std::vector<Candidate>& candidates) {
-  const int64_t stripes = std::ssize(scores);
-  for (size_t count = 0; count < kMostProposals; ++count) {
+// The first stripes of a finder's best places, each `width` wide, leaving out those that touch a
+// better one.
+std::vector<int64_t> Propose(std::vector<float> scores, int64_t width) {
+  std::vector<int64_t> places;
+  while (places.size() < kMostProposals) {
     const int64_t best =
         std::max_element(scores.rbegin(), scores.rend()).base() - 1 - scores.begin();
-    if (!(scores[best] >= kNearBest)) return;
-    candidates.push_back({best, std::min(stripes, best + width)});
+    if (!(scores[best] >= kNearBest)) break;
+    places.push_back(best);
     std::fill(scores.begin() + std::max<int64_t>(0, best - width),
-              scores.begin() + std::min(stripes, best + width + 1), 0.0F);
+              scores.begin() + std::min(std::ssize(scores), best + width + 1), 0.0F);
   }
+  return places;
 }
+
+bool Overlap(ByteRange a, ByteRange b) { return a.begin < b.end && b.begin < a.end; }
 
 bool IsSpace(char c) { return c == ' ' || c == '\n' || c == '\t'; }
 
 // How well a passage would start or end at `at`.
 enum class Boundary { kNone, kCharacter, kWord, kLine, kSentence };
+
+// Such as "Mrs." or an initial: a capital, and up to two small letters.
+bool EndsWithTitle(std::string_view text) {
+  text.remove_suffix(1);
+  for (int i = 0; i < 2 && !text.empty() && text.back() >= 'a' && text.back() <= 'z'; ++i) {
+    text.remove_suffix(1);
+  }
+  if (text.empty() || text.back() < 'A' || text.back() > 'Z') return false;
+  text.remove_suffix(1);
+  return text.empty() ||
+         (text.back() != '-' && !IsWordChar(CharAt(text, PreviousChar(text, text.size()))));
+}
 
 Boundary BoundaryAt(std::string_view text, size_t at) {
   if (at == 0 || at == text.size()) return Boundary::kSentence;
@@ -96,7 +79,8 @@ Boundary BoundaryAt(std::string_view text, size_t at) {
   for (const std::string_view closer : {")", "\"", "'", "”", "’"}) {
     if (before.ends_with(closer)) before.remove_suffix(closer.size());
   }
-  if (before.ends_with('.') || before.ends_with('!') || before.ends_with('?')) {
+  if ((before.ends_with('.') && !EndsWithTitle(before)) || before.ends_with('!') ||
+      before.ends_with('?')) {
     return Boundary::kSentence;
   }
   return text[at] == '\n' ? Boundary::kLine : Boundary::kWord;
@@ -112,36 +96,132 @@ int64_t Snap(std::string_view text, int64_t at, int64_t direction, int64_t reach
   return best;
 }
 
-ByteRange Widen(const PassageSearch& search, const Candidate& candidate, int64_t stripes,
-                int64_t snap_bytes) {
-  const ByteRange document = search.document;
-  const std::string_view text = search.prompt.substr(document.begin, document.end - document.begin);
+// The bytes of some stripes, as far as they are in the document.
+ByteRange BytesOf(const PassageSearch& search, int64_t first, int64_t end) {
   const auto byte_of = [&](int64_t stripe) {
     const std::vector<int64_t>& starts = search.encoding->starts;
     const int64_t token = std::max<int64_t>(0, stripe) * search.block_tokens;
-    const int64_t byte = token < std::ssize(starts) ? starts[token] : document.end;
-    return std::clamp(byte, document.begin, document.end) - document.begin;
+    const int64_t byte = token < std::ssize(starts) ? starts[token] : search.document.end;
+    return std::clamp(byte, search.document.begin, search.document.end);
   };
-  int64_t begin = Snap(text, byte_of(candidate.first - stripes), -1, snap_bytes);
-  int64_t end = Snap(text, byte_of(candidate.end + stripes), 1, snap_bytes);
-  // Where retired text cuts it, the side with more of the candidate stays.
+  return {byte_of(first), byte_of(end)};
+}
+
+// Takes `range` out to boundaries. Where retired text cuts it, the side with more of `core` stays.
+ByteRange Widen(const PassageSearch& search, ByteRange range, ByteRange core,
+                int64_t snap_bytes = kSnapBytes) {
+  const int64_t offset = search.document.begin;
+  const std::string_view text = search.prompt.substr(offset, search.document.end - offset);
+  int64_t begin = offset + Snap(text, range.begin - offset, -1, snap_bytes);
+  int64_t end = offset + Snap(text, range.end - offset, 1, snap_bytes);
   for (const ByteRange& retired : search.retired) {
-    const int64_t from = retired.begin - document.begin;
-    const int64_t to = retired.end - document.begin;
-    if (to <= begin || from >= end) continue;
-    if (from - byte_of(candidate.first) > byte_of(candidate.end) - to) {
-      end = std::max(begin, from);
+    if (retired.end <= begin || retired.begin >= end) continue;
+    if (retired.begin - core.begin > core.end - retired.end) {
+      end = std::max(begin, retired.begin);
     } else {
-      begin = std::min(end, to);
+      begin = std::min(end, retired.end);
     }
   }
-  while (begin < end && IsSpace(text[end - 1])) --end;
-  while (begin < end && IsSpace(text[begin])) ++begin;
-  return {document.begin + begin, document.begin + end};
+  while (begin < end && IsSpace(search.prompt[end - 1])) --end;
+  while (begin < end && IsSpace(search.prompt[begin])) ++begin;
+  return {begin, end};
+}
+
+ByteRange SentenceAt(const PassageSearch& search, int64_t byte) {
+  return Widen(search, {byte, byte + 1}, {byte, byte + 1});
+}
+
+// Of those that have a term in `range`.
+ByteRange BestSentence(const PassageSearch& search, const TermFinder& terms, ByteRange range) {
+  ByteRange best = {range.begin, range.begin};
+  int64_t done = 0;
+  for (const Hit& hit : terms.HitsIn(range)) {
+    if (hit.byte < done) continue;
+    const ByteRange sentence = SentenceAt(search, hit.byte);
+    if (terms.Score(sentence) > terms.Score(best)) best = sentence;
+    done = sentence.end;
+  }
+  return best;
+}
+
+// A second round, for facts that depend on each other: the sentences that a very rare word ties to
+// `start`, and to those in turn, if they have enough of the question too.
+std::vector<Candidate> FollowLinks(const PassageSearch& search, const TermFinder& terms,
+                                   ByteRange start) {
+  const float least = kLinked * terms.Score(start);
+  std::vector<Candidate> chain = {{.core = start}};
+  for (size_t from = 0; from < chain.size() && chain.size() <= kMostLinked; ++from) {
+    for (const Hit& hit : terms.Links(chain[from].core)) {
+      const ByteRange sentence = SentenceAt(search, hit.byte);
+      const bool known = std::ranges::any_of(
+          chain, [&](const Candidate& link) { return Overlap(link.core, sentence); });
+      if (known || chain.size() > kMostLinked || terms.Score(sentence) < least) continue;
+      chain.push_back({hit.stripe, hit.stripe + 1, sentence, true});
+    }
+  }
+  return {chain.begin() + 1, chain.end()};
+}
+
+// The best first.
+std::vector<Candidate> FindCandidates(const PassageSearch& search) {
+  const TermFinder terms(search);
+  std::vector<float> rare = terms.Scores();
+  const float best = std::ranges::max(rare);
+  const int64_t stripes = std::ssize(rare);
+  std::vector<float> votes(search.first_voted);
+  votes.insert(votes.end(), search.votes.begin(), search.votes.end());
+  const int64_t end_voted = std::ssize(votes);
+  votes.resize(stripes);
+  ScaleToBest(rare);
+  ScaleToBest(votes);
+
+  std::vector<Candidate> candidates;
+  for (const int64_t first : Propose(rare, 2)) {
+    const ByteRange core = BestSentence(search, terms, BytesOf(search, first, first + 2));
+    candidates.push_back(
+        {first, std::min(stripes, first + 2), core, terms.Score(core) >= kNearBest * best});
+  }
+  if (!candidates.empty() && candidates.front().states) {
+    const std::vector<Candidate> linked = FollowLinks(search, terms, candidates.front().core);
+    candidates.insert(candidates.end(), linked.begin(), linked.end());
+  }
+  for (const int64_t first : Propose(votes, 1)) {
+    const ByteRange bytes = BytesOf(search, first, first + 1);
+    // Terms place a sentence more closely than votes do.
+    const auto same = std::ranges::find_if(
+        candidates, [&](const Candidate& other) { return Overlap(other.core, bytes); });
+    candidates.push_back(
+        {first, first + 1, same != candidates.end() ? same->core : Widen(search, bytes, bytes)});
+  }
+
+  // Both finders rank every candidate, by their best score in it or beside it. Where no votes could
+  // go, the rare terms count twice. Else a fact in the window would lose to the best of the noise.
+  for (int64_t stripe = 0; stripe < stripes; ++stripe) {
+    if (stripe < search.first_voted || stripe >= end_voted) votes[stripe] = rare[stripe];
+  }
+  for (Candidate& candidate : candidates) {
+    const int64_t from = std::max<int64_t>(0, candidate.first - 1);
+    const int64_t to = std::min(stripes, candidate.end + 1);
+    candidate.score = *std::max_element(votes.begin() + from, votes.begin() + to) +
+                      *std::max_element(rare.begin() + from, rare.begin() + candidate.end);
+  }
+  std::stable_sort(candidates.begin(), candidates.end(),
+                   [](const Candidate& a, const Candidate& b) { return a.score > b.score; });
+  return candidates;
+}
+
+int64_t TokensOf(const PassageSearch& search, const std::vector<ByteRange>& ranges) {
+  int64_t tokens = std::ssize(ranges) * kGapTokens;
+  for (const ByteRange& range : ranges) {
+    tokens += TokenAt(*search.encoding, range.end) - TokenAt(*search.encoding, range.begin);
+  }
+  return tokens;
 }
 
 // Adds `range`, merged into the best of the passages that it overlaps. False if over the budget.
-bool TryAdd(const PassageSearch& search, ByteRange range, std::vector<ByteRange>& passages) {
+bool TryAdd(const PassageSearch& search, ByteRange range, int64_t budget_tokens,
+            std::vector<ByteRange>& passages) {
+  if (range.begin == range.end) return false;
   std::vector<ByteRange> result;
   size_t place = passages.size();
   for (const ByteRange& other : passages) {
@@ -152,61 +232,45 @@ bool TryAdd(const PassageSearch& search, ByteRange range, std::vector<ByteRange>
     place = std::min(place, result.size());
     range = {std::min(range.begin, other.begin), std::max(range.end, other.end)};
   }
-  if (range.begin < range.end)
-    result.insert(result.begin() + std::min(place, result.size()), range);
-  int64_t tokens = 0;
-  for (const ByteRange& passage : result) {
-    tokens += TokenAt(*search.encoding, passage.end) - TokenAt(*search.encoding, passage.begin);
-  }
-  if (tokens > search.budget_tokens) return false;
+  result.insert(result.begin() + std::min(place, result.size()), range);
+  if (TokensOf(search, result) > budget_tokens) return false;
   passages = result;
   return true;
 }
 
 }  // namespace
 
-int64_t TokenAt(const Encoding& encoding, int64_t byte) {
-  return std::lower_bound(encoding.starts.begin(), encoding.starts.end(), byte) -
-         encoding.starts.begin();
-}
-
-std::vector<ByteRange> FindPassages(const PassageSearch& search) {
-  const int64_t first = TokenAt(*search.encoding, search.document.begin);
-  const int64_t end = TokenAt(*search.encoding, search.document.end);
-  if (first == end) return {};
-  std::vector<float> rare = RareTokenScores(search, first, end);
-  std::vector<float> votes(search.first_voted);
-  votes.insert(votes.end(), search.votes.begin(), search.votes.end());
-  const int64_t end_voted = std::ssize(votes);
-  votes.resize(rare.size());
-  ScaleToBest(rare);
-  ScaleToBest(votes);
-
-  std::vector<Candidate> candidates;
-  Propose(rare, 2, candidates);
-  Propose(votes, 1, candidates);
-  // Both finders rank every candidate, by their best score in it or beside it. Where no votes could
-  // go, the rare tokens count twice. Else a fact in the window would lose to the best of the noise.
-  for (int64_t stripe = 0; stripe < std::ssize(votes); ++stripe) {
-    if (stripe < search.first_voted || stripe >= end_voted) votes[stripe] = rare[stripe];
-  }
-  for (Candidate& candidate : candidates) {
-    const int64_t from = std::max<int64_t>(0, candidate.first - 1);
-    const int64_t to = std::min(std::ssize(votes), candidate.end + 1);
-    candidate.score = *std::max_element(votes.begin() + from, votes.begin() + to) +
-                      *std::max_element(rare.begin() + from, rare.begin() + candidate.end);
-  }
-  std::stable_sort(candidates.begin(), candidates.end(),
-                   [](const Candidate& a, const Candidate& b) { return a.score > b.score; });
-
-  std::vector<ByteRange> passages;
-  for (const Candidate& candidate : candidates) {
-    // Rather than have nothing, the best goes without its margins.
-    if (!TryAdd(search, Widen(search, candidate, 1, kSnapBytes), passages) && passages.empty()) {
-      TryAdd(search, Widen(search, candidate, 0, 3), passages);
+Passages FindPassages(const PassageSearch& search) {
+  const Encoding& encoding = *search.encoding;
+  if (TokenAt(encoding, search.document.begin) == TokenAt(encoding, search.document.end)) return {};
+  const std::vector<Candidate> candidates = FindCandidates(search);
+  Passages found;
+  // Not if the best place is another, which they would push away from the question.
+  const auto first = std::ranges::find(candidates, true, &Candidate::states);
+  if (first != candidates.end() && first->core == candidates.front().core) {
+    for (const Candidate& candidate : candidates) {
+      if (candidate.states) TryAdd(search, candidate.core, search.budget_tokens / 4, found.keys);
     }
   }
-  return passages;
+  const int64_t budget = search.budget_tokens - TokensOf(search, found.keys);
+
+  // An answer may need many places, so their cores come before anyone's margins.
+  std::vector<ByteRange>& passages = found.passages;
+  passages = found.keys;
+  for (const Candidate& candidate : candidates) {
+    if (!passages.empty()) {
+      TryAdd(search, candidate.core, budget / 2, passages);
+    } else if (!TryAdd(search, candidate.core, budget, passages)) {
+      // Rather than have nothing, the best goes without whole sentences.
+      const ByteRange bytes = BytesOf(search, candidate.first, candidate.end);
+      TryAdd(search, Widen(search, bytes, bytes, 3), budget, passages);
+    }
+  }
+  for (const Candidate& candidate : candidates) {
+    const ByteRange wide = BytesOf(search, candidate.first - 1, candidate.end + 1);
+    TryAdd(search, Widen(search, wide, candidate.core), budget, passages);
+  }
+  return found;
 }
 
 }  // namespace longhaul

@@ -1,20 +1,11 @@
 #include "engine/text/added_tokens.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
 
 #include "engine/text/utf8.h"
 
 namespace longhaul {
 namespace {
-
-// Letters, marks, digits, connectors such as '_', and the two joiners.
-bool IsWordChar(char32_t c) {
-  const utf8proc_category_t category = utf8proc_category(static_cast<int32_t>(c));
-  return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
-         category == UTF8PROC_CATEGORY_PC || c == 0x200C || c == 0x200D;
-}
 
 bool StandsAlone(std::string_view text, ByteRange range) {
   return (range.begin == 0 || !IsWordChar(CharAt(text, PreviousChar(text, range.begin)))) &&

@@ -91,6 +91,12 @@ bool IsWhiteSpace(char32_t code_point) {
   return category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP;
 }
 
+bool IsWordChar(char32_t code_point) {
+  const utf8proc_category_t category = utf8proc_category(static_cast<int32_t>(code_point));
+  return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
+         category == UTF8PROC_CATEGORY_PC || code_point == 0x200C || code_point == 0x200D;
+}
+
 char32_t CharAt(std::string_view text, size_t at) {
   int32_t code_point = 0;
   utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data() + at),

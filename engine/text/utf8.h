@@ -22,6 +22,9 @@ void AppendUtf8(char32_t code_point, std::string& text);
 // Whether a code point has the White_Space property.
 bool IsWhiteSpace(char32_t code_point);
 
+// Letters, marks, digits, connectors such as '_', and the two joiners.
+bool IsWordChar(char32_t code_point);
+
 // The rest are for text that is known to be valid.
 
 inline bool IsContinuation(char byte) { return (static_cast<uint8_t>(byte) & 0xC0) == 0x80; }

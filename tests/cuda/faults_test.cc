@@ -105,7 +105,8 @@ TEST_F(CudaFaults, MemoryThatCannotBePinnedGoesThroughAStageWithOneNotice) {
 TEST_F(CudaFaults, EveryFailedAllocationIsATypedErrorOrASmallerCache) {
   config.sampling.max_tokens = 2;
   config.sampling.repetition_penalty = 1.1;
-  const std::string text = Prose(200);
+  // The question takes it just past 16 stripes, so the pool asks for a slab that it can do without.
+  const std::string text = Prose(230);
   sim_->allocations = 0;
   const Answer expected = Ask(text, "Who?");
   const int64_t allocations = sim_->allocations;
@@ -201,6 +202,7 @@ TEST_F(CudaFaults, DecodingCopiesOutOneSelectionALayerAndOneToken) {
                 {SamplingSettings{.temperature = 1, .max_tokens = tokens, .ignore_eos = true}});
     return std::pair(sim_->copies_to_host, sim_->bytes_to_host);
   };
+  ask(1);  // The first also takes a blank question's votes.
   const auto [copies, bytes] = ask(1);
   const TinyModel model;
   EXPECT_EQ(ask(11), std::pair(copies + 10 * (model.layers + 1),

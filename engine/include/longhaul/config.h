@@ -36,7 +36,7 @@ struct AttentionSettings {
   int64_t block_tokens = 32;
   int64_t sink_tokens = 64;
   int64_t window_tokens = 1024;
-  int64_t top_k = 32;
+  int64_t top_k = 16;
   int64_t tail_tokens = 128;
   int64_t reread_tokens = 768;
   std::string read = "window";

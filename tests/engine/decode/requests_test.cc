@@ -78,6 +78,7 @@ TEST_F(Requests, AFailedOrCorruptReadIsAnErrorAndTheNextQuestionIsRight) {
   const std::unique_ptr<Runtime> runtime = Start();
   ReadContext context(*runtime, Document::FromText(Prose(500), "text"));
   const auto ask = [&] { return context.Ask("Who?", {}, {}); };
+  ask();  // The first also takes a blank question's votes.
   const Answer expected = ask();
   for (int64_t n = 0; n < expected.stats.disk_reads; n += expected.stats.disk_reads / 5) {
     *faults = {};

@@ -10,11 +10,14 @@
 namespace longhaul::testing {
 namespace {
 
+using ::testing::AllOf;
+using ::testing::Each;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
+using ::testing::SizeIs;
 
-// A token is a word with the space before it, and a stripe is four tokens.
+// A token is a word with the space before it, or a digit, and a stripe is four tokens.
 class Passages : public ::testing::Test {
  protected:
   static constexpr int64_t kStripe = 4;
@@ -31,7 +34,7 @@ class Passages : public ::testing::Test {
   Encoding Encode(const std::string& text) {
     Encoding encoding;
     for (size_t at = 0; at < text.size();) {
-      const size_t end = std::min(text.find(' ', at + 1), text.size());
+      const size_t end = std::min(text.find_first_of(" 0123456789", at + 1), text.size());
       encoding.ids.push_back(
           ids_.try_emplace(text.substr(at, end - at), ids_.size()).first->second);
       encoding.starts.push_back(static_cast<int64_t>(at));
@@ -41,20 +44,28 @@ class Passages : public ::testing::Test {
   }
 
   std::vector<std::string> Find(const std::string& question, int64_t budget_tokens = 100) {
-    std::vector<std::string> passages;
-    for (const ByteRange& range : FindPassages({.prompt = text_,
-                                  .encoding = &encoding_,
-                                  .document = {0, std::ssize(text_)},
-                                  .question = Encode(question).ids,
-                                  .votes = votes_,
-                                  .first_voted = first_voted_,
-                                  .block_tokens = kStripe,
-                                  .budget_tokens = budget_tokens})) {
-      passages.push_back(text_.substr(range.begin, range.end - range.begin));
-    }
-    return passages;
+    const Encoding asked = Encode(question);
+    const longhaul::Passages found = FindPassages({.prompt = text_,
+                                                   .encoding = &encoding_,
+                                                   .document = {0, std::ssize(text_)},
+                                                   .question = question,
+                                                   .question_encoding = &asked,
+                                                   .votes = votes_,
+                                                   .first_voted = first_voted_,
+                                                   .block_tokens = kStripe,
+                                                   .budget_tokens = budget_tokens});
+    keys_ = TextsOf(found.keys);
+    return TextsOf(found.passages);
   }
 
+  std::vector<std::string> TextsOf(const std::vector<ByteRange>& ranges) const {
+    std::vector<std::string> texts;
+    texts.reserve(ranges.size());
+    for (const auto& [begin, end] : ranges) texts.push_back(text_.substr(begin, end - begin));
+    return texts;
+  }
+
+  std::vector<std::string> keys_;  // Of the last Find.
   std::map<std::string, int32_t> ids_;
   std::string text_;
   Encoding encoding_;
@@ -100,6 +111,49 @@ TEST_F(Passages, AFactInTheSinkOrTheWindowBeatsTheBestOfTheVotes) {
   EXPECT_THAT(Find(" badger dug morning."), ElementsAre(HasSubstr("badger"), HasSubstr("heron")));
 }
 
+TEST_F(Passages, ANumberIsFoundWholeThoughItsDigitsAreEverywhere) {
+  std::map<int, std::string> lockers;
+  for (int i = 0; i < 60; ++i) lockers[i] = " Locker " + std::to_string(100 + i) + " is shut.";
+  SetText(lockers);
+  EXPECT_THAT(Find(" Is LOCKER 132 shut?"), ElementsAre(HasSubstr("132")));
+  EXPECT_THAT(keys_, ElementsAre("Locker 132 is shut."));
+}
+
+TEST_F(Passages, WhatIsNoWordOfTheTextCountsByItsTokens) {
+  SetText({{20, " It ends with ->* and nothing else."}, {40, " It is the part7 of a word."}});
+  EXPECT_THAT(Find(" Which ->* operator?"), ElementsAre(HasSubstr("->*")));
+  EXPECT_THAT(Find(" part"), ElementsAre(HasSubstr("part7")));
+}
+
+TEST_F(Passages, ManyPlacesLoseTheirMarginsBeforeAnyIsLeftOut) {
+  std::map<int, std::string> sightings;
+  for (int i = 5; i < 60; i += 10) sightings[i] = " A heron stood in the reeds all morning.";
+  SetText(sightings);
+  const std::vector<std::string> found = Find(" heron", 170);
+  EXPECT_THAT(found, AllOf(SizeIs(6), Each(HasSubstr("heron"))));
+  EXPECT_THAT(found.front(), HasSubstr("other day"));
+  EXPECT_EQ(found.back(), "A heron stood in the reeds all morning.");
+}
+
+TEST_F(Passages, RareWordsLeadFromOneFactToTheNext) {
+  SetText({{5, " The golden parcel went first to Ostend."},
+           {20, " From Ostend the parcel went to Ghent."},
+           {35, " From Ghent the parcel went to Lille."},
+           {45, " It rained in Ghent that whole week."},
+           {55, " Some other parcel never left the house."}});
+  Find(" Where is the golden parcel now?", 200);
+  EXPECT_THAT(keys_,
+              ElementsAre(HasSubstr("golden"), HasSubstr("From Ostend"), HasSubstr("Lille")));
+}
+
+TEST_F(Passages, OnlyASentenceThatHasTheTermsByItselfIsAKey) {
+  SetText({{10, " So Mrs. Gale met Dr. Finch there."}, {30, " An otter swam. A heron stood."}});
+  Find(" Gale Finch");
+  EXPECT_THAT(keys_, ElementsAre("So Mrs. Gale met Dr. Finch there."));
+  EXPECT_THAT(Find(" otter heron"), ElementsAre(HasSubstr("An otter swam. A heron stood.")));
+  EXPECT_THAT(keys_, IsEmpty());
+}
+
 TEST_F(Passages, NothingIsFoundWithoutASignal) {
   SetText(kFacts);
   EXPECT_THAT(Find(" unicorn"), IsEmpty());
@@ -116,26 +170,36 @@ TEST(PassagesOfAnyText, AreDisjointWholeCharactersInsideTheDocumentAndTheBudget)
     for (auto count = 1 + random() % 400; count > 0; --count) text += pieces[random() % 9];
     const ByteRange document = {6, std::ssize(text)};
     text += "<tail>";
-    Encoding encoding;
-    for (int64_t at = 0; at < std::ssize(text); ++at) {
-      encoding.ids.push_back(text[at]);
-      encoding.starts.push_back(at);
-    }
+    const auto encode = [](const std::string& bytes) {
+      Encoding encoding;
+      for (int64_t at = 0; at < std::ssize(bytes); ++at) {
+        encoding.ids.push_back(bytes[at]);
+        encoding.starts.push_back(at);
+      }
+      return encoding;
+    };
+    std::string question;
+    while (question.size() < 8) question += pieces[random() % 9];
+    const Encoding encoding = encode(text);
+    const Encoding asked = encode(question);
     std::vector<float> votes(random() % 60);
     for (float& vote : votes) vote = static_cast<float>(random() % 100);
     const auto budget = static_cast<int64_t>(random() % 200);
-    std::vector<bool> taken(text.size());
+    const longhaul::Passages result =
+        FindPassages({text, &encoding, document, question, &asked, votes, 0, 16, budget});
     int64_t tokens = 0;
-    for (const ByteRange& range : FindPassages(
-             {text, &encoding, document, std::span(encoding.ids).last(8), votes, 0, 16, budget})) {
-      ASSERT_TRUE(document.begin <= range.begin && range.begin < range.end &&
-                  range.end <= document.end);
-      EXPECT_FALSE(IsContinuation(text[range.begin]) || IsContinuation(text[range.end]));
-      for (int64_t at = range.begin; at < range.end; ++at, ++tokens) {
-        ASSERT_FALSE(taken[at]);
-        taken[at] = true;
+    for (const std::vector<ByteRange>& ranges : {result.passages, result.keys}) {
+      std::vector<bool> taken(text.size());
+      for (const ByteRange& range : ranges) {
+        ASSERT_TRUE(document.begin <= range.begin && range.begin < range.end &&
+                    range.end <= document.end);
+        EXPECT_FALSE(IsContinuation(text[range.begin]) || IsContinuation(text[range.end]));
+        for (int64_t at = range.begin; at < range.end; ++at, ++tokens) {
+          ASSERT_FALSE(taken[at]);
+          taken[at] = true;
+        }
+        ++found;
       }
-      ++found;
     }
     EXPECT_LE(tokens, budget);
   }

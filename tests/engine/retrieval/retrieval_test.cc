@@ -146,7 +146,7 @@ TEST_F(Retrieval, SizesShrinkToTheTrainedLengthWithANotice) {
   EXPECT_THAT(notices, IsEmpty());
   Ask(Prose(700));
   EXPECT_THAT(notices, ElementsAre(HasSubstr("attention.window_tokens is 224 instead of 1024"),
-                                   HasSubstr("attention.top_k is 6 instead of 32"),
+                                   HasSubstr("attention.top_k is 6 instead of 16"),
                                    HasSubstr("attention.reread_tokens is 168 instead of 768")));
 }
 
@@ -171,6 +171,13 @@ TEST_F(Retrieval, EveryExtremeSettingAnswersAlikeFromMemoryAndDisk) {
     SetCaches("1 block");
     EXPECT_TRUE(Identical(Ask(Prose(400)).logprobs, resident.logprobs));
   }
+}
+
+TEST_F(Retrieval, VotesThatAnyQuestionWouldGiveFindNoPassage) {
+  config.attention.reread_tokens = 64;
+  // Neither has a term of the text.
+  EXPECT_THAT(Ask(Prose(800), "ZQX?").sources, ::testing::Not(IsEmpty()));
+  EXPECT_THAT(Ask(Prose(800), "?").sources, IsEmpty());
 }
 
 TEST_F(Retrieval, SourcesNameTheLinesThatWereReadAgain) {
