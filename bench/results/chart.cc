@@ -18,6 +18,7 @@ constexpr double kPanelHeight = 290;
 constexpr double kLeft = 60;
 constexpr double kTop = 40;
 constexpr double kLine = 18;
+constexpr double kBoldTitleSize = 16;  // For its width.
 
 std::string Text(double x, double y, std::string_view text, std::string_view anchor = "middle",
                  std::string_view more = "") {
@@ -185,7 +186,7 @@ std::string HeatMap(std::string_view title,
   }
   svg += Text(kCellsLeft + width / 2, bottom + 14 + kLine, "Length, tokens");
   svg += Text(-(kTop + bottom) / 2, 20, "Depth", "middle", " transform='rotate(-90)'");
-  return Svg(kCellsLeft + std::max(width, WidthOf(title, 14)) + 15, bottom + 44, svg);
+  return Svg(kCellsLeft + std::max(width, WidthOf(title, kBoldTitleSize)) + 15, bottom + 44, svg);
 }
 
 }  // namespace longhaul::bench

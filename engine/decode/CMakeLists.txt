@@ -12,4 +12,4 @@ target_sources(
           row_dealer.cc
           sampler.cc
           scheduler.cc
-  vote_job.cc)
+          vote_job.cc)

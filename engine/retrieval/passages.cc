@@ -1,10 +1,9 @@
 #include "engine/retrieval/passages.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "engine/retrieval/terms.h"
-#include "engine/text/utf8.h"
+#include "engine/text/boundary.h"
 
 namespace longhaul {
 namespace {
@@ -13,7 +12,7 @@ namespace {
 // harm, by bringing in rival facts, than good.
 constexpr float kNearBest = 0.8F;
 constexpr size_t kMostProposals = 16;
-// A place that shares a very rare word with the best needs only this share of its score.
+// A sentence that shares a very rare word with a key needs only this share of the best key's score.
 constexpr float kLinked = 0.4F;
 constexpr size_t kMostLinked = 8;
 // How far a passage may grow at each end to reach a sentence's or a line's.
@@ -24,7 +23,7 @@ struct Candidate {
   int64_t first = 0;  // Stripes.
   int64_t end = 0;
   ByteRange core;       // What is left of it without margins.
-  bool states = false;  // The core alone has what the question asks about.
+  bool is_key = false;  // Its core is, as for Passages::keys.
   float score = 0;
 };
 
@@ -50,51 +49,6 @@ std::vector<int64_t> Propose(std::vector<float> scores, int64_t width) {
 }
 
 bool Overlap(ByteRange a, ByteRange b) { return a.begin < b.end && b.begin < a.end; }
-
-bool IsSpace(char c) { return c == ' ' || c == '\n' || c == '\t'; }
-
-// How well a passage would start or end at `at`.
-enum class Boundary { kNone, kCharacter, kWord, kLine, kSentence };
-
-// Such as "Mrs." or an initial: a capital, and up to two small letters.
-bool EndsWithTitle(std::string_view text) {
-  text.remove_suffix(1);
-  for (int i = 0; i < 2 && !text.empty() && text.back() >= 'a' && text.back() <= 'z'; ++i) {
-    text.remove_suffix(1);
-  }
-  if (text.empty() || text.back() < 'A' || text.back() > 'Z') return false;
-  text.remove_suffix(1);
-  return text.empty() ||
-         (text.back() != '-' && !IsWordChar(CharAt(text, PreviousChar(text, text.size()))));
-}
-
-Boundary BoundaryAt(std::string_view text, size_t at) {
-  if (at == 0 || at == text.size()) return Boundary::kSentence;
-  if (IsContinuation(text[at])) return Boundary::kNone;
-  std::string_view before = text.substr(0, at);
-  for (const std::string_view stop : {"\n\n", "。", "！", "？"}) {
-    if (before.ends_with(stop)) return Boundary::kSentence;
-  }
-  if (!IsSpace(text[at])) return Boundary::kCharacter;
-  for (const std::string_view closer : {")", "\"", "'", "”", "’"}) {
-    if (before.ends_with(closer)) before.remove_suffix(closer.size());
-  }
-  if ((before.ends_with('.') && !EndsWithTitle(before)) || before.ends_with('!') ||
-      before.ends_with('?')) {
-    return Boundary::kSentence;
-  }
-  return text[at] == '\n' ? Boundary::kLine : Boundary::kWord;
-}
-
-// The nearest of the best boundaries within `reach` bytes, going one way.
-int64_t Snap(std::string_view text, int64_t at, int64_t direction, int64_t reach) {
-  int64_t best = at;
-  for (int64_t i = at; i >= 0 && i <= std::ssize(text) && std::abs(i - at) <= reach;
-       i += direction) {
-    if (BoundaryAt(text, i) > BoundaryAt(text, best)) best = i;
-  }
-  return best;
-}
 
 // The bytes of some stripes, as far as they are in the document.
 ByteRange BytesOf(const PassageSearch& search, int64_t first, int64_t end) {
@@ -181,7 +135,7 @@ std::vector<Candidate> FindCandidates(const PassageSearch& search) {
     candidates.push_back(
         {first, std::min(stripes, first + 2), core, terms.Score(core) >= kNearBest * best});
   }
-  if (!candidates.empty() && candidates.front().states) {
+  if (!candidates.empty() && candidates.front().is_key) {
     const std::vector<Candidate> linked = FollowLinks(search, terms, candidates.front().core);
     candidates.insert(candidates.end(), linked.begin(), linked.end());
   }
@@ -246,10 +200,10 @@ Passages FindPassages(const PassageSearch& search) {
   const std::vector<Candidate> candidates = FindCandidates(search);
   Passages found;
   // Not if the best place is another, which they would push away from the question.
-  const auto first = std::ranges::find(candidates, true, &Candidate::states);
+  const auto first = std::ranges::find(candidates, true, &Candidate::is_key);
   if (first != candidates.end() && first->core == candidates.front().core) {
     for (const Candidate& candidate : candidates) {
-      if (candidate.states) TryAdd(search, candidate.core, search.budget_tokens / 4, found.keys);
+      if (candidate.is_key) TryAdd(search, candidate.core, search.budget_tokens / 4, found.keys);
     }
   }
   const int64_t budget = search.budget_tokens - TokensOf(search, found.keys);

@@ -20,8 +20,10 @@ constexpr int32_t kMostLinkedStripes = 3;
 template <typename Visit>
 void ForEachWord(std::string_view text, ByteRange within, const Visit& visit) {
   const auto is_letter = [&](int64_t at) {
-    return at < within.end && text[at] != '_' && !IsContinuation(text[at]) &&
-           IsWordChar(CharAt(text, at));
+    if (at >= within.end) return false;
+    const auto c = static_cast<unsigned char>(text[at]);
+    if (c < 0x80) return (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+    return !IsContinuation(text[at]) && IsWordChar(CharAt(text, at));
   };
   const auto joins = [&](int64_t at) {
     return at < within.end && (text[at] == '-' || text[at] == '_') && is_letter(at + 1);

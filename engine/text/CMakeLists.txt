@@ -5,6 +5,7 @@ pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
 target_sources(
   longhaul_engine
   PRIVATE added_tokens.cc
+          boundary.cc
           bpe.cc
           collector.cc
           document.cc

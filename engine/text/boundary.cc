@@ -1,0 +1,54 @@
+#include "engine/text/boundary.h"
+
+#include <cstdlib>
+
+#include "engine/text/utf8.h"
+
+namespace longhaul {
+namespace {
+
+// How well a passage would start or end at `at`.
+enum class Boundary { kNone, kCharacter, kWord, kLine, kSentence };
+
+// Such as "Mrs." or an initial: a capital, and up to two small letters.
+bool EndsWithTitle(std::string_view text) {
+  text.remove_suffix(1);
+  for (int i = 0; i < 2 && !text.empty() && text.back() >= 'a' && text.back() <= 'z'; ++i) {
+    text.remove_suffix(1);
+  }
+  if (text.empty() || text.back() < 'A' || text.back() > 'Z') return false;
+  text.remove_suffix(1);
+  return text.empty() ||
+         (text.back() != '-' && !IsWordChar(CharAt(text, PreviousChar(text, text.size()))));
+}
+
+Boundary BoundaryAt(std::string_view text, size_t at) {
+  if (at == 0 || at == text.size()) return Boundary::kSentence;
+  if (IsContinuation(text[at])) return Boundary::kNone;
+  std::string_view before = text.substr(0, at);
+  for (const std::string_view stop : {"\n\n", "。", "！", "？"}) {
+    if (before.ends_with(stop)) return Boundary::kSentence;
+  }
+  if (!IsSpace(text[at])) return Boundary::kCharacter;
+  for (const std::string_view closer : {")", "\"", "'", "”", "’"}) {
+    if (before.ends_with(closer)) before.remove_suffix(closer.size());
+  }
+  if ((before.ends_with('.') && !EndsWithTitle(before)) || before.ends_with('!') ||
+      before.ends_with('?')) {
+    return Boundary::kSentence;
+  }
+  return text[at] == '\n' ? Boundary::kLine : Boundary::kWord;
+}
+
+}  // namespace
+
+int64_t Snap(std::string_view text, int64_t at, int64_t direction, int64_t reach) {
+  int64_t best = at;
+  for (int64_t i = at; i >= 0 && i <= std::ssize(text) && std::abs(i - at) <= reach;
+       i += direction) {
+    if (BoundaryAt(text, i) > BoundaryAt(text, best)) best = i;
+  }
+  return best;
+}
+
+}  // namespace longhaul

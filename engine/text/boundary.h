@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace longhaul {
+
+inline bool IsSpace(char c) { return c == ' ' || c == '\n' || c == '\t'; }
+
+// The best place to cut valid UTF-8 within `reach` bytes of `at`, going forward (1) or back (-1):
+// the nearest end of a sentence, or else of a line, a word or a character.
+int64_t Snap(std::string_view text, int64_t at, int64_t direction, int64_t reach);
+
+}  // namespace longhaul
