@@ -38,16 +38,22 @@ struct ScanQuery {
 constexpr int kScanHeads = 4;  // That share one decoding of the codes.
 
 // Scores kLanes blocks of a strip, from `lane` on. kWords is the words of a representative, or 0
-// for any number.
+// for any number. As many bytes as it reads are fetched from `ahead`, a few with each slice: a
+// burst would stall until most of it had come, and then leave the memory idle.
 template <int kHeads, int kWords>
 void ScanLanes(const HeadShape& shape, const std::byte* slice, int64_t slices, int64_t lane,
-               const ScanQuery* queries, float* scores, int64_t stride) {
+               const std::byte* ahead, const ScanQuery* queries, float* scores, int64_t stride) {
   const int64_t words = kWords != 0 ? kWords : shape.index_channels() / 8;
   const int64_t code_bytes = SliceCodeBytes(shape);
   const int64_t slice_bytes = SliceBytes(shape);
   Vec best[kHeads];
   for (Vec& b : best) b = Splat(Partial::kEmpty);
   for (int64_t s = 0; s < slices; ++s, slice += slice_bytes) {
+    const int64_t share = (words * 4 + 2) * kLanes;
+    for (int64_t at = 0; at < share; at += 64) Prefetch(ahead, s * share + at);
+    // A broadcast from memory is free. Hoisted into scalar registers, each would take a vector
+    // port.
+    asm volatile("" : "+r"(queries));
     IntVec products[kHeads] = {};
     for (int64_t first = 0; first < words; first += 4) {
       IntVec sums[kHeads] = {};
@@ -87,17 +93,14 @@ void ScanHeads(const HeadShape& shape, const Selection& selection, const Voter& 
   const int64_t slices = voter.per_token ? shape.block_tokens : 1;
   const int64_t strip_bytes = slices * SliceBytes(shape);
   // A strip's neighbour is in another page, where the processor wouldn't look ahead by itself.
-  const int64_t pages_ahead = voter.per_token ? 1 : 4;
+  const int64_t pages_ahead = voter.per_token ? 1 : 16;
   constexpr int64_t kParts = kIndexPageBlocks / kLanes;
   for (int64_t page = pages.begin; page < pages.end; ++page) {
     const std::byte* strip = selection.pages[page] + voter.strip_offset;
     const std::byte* next = selection.pages[std::min(page + pages_ahead, pages.end - 1)];
     for (int64_t part = 0; part < kParts; ++part) {
-      for (int64_t at = part * strip_bytes / kParts; at < (part + 1) * strip_bytes / kParts;
-           at += 64) {
-        Prefetch(next, voter.strip_offset + at);
-      }
-      scan(shape, strip, slices, part * kLanes, queries.data(),
+      scan(shape, strip, slices, part * kLanes,
+           next + voter.strip_offset + part * strip_bytes / kParts, queries.data(),
            scores + page * kIndexPageBlocks + part * kLanes, stride);
     }
   }

@@ -26,10 +26,18 @@ void Elect(const Selection& selection, int64_t kv_head, std::span<float> votes, 
     least = std::min(least, std::bit_cast<uint32_t>(votes[choice.block]));
   }
   uint64_t* end = keys;
-  for (size_t block = 0; block < votes.size(); ++block) {
-    const auto bits = std::bit_cast<uint32_t>(votes[block]);
-    *end = uint64_t{bits} << 32 | block;
-    end += bits >= least ? 1 : 0;
+  constexpr size_t kRun = 64;
+  for (size_t first = 0; first < votes.size(); first += kRun) {
+    const size_t last = std::min(votes.size(), first + kRun);
+    uint32_t contenders = 0;  // This loop is vectorised, and the next is not.
+    for (size_t block = first; block < last; ++block) {
+      contenders += std::bit_cast<uint32_t>(votes[block]) >= least ? 1 : 0;
+    }
+    for (size_t block = first; block < last && contenders > 0; ++block) {
+      const auto bits = std::bit_cast<uint32_t>(votes[block]);
+      *end = uint64_t{bits} << 32 | block;
+      end += bits >= least ? 1 : 0;
+    }
   }
   std::nth_element(keys, keys + count, end, std::greater<>());
   for (size_t i = 0; i < count; ++i) {
