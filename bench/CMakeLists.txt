@@ -20,8 +20,8 @@ target_compile_options(longhaul_bench_parts PRIVATE -O0) # A moment's work besid
 
 add_executable(
   longhaul_bench batch.cc eval.cc facts.cc limits.cc main.cc measure.cc peer.cc perplexity.cc
-                 quality.cc recall.cc saved.cc speculation.cc speed.cc)
+                 program.cc quality.cc recall.cc saved.cc serve.cc speculation.cc speed.cc)
 set_target_properties(longhaul_bench PROPERTIES OUTPUT_NAME longhaul-bench)
-target_link_libraries(longhaul_bench PRIVATE longhaul_bench_parts longhaul_cli_parts CLI11::CLI11
-                                             nlohmann_json::nlohmann_json)
+target_link_libraries(longhaul_bench PRIVATE longhaul_bench_parts longhaul_cli_parts longhaul_server
+                                             CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0) # Nothing but flags.

@@ -118,6 +118,18 @@ struct PeerOptions {
 
 void RunPeer(Session& session, const PeerOptions& options);
 
+struct ServeOptions {
+  std::string program;  // A llama-server, or none.
+  std::string file;     // Its model, if not ours.
+  std::string flash = "auto";
+  int64_t prompt_tokens = 128;
+  int64_t decode_tokens = 128;
+  int rounds = 5;
+};
+
+// batch.size streams from the server, beside the same work in process and from the peer's server.
+void RunServing(Session& session, const ServeOptions& options);
+
 struct QualityOptions {
   std::vector<std::string> variants;  // Each is another model, or section.key=value.
   int64_t piece_tokens = 512;

@@ -99,6 +99,7 @@ struct Options {
   SpeedOptions speed;
   std::string shape;
   PeerOptions peer;
+  ServeOptions serve;
   SpeculationOptions speculation;
   int64_t batch_tokens = 2048;
   int64_t reopen_tokens = 131072;
@@ -176,6 +177,16 @@ void AddSpeeds(Benchmarks& all, Options& o) {
   peer.add_option("--flash", o.peer.flash, "Its flash-attention settings; the better counts");
   AddTokens(peer, "--depth", o.peer.depth_tokens, "Tokens before the measurement", 0);
   AddCount(peer, "--rounds", o.peer.rounds, "How many");
+
+  CLI::App& serve =
+      all.Add("serve", "Streams from the server, beside a batch and llama.cpp's server",
+              [&](Session& session) { RunServing(session, o.serve); });
+  serve.add_option("--llama-server", o.serve.program, "The peer's program");
+  serve.add_option("--peer-model", o.serve.file, "Its GGUF file, if not that of -m");
+  serve.add_option("--flash", o.serve.flash, "Its flash-attention setting");
+  AddTokens(serve, "--prompt", o.serve.prompt_tokens, "Tokens in a prompt", 8);
+  AddTokens(serve, "--decode", o.serve.decode_tokens, "Tokens in an answer");
+  AddCount(serve, "--rounds", o.serve.rounds, "How many");
 
   CLI::App& speculation =
       all.Add("speculation", "Decoding with drafts, beside plain decoding",

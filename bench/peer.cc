@@ -1,7 +1,5 @@
 // Longhaul and llama.cpp's llama-bench take turns on one file, and ratios are taken within a round.
 #include <fmt/core.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,35 +11,20 @@
 
 #include "bench/benchmarks.h"
 #include "bench/measure.h"
+#include "bench/program.h"
 #include "io/file.h"
 #include "io/json.h"
 
 namespace longhaul::bench {
 namespace {
 
-std::string OutputOf(std::vector<std::string> words) {
+std::string OutputOf(const std::vector<std::string>& words) {
   std::array<int, 2> ends = {};
   if (pipe(ends.data()) != 0) throw FileError(errno, "start", words[0]);
   const File from(ends[0], words[0]);
-  pid_t child = 0;
-  {
-    const File to(ends[1], words[0]);
-    std::vector<char*> arguments(words.size() + 1);
-    std::transform(words.begin(), words.end(), arguments.begin(),
-                   [](std::string& word) { return word.data(); });
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, to.descriptor(), STDOUT_FILENO);
-    const int error =
-        posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) throw FileError(error, "start", words[0]);
-  }
+  Program program(words, File(ends[1], words[0]).descriptor());
   std::string output = ReadToEnd(from.descriptor(), words[0], kMostSettingsBytes);
-  int status = 0;
-  if (waitpid(child, &status, 0) < 0 || status != 0) {
-    throw Error(ErrorCode::kIo, fmt::format("{} failed", words[0]));
-  }
+  program.Wait();
   return output;
 }
 

@@ -2,7 +2,6 @@
 #include "longhaul/engine.h"
 
 #include <mutex>
-#include <new>
 #include <utility>
 
 #include "engine/decode/conversation.h"
@@ -12,20 +11,10 @@
 #include "engine/runtime.h"
 #include "engine/saved/named.h"
 #include "engine/text/text_file.h"
+#include "engine/typed.h"
 
 namespace longhaul {
 namespace {
-
-// The plan covers what is large. Should a small allocation fail all the same, the caller still
-// gets the one kind of exception.
-template <typename Call>
-auto Typed(const Call& call) {
-  try {
-    return call();
-  } catch (const std::bad_alloc&) {
-    throw Error(ErrorCode::kDoesNotFit, "out of memory; free some, or lower cache.host");
-  }
-}
 
 template <typename Call>
 auto Locked(Runtime& runtime, const Call& call) {

@@ -7,6 +7,9 @@
 namespace longhaul {
 
 void Reporter::Notice(const std::string& text) {
+  constexpr size_t kMostRemembered = 1000;  // A server runs for months.
+  const std::lock_guard lock(mutex_);
+  if (said_.size() == kMostRemembered) said_.clear();
   if (!said_.insert(text).second) return;
   if (monitor_.on_notice) {
     monitor_.on_notice(text);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 #include <set>
 #include <string>
 #include <utility>
@@ -14,6 +15,7 @@ class Reporter {
  public:
   explicit Reporter(Monitor monitor) : monitor_(std::move(monitor)) {}
 
+  // From any thread.
   void Notice(const std::string& text);
 
   // Notice, as the lower layers take it. It must not outlive this object.
@@ -25,6 +27,7 @@ class Reporter {
 
  private:
   Monitor monitor_;
+  std::mutex mutex_;
   std::set<std::string> said_;
 };
 

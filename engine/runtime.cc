@@ -108,6 +108,7 @@ std::optional<Plan> Runtime::TryAdmit(const Claim& claim, std::span<const Claim>
 void Runtime::Apply(const Demand& demand, const Sizing& sizing) {
   const Rules& rules = setup_.rules;
   setup_.NoticeLength(demand.tokens + demand.answer_tokens, reporter_);
+  planned_bytes_ = std::max(planned_bytes_, sizing.plan.memory_bytes);
   host_cache_.SetLimits(sizing.host.pool_blocks, sizing.host.cache_blocks, sizing.spills_to_disk);
   if (device_cache_) {
     device_cache_->SetLimits(sizing.device.pool_blocks, sizing.device.cache_blocks, sizing.spills);

@@ -51,6 +51,9 @@ class Runtime {
   // Of every track, in any tier.
   int64_t cached_tokens() const;
 
+  // The most main memory that any plan has had.
+  int64_t planned_bytes() const { return planned_bytes_; }
+
   // Refuses ids that the model has no embedding for.
   void CheckTokens(std::span<const int32_t> tokens) const;
 
@@ -121,6 +124,7 @@ class Runtime {
   Speculator speculator_;
   std::optional<bool> saves_;
   size_t loaded_drafts_ = 0;
+  int64_t planned_bytes_ = 0;
   SelfDrafter* self_drafter_ = nullptr;  // The speculator's.
   // By the last plan.
   bool indexes_ = false;

@@ -39,8 +39,8 @@ std::string_view BrokenRule(std::string_view file, std::string_view header) {
   if (Layer(header) > Layer(file)) return "a layer includes only those below it";
   for (const std::string_view program : {"engine/cli/", "engine/server/"}) {
     if (file.starts_with(program) && is_ours && !is_public &&
-        !StartsWithAny(header, {program, "engine/doctor/doctor.h"})) {
-      return "the command line and the server use only the public headers and the doctor's";
+        !StartsWithAny(header, {program, "engine/doctor/doctor.h", "engine/server/server.h"})) {
+      return "the command line and the server use only the public headers and the programs' own";
     }
   }
   const bool is_standard = header.find_first_of("./") == std::string_view::npos;

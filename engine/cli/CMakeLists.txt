@@ -10,4 +10,4 @@ target_link_libraries(longhaul_cli_parts PUBLIC longhaul_engine
 
 add_executable(longhaul_cli answering.cc chat.cc commands.cc line_reader.cc main.cc)
 set_target_properties(longhaul_cli PROPERTIES OUTPUT_NAME longhaul)
-target_link_libraries(longhaul_cli PRIVATE longhaul_cli_parts longhaul_doctor PkgConfig::edit)
+target_link_libraries(longhaul_cli PRIVATE longhaul_cli_parts longhaul_doctor longhaul_server PkgConfig::edit)

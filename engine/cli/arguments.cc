@@ -119,10 +119,16 @@ void AddCommands(CLI::App& app) {
   CLI::App& doctor =
       *app.add_subcommand("doctor", "Check the CPU, the GPU and the disk, in a few seconds");
 
-  for (CLI::App* command : {&ask, &generate, &chat, &read, &contexts, &plan, &tokenize, &doctor}) {
+  CLI::App& serve = *app.add_subcommand("serve", "Serve the model over OpenAI's HTTP API");
+  AddValue(serve, "--host", "ADDRESS", "127.0.0.1 by default (server.host)");
+  AddValue(serve, "--port", "N", "8080 by default; 0 takes a free one (server.port)");
+
+  for (CLI::App* command :
+       {&ask, &generate, &chat, &read, &contexts, &plan, &tokenize, &doctor, &serve}) {
     AddCommonOptions(*command);
     command->allow_extras()->footer("");  // RefuseExtras says more than the parser would.
   }
+  serve.footer("With LONGHAUL_API_KEY set, every request but /health needs that key.");
 }
 
 std::vector<std::string> Values(const CLI::App& command, const std::string& name) {
@@ -146,7 +152,7 @@ void RefuseExtras(const CLI::App& app, const CLI::App* command) {
     if (command == nullptr) {
       Refuse(
           fmt::format("unknown command \"{}\"; use ask, generate, chat, read, contexts, plan, "
-                      "tokenize or doctor",
+                      "tokenize, doctor or serve",
                       word));
     }
     Refuse(fmt::format("unexpected argument \"{}\"; {}", word,
@@ -169,6 +175,10 @@ std::vector<Override> ReadOverrides(const CLI::App& command) {
     const std::string names = flag.names;
     const std::string name = names.substr(names.find("--"));
     if (const auto value = Value(command, name)) overrides.push_back({name, flag.key, *value});
+  }
+  for (const std::string name : {"host", "port"}) {
+    if (const auto value = Value(command, "--" + name))
+      overrides.push_back({"--" + name, "server." + name, *value});
   }
   return overrides;
 }
@@ -252,6 +262,8 @@ Arguments ReadCommand(const CLI::App& command) {
       if (!arguments.files.empty()) Refuse("plan takes either -f PATH or --tokens N, not both");
       arguments.tokens = ReadTokens(*tokens);
     }
+  } else if (name == "serve") {
+    arguments.command = Command::kServe;
   } else if (name == "doctor") {
     arguments.command = Command::kDoctor;
     if (Value(command, "--model"))

@@ -20,7 +20,8 @@ enum class Command {
   kRemove,
   kPlan,
   kTokenize,
-  kDoctor
+  kDoctor,
+  kServe
 };
 
 // One setting from the command line.

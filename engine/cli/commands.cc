@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 
 #include "engine/cli/answering.h"
@@ -12,6 +13,7 @@
 #include "engine/cli/report.h"
 #include "engine/cli/signals.h"
 #include "engine/doctor/doctor.h"
+#include "engine/server/server.h"
 #include "longhaul/engine.h"
 
 namespace longhaul::cli {
@@ -105,6 +107,19 @@ void PrintDiagnosis(const Arguments& arguments, const Config& config, Console& c
     throw Error(ErrorCode::kDevice, fmt::format("{} of the checks failed", failures));
 }
 
+void Serve(const Arguments& arguments, const Config& config, Console& console) {
+  // Not a flag or a setting, which other users can see and benchmarks record.
+  const char* key = std::getenv("LONGHAUL_API_KEY");
+  if (key != nullptr && *key == 0) Refuse("LONGHAUL_API_KEY is empty; give it a key, or unset it");
+  const auto announce = [&](const std::string& url) {
+    console.Print(arguments.json ? fmt::format("{{\"url\":\"{}\"}}\n", url)
+                                 : fmt::format("serving on {}\n", url));
+  };
+  DeferInterrupts();
+  server::Serve(config, console.MakeMonitor(), {key != nullptr ? key : "", announce});
+  SettleInterrupt();
+}
+
 }  // namespace
 
 void RunCommand(const Arguments& arguments, Console& console) {
@@ -121,6 +136,8 @@ void RunCommand(const Arguments& arguments, Console& console) {
       return PrintDiagnosis(arguments, config, console);
     case Command::kTokenize:
       return PrintTokens(arguments, config, console);
+    case Command::kServe:
+      return Serve(arguments, config, console);
     case Command::kChat:
       return RunChat(arguments, config, console);
     case Command::kRead:

@@ -52,6 +52,8 @@ bool ForgiveInterrupt() {
   return false;
 }
 
+void SettleInterrupt() { interrupted = false; }
+
 bool Interrupted() { return interrupted; }
 
 }  // namespace longhaul::cli

@@ -18,6 +18,9 @@ void KeepInputOnInterrupts();
 // Clears Interrupted(). False if the program has to end all the same.
 bool ForgiveInterrupt();
 
+// Clears Interrupted() for a command whose ordinary end is a signal.
+void SettleInterrupt();
+
 bool Interrupted();
 
 }  // namespace longhaul::cli

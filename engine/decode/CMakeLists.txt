@@ -4,12 +4,15 @@ target_sources(
           batch.cc
           completion.cc
           conversation.cc
+          dialogue.cc
           generate.cc
           picker.cc
           prompter.cc
           question.cc
+          read_job.cc
           reader.cc
           row_dealer.cc
           sampler.cc
           scheduler.cc
+          shelf.cc
           vote_job.cc)

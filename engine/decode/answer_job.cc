@@ -120,7 +120,7 @@ void AnswerJob::Decode(int64_t row, int64_t position) {
   for (int32_t node = TokenTree::kRoot;; ++position) {
     const Picked picked = picker_->Next(transformer, row, position);
     guessing_.text.own.push_back(picked.token);
-    completion().Push(picked);
+    completion().Push(picked, row);
     node = tree.Follow(node, picked.token);
     if (node == TokenTree::kNone || tree[node].draft == TokenTree::kNone) break;
     ++stats.accepted;

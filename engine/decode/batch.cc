@@ -22,7 +22,7 @@ struct Entry {
 void RunRest(Runtime& runtime, JobSource& source, std::span<const Request> requests,
              const BatchCallbacks& callbacks, std::vector<Result>& results, size_t& streamed) {
   std::deque<Entry> entries;
-  Scheduler scheduler(runtime);
+  Scheduler scheduler(runtime, source.shelf());
   while (results.size() < requests.size()) {
     // Only as many are tokenised as could run, since each may be the size of a book.
     while (results.size() + entries.size() < requests.size() &&

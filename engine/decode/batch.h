@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/decode/job.h"
+#include "engine/decode/shelf.h"
 #include "longhaul/engine.h"
 
 namespace longhaul {
@@ -20,6 +21,8 @@ class JobSource {
   virtual std::unique_ptr<Job> MakeJob(std::string_view text, Completion& completion) = 0;
   // Called after Damage, once every job is gone. The unfinished requests then start again.
   virtual void Mend() = 0;
+  // Where its jobs leave their readings, if they make any.
+  virtual Shelf* shelf() { return nullptr; }
 
  protected:
   ~JobSource() = default;

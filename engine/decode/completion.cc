@@ -1,5 +1,7 @@
 #include "engine/decode/completion.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "engine/decode/sampler.h"
@@ -13,6 +15,30 @@ SamplingSettings Validated(const SamplingSettings& sampling) {
   return sampling;
 }
 
+int64_t ValidatedAlternatives(int64_t count) {
+  constexpr int64_t kMost = 20;
+  if (count >= 0 && count <= kMost) return count;
+  throw Error(ErrorCode::kBadInput,
+              fmt::format("top_logprobs must be from 0 to {}, not {}", kMost, count));
+}
+
+// Their log-probabilities are relative to that of `known`, so that its own is the same bits in both
+// places, whichever device worked it out.
+std::vector<Alternative> Likeliest(std::span<const float> logits, int64_t candidates, int64_t count,
+                                   Picked known) {
+  std::vector<Alternative> best;
+  best.reserve(count + 1);
+  for (int32_t token = 0; token < candidates; ++token) {
+    if (std::ssize(best) == count && logits[token] <= best.back().logprob) continue;
+    best.insert(
+        std::ranges::upper_bound(best, logits[token], std::greater(), &Alternative::logprob),
+        {token, logits[token]});
+    if (std::ssize(best) > count) best.pop_back();
+  }
+  for (Alternative& one : best) one.logprob = known.logprob + (one.logprob - logits[known.token]);
+  return best;
+}
+
 TierStats Since(const BlockCache& cache, const CacheCounters& before) {
   const CacheCounters& now = cache.counters();
   return {now.hits - before.hits, now.misses - before.misses, cache.peak_bytes()};
@@ -24,6 +50,7 @@ Completion::Completion(Runtime& runtime, const Options& options, bool starts_tex
     : runtime_(runtime),
       sampling_(Validated(options.sampling.value_or(runtime.setup().config.sampling))),
       prompt_logprobs_(options.prompt_logprobs),
+      top_logprobs_(ValidatedAlternatives(options.top_logprobs)),
       reach_(options.exact_attention ? Reach::kExact : Reach::kRetrieve),
       decoder_(runtime.tokenizer(), starts_text),
       filter_(sampling_.stop),
@@ -38,15 +65,23 @@ std::span<const int32_t> Completion::end_tokens() const {
 void Completion::ScorePrompt(int64_t first_row, std::span<const int32_t> next) {
   for (const int32_t token : next) {
     const std::span<const float> logits = runtime_.transformer().Logits(first_row++);
-    answer().prompt_logprobs.push_back(logits[token] - LogSumExp(logits));
+    const float logprob = logits[token] - LogSumExp(logits);
+    answer().prompt_logprobs.push_back(logprob);
+    if (top_logprobs_ == 0) continue;
+    answer().prompt_top_logprobs.push_back(
+        Likeliest(logits, runtime_.candidates(), top_logprobs_, {token, logprob}));
   }
 }
 
-void Completion::Push(Picked picked) {
+void Completion::Push(Picked picked, int64_t row) {
   Answer& answer = result_.answer;
   if (answer.tokens.empty()) answer.stats.first_token_s = stopwatch_.seconds();
   answer.tokens.push_back(picked.token);
   answer.logprobs.push_back(picked.logprob);
+  if (top_logprobs_ > 0) {
+    answer.top_logprobs.push_back(Likeliest(runtime_.transformer().Logits(row),
+                                            runtime_.candidates(), top_logprobs_, picked));
+  }
   const std::span<const int32_t> ends = end_tokens();
   ended_ = std::find(ends.begin(), ends.end(), picked.token) != ends.end();
   if (!ended_) answer.text += filter_.Push(decoder_.Push(picked.token));

@@ -12,6 +12,13 @@
 
 namespace longhaul {
 
+// The part of a prompt that a request reads as document, in tokens.
+struct ReadState {
+  int64_t cached = 0;  // Those that it didn't have to.
+  int64_t done = 0;
+  int64_t total = 0;
+};
+
 // One request's result as it comes about: its tokens, its text, why it ends, and its figures.
 class Completion {
  public:
@@ -23,13 +30,15 @@ class Completion {
   // Of the question and the answer.
   Reach reach() const { return reach_; }
   Answer& answer() { return result_.answer; }
+  ReadState& read() { return read_; }
   // None if they are ignored.
   std::span<const int32_t> end_tokens() const;
 
   // Adds the log-probabilities of `next`, each by the logits of a row from `first_row` on.
   void ScorePrompt(int64_t first_row, std::span<const int32_t> next);
 
-  void Push(Picked picked);
+  // Adds a token that was picked from a row of the last step.
+  void Push(Picked picked, int64_t row);
   // How many more tokens it can take. 0 after an end token or a stop string.
   int64_t room() const;
 
@@ -44,6 +53,7 @@ class Completion {
   Runtime& runtime_;
   SamplingSettings sampling_;
   bool prompt_logprobs_;
+  int64_t top_logprobs_;
   Reach reach_;
   StreamDecoder decoder_;
   StopFilter filter_;
@@ -51,6 +61,7 @@ class Completion {
   CacheCounters top_counters_;
   CacheCounters host_counters_;
 
+  ReadState read_;
   Result result_;
   bool ended_ = false;
   bool done_ = false;

@@ -6,30 +6,30 @@
 #include <vector>
 
 #include "engine/decode/batch.h"
-#include "engine/decode/reader.h"
+#include "engine/decode/shelf.h"
 
 namespace longhaul {
+
+// The first stage of a raw prompt. Throws kBadInput. `mends` is as for Saving.
+std::unique_ptr<Job> MakePromptJob(Runtime& runtime, Shelf& shelf, Completion& completion,
+                                   std::shared_ptr<const std::vector<int32_t>> tokens, bool mends);
 
 // Outlives its jobs.
 class Prompts final : public JobSource {
  public:
-  explicit Prompts(Runtime& runtime) : runtime_(runtime) {}
+  explicit Prompts(Runtime& runtime) : runtime_(runtime), shelf_(runtime.setup().rules, 1) {}
 
   bool starts_text() const override { return false; }
   std::unique_ptr<Job> MakeJob(std::string_view text, Completion& completion) override;
   void Mend() override {
-    latest_ = nullptr;
+    shelf_.Clear();
     mends_ = true;
   }
+  Shelf* shelf() override { return &shelf_; }
 
  private:
-  class ReadJob;
-
   Runtime& runtime_;
-  // Each lasts as long as its request. The latest stays for the next prompt, unless it is in the
-  // way.
-  std::vector<std::weak_ptr<const Reading>> readings_;
-  std::shared_ptr<const Reading> latest_;
+  Shelf shelf_;
   bool mends_ = false;
 };
 

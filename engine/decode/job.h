@@ -21,7 +21,8 @@ class Job {
   virtual ~Job() = default;
 
   virtual Claim claim() const = 0;
-  // False while a running job is reading what this one will share.
+  // False while a running job is reading what this one will share. It is asked again whenever a
+  // reading may have gone.
   virtual bool Ready() { return true; }
   // Lets go of what it meant to share, in case that is what does not fit.
   virtual void GoAlone() {}
@@ -35,6 +36,8 @@ class Job {
   virtual void Apply(const Span& span, int64_t first_row) = 0;
   // Gives the request's next stage, if it has one.
   virtual std::unique_ptr<Job> Finish() = 0;
+  // In place of the rest, if it is cancelled after its start.
+  virtual void Abandon() {}
 
   Completion& completion() const { return completion_; }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/retrieval/passages.h"
+#include "engine/text/boundary.h"
 #include "engine/text/utf8.h"
 #include "io/checksum.h"
 
@@ -14,50 +15,79 @@ namespace {
 
 constexpr std::string_view kGap = "\n\n";
 
-// Templates may trim a message, by Python's idea of blank. What lies inside survives them all.
-ByteRange Trimmed(std::string_view text) {
-  const auto blank = [&](size_t at) {
-    const char32_t c = CharAt(text, at);
-    return IsWhiteSpace(c) || (c >= 0x1C && c <= 0x1F);
-  };
-  size_t begin = 0;
-  size_t end = text.size();
-  while (begin < end && blank(begin)) begin += CharBytes(text[begin]);
-  while (begin < end && blank(PreviousChar(text, end))) end = PreviousChar(text, end);
-  return {static_cast<int64_t>(begin), static_cast<int64_t>(end)};
-}
-
 std::string_view Slice(std::string_view text, ByteRange range) {
   return text.substr(range.begin, range.end - range.begin);
 }
 
+ByteRange TrimmedIn(std::string_view text, ByteRange range) {
+  const ByteRange inside = Trimmed(Slice(text, range));
+  return {range.begin + inside.begin, range.begin + inside.end};
+}
+
 }  // namespace
 
-Prompter::Prompter(Runtime& runtime, Document document, std::optional<std::time_t> date)
+Prompter::Prompter(Runtime& runtime, Document document, std::optional<std::time_t> date,
+                   std::vector<Part> parts)
     : runtime_(runtime),
       document_(std::move(document)),
       body_(Trimmed(document_.text())),
+      gap_(parts.empty() && body_.begin < body_.end ? kGap : ""),
+      parts_(parts.empty() ? std::vector<Part>{{"user", {0, gap_.empty() ? 0 : body_.end}}}
+                           : std::move(parts)),
       date_(date ? *date : ChooseDate()),
       plain_(Render({}, {}, "?")) {
   NoticeDroppedBytes(plain_.encoding, runtime_.reporter());
-  const Rules& rules = runtime_.setup().rules;
-  const int64_t offset = plain_.document.begin - body_.begin;
+  FindPieces();
+  // Files that can be retired come from a named context, with which the first piece starts.
   for (const Document::File& file : document_.files()) {
-    if (!file.retired) continue;
-    const ByteRange& range =
-        retired_.emplace_back(ByteRange{file.label + offset, file.range.end + offset});
-    // A block with any of it goes. Its other tokens can still be found as a passage.
-    const auto block = [&](int64_t stripe) {
-      return static_cast<int32_t>(std::max<int64_t>(0, stripe - rules.retention.sink_stripes));
-    };
-    const BlockRange blocks = {
-        block(TokenAt(plain_.encoding, range.begin) / rules.block_tokens),
-        block(CeilDiv(TokenAt(plain_.encoding, range.end), rules.block_tokens))};
-    if (!retired_blocks_.empty() && retired_blocks_.back().end >= blocks.begin) {
-      retired_blocks_.back().end = blocks.end;
-    } else if (blocks.begin < blocks.end) {
-      retired_blocks_.push_back(blocks);
+    if (!file.retired || pieces_.empty()) continue;
+    Retire({file.label + pieces_[0].shift, file.range.end + pieces_[0].shift});
+  }
+  for (size_t i = 1; i < pieces_.size(); ++i) {
+    barred_.push_back({pieces_[i - 1].text.end, pieces_[i].text.begin});
+  }
+  std::ranges::sort(barred_, {}, &ByteRange::begin);
+}
+
+// A template may move a message, as some do the system's. One that it rewrites isn't searched.
+void Prompter::FindPieces() {
+  std::vector<ByteRange> places;
+  for (const ByteRange& literal : plain_.literal) {
+    if (literal.end <= plain_.last_message) places.push_back(TrimmedIn(plain_.text, literal));
+  }
+  for (const Part& part : parts_) {
+    const ByteRange own = TrimmedIn(document_.text(), part.text);
+    if (own.begin == own.end) continue;
+    int64_t begin = plain_.last_message;
+    if (&part != &parts_.back()) {
+      const auto place =
+          std::ranges::find(places, Slice(document_.text(), own),
+                            [&](ByteRange range) { return Slice(plain_.text, range); });
+      if (place == places.end()) continue;
+      begin = place->begin;
+      places.erase(place);
     }
+    pieces_.push_back({{begin, begin + own.end - own.begin}, begin - own.begin});
+  }
+  std::ranges::sort(pieces_, {}, [](const Piece& piece) { return piece.text.begin; });
+  searched_ = pieces_.empty() ? ByteRange{plain_.last_message, plain_.last_message}
+                              : ByteRange{pieces_.front().text.begin, pieces_.back().text.end};
+}
+
+void Prompter::Retire(ByteRange range) {
+  barred_.push_back(range);
+  // A block with any of it goes. Its other tokens can still be found as a passage.
+  const Rules& rules = runtime_.setup().rules;
+  const auto block = [&](int64_t stripe) {
+    return static_cast<int32_t>(std::max<int64_t>(0, stripe - rules.retention.sink_stripes));
+  };
+  const BlockRange blocks = {
+      block(TokenAt(plain_.encoding, range.begin) / rules.block_tokens),
+      block(CeilDiv(TokenAt(plain_.encoding, range.end), rules.block_tokens))};
+  if (!retired_blocks_.empty() && retired_blocks_.back().end >= blocks.begin) {
+    retired_blocks_.back().end = blocks.end;
+  } else if (blocks.begin < blocks.end) {
+    retired_blocks_.push_back(blocks);
   }
 }
 
@@ -101,10 +131,14 @@ Label Prompter::label() const {
 }
 
 int64_t Prompter::document_tokens() const {
-  return plain_.passages_begin - TokenAt(plain_.encoding, plain_.document.begin);
+  return pieces_.empty() ? 0 : plain_.passages_begin - TokenAt(plain_.encoding, searched_.begin);
 }
 
-void Prompter::CheckQuestion(std::string_view question) {
+void Prompter::CheckQuestion(std::string_view question, bool scores_prompt) {
+  if (scores_prompt) {
+    throw Error(ErrorCode::kBadInput,
+                "prompt_logprobs is for Generate: a context's text is not read again");
+  }
   RequireUtf8(question, "the question");
   if (Slice(question, Trimmed(question)).empty()) {
     throw Error(ErrorCode::kBadInput, "the question is empty");
@@ -113,45 +147,45 @@ void Prompter::CheckQuestion(std::string_view question) {
 
 Prompt Prompter::Render(std::span<const Turn> turns, std::string_view passages,
                         std::string_view question) const {
-  std::vector<Message> messages = {{.role = "user"}};
-  if (body_.begin < body_.end) {
-    messages.back().content.append(Slice(document_.text(), {0, body_.end})).append(kGap);
+  std::vector<Message> messages;
+  for (const Part& part : parts_) {
+    messages.push_back({part.role, std::string(Slice(document_.text(), part.text))});
   }
+  messages.back().content.append(gap_);
   for (const Turn& turn : turns) {
     messages.back().content.append(turn.question);
     messages.push_back({"assistant", turn.answer});
     messages.push_back({.role = "user"});
   }
-  messages.back().content.append(passages).append(question);
+  std::string& asking = messages.back().content;
+  if (!passages.empty() && !asking.empty() && !asking.ends_with('\n')) asking.append(kGap);
+  asking.append(passages).append(question);
   RenderedPrompt rendered = runtime_.chat_template().Render(messages, true, date_);
 
-  const auto content = [](const Message& message) {
-    return Slice(message.content, Trimmed(message.content));
-  };
+  const std::string_view last = Slice(messages.back().content, Trimmed(messages.back().content));
   const std::string_view text = rendered.text;
-  const std::string_view last = content(messages.back());
-  size_t first_at = std::string::npos;
-  size_t last_at = std::string::npos;
-  if (!rendered.literal.empty()) {
-    last_at = first_at = text.find(content(messages.front()), rendered.literal.front().begin);
-    if (!turns.empty()) last_at = text.substr(0, rendered.literal.back().end).rfind(last);
-  }
-  if (first_at == std::string::npos || last_at == std::string::npos) {
+  const size_t last_at = rendered.literal.empty()
+                             ? std::string::npos
+                             : text.substr(0, rendered.literal.back().end).rfind(last);
+  const std::string_view first =
+      Slice(document_.text(), TrimmedIn(document_.text(), parts_[0].text));
+  if (last_at == std::string::npos || (!turns.empty() && text.find(first) == std::string::npos)) {
     throw Error(ErrorCode::kBadInput,
                 fmt::format("the chat template of {} drops or rewrites the user's message",
                             runtime_.setup().files->name()));
   }
-  const auto begin = static_cast<int64_t>(first_at);
-  const auto end = static_cast<int64_t>(last_at + last.size());
 
-  Prompt prompt = {.encoding = runtime_.tokenizer().EncodePrompt(rendered.text, rendered.literal)};
-  prompt.document = {begin, begin + body_.end - body_.begin};
+  Prompt prompt = {.encoding = runtime_.tokenizer().EncodePrompt(rendered.text, rendered.literal),
+                   .literal = std::move(rendered.literal),
+                   .last_message = static_cast<int64_t>(last_at)};
+  const int64_t end = prompt.last_message + std::ssize(last);
   // From the token that holds the question's first byte, which may start before it.
   const int64_t asked = std::ssize(Slice(question, Trimmed(question)));
   prompt.question_begin = std::max<int64_t>(0, TokenAt(prompt.encoding, end - asked + 1) - 1);
   prompt.question_end = TokenAt(prompt.encoding, end);
-  prompt.passages_begin =
-      TokenAt(prompt.encoding, turns.empty() ? prompt.document.end : static_cast<int64_t>(last_at));
+  const ByteRange lead =
+      turns.empty() ? TrimmedIn(document_.text(), parts_.back().text) : ByteRange{};
+  prompt.passages_begin = TokenAt(prompt.encoding, prompt.last_message + lead.end - lead.begin);
   prompt.text = std::move(rendered.text);
   return prompt;
 }
@@ -163,18 +197,21 @@ std::string Prompter::Reread(std::string_view question, std::span<const float> v
   const Encoding asked = runtime_.tokenizer().EncodePrompt(question, {&literal, 1});
   const PassageSearch search = {.prompt = plain_.text,
                                 .encoding = &plain_.encoding,
-                                .document = plain_.document,
+                                .document = searched_,
                                 .question = question,
                                 .question_encoding = &asked,
                                 .votes = votes,
                                 .first_voted = rules.retention.sink_stripes,
                                 .block_tokens = rules.block_tokens,
                                 .budget_tokens = rules.reread_tokens,
-                                .retired = retired_};
+                                .retired = barred_};
   const Passages found = FindPassages(search);
-  const int64_t offset = body_.begin - plain_.document.begin;
   for (const ByteRange& passage : found.passages) {
-    for (Source& source : document_.Locate({passage.begin + offset, passage.end + offset})) {
+    const int64_t shift =
+        std::ranges::upper_bound(pieces_, passage.begin, {}, [](const Piece& piece) {
+          return piece.text.end;
+        })->shift;
+    for (Source& source : document_.Locate({passage.begin - shift, passage.end - shift})) {
       sources.push_back(std::move(source));
     }
   }

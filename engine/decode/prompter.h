@@ -1,9 +1,9 @@
 // Prompts about a document, through the model's chat template.
 //
-// The user's first turn starts with the document. The latest turn ends with the passages to read
-// again and the question, with a blank line between them. Every question's whole prompt is rendered
-// and tokenised, and goes on from the stripes that it shares with what was read. So its tokens are
-// always the template's own.
+// The user's first turn starts with the document, unless that is itself made of messages. The
+// latest turn ends with the passages to read again and the question, with a blank line between
+// them. Every question's whole prompt is rendered and tokenised, and goes on from the stripes that
+// it shares with what was read. So its tokens are always the template's own.
 #pragma once
 
 #include <cstdint>
@@ -24,11 +24,18 @@ struct Turn {
   std::string answer;
 };
 
+// A message that a document holds.
+struct Part {
+  std::string role;
+  ByteRange text;
+};
+
 struct Prompt {
   std::string text;
   Encoding encoding;
-  ByteRange document;
-  int64_t passages_begin = 0;  // Tokens.
+  std::vector<ByteRange> literal;  // As for RenderedPrompt.
+  int64_t last_message = 0;        // The byte at which its content starts.
+  int64_t passages_begin = 0;      // Tokens.
   int64_t question_begin = 0;
   int64_t question_end = 0;
 };
@@ -36,11 +43,14 @@ struct Prompt {
 class Prompter {
  public:
   // Without a `date`, a template that prints one gets that of the text's first saved read, or
-  // today's.
-  Prompter(Runtime& runtime, Document document, std::optional<std::time_t> date);
+  // today's. The last of `parts`, if there are any, is the user's, and a question goes on from it.
+  //
+  // It may be made and used on any thread once the runtime has its template and knows if it saves.
+  Prompter(Runtime& runtime, Document document, std::optional<std::time_t> date,
+           std::vector<Part> parts = {});
 
   // Refuses what can't be asked.
-  static void CheckQuestion(std::string_view question);
+  static void CheckQuestion(std::string_view question, bool scores_prompt = false);
 
   Prompt Render(std::span<const Turn> turns, std::string_view passages,
                 std::string_view question) const;
@@ -62,15 +72,27 @@ class Prompter {
   std::span<const BlockRange> retired_blocks() const { return retired_blocks_; }
 
  private:
+  // Text of the document as it stands in the blank prompt, `shift` bytes further on.
+  struct Piece {
+    ByteRange text;
+    int64_t shift = 0;
+  };
+
   uint64_t Opening() const;
   std::time_t ChooseDate() const;
+  void FindPieces();
+  void Retire(ByteRange range);
 
   Runtime& runtime_;
   Document document_;
-  ByteRange body_;  // The document's text, less the blank space around it.
+  ByteRange body_;        // The document's text, less the blank space around it.
+  std::string_view gap_;  // Between the last part and what is asked.
+  std::vector<Part> parts_;
   std::time_t date_;
-  Prompt plain_;                    // With a question that stands for any.
-  std::vector<ByteRange> retired_;  // In that.
+  Prompt plain_;                   // With a question that stands for any.
+  std::vector<Piece> pieces_;      // In the prompt's order.
+  ByteRange searched_;             // In the prompt, from the first of those to the last.
+  std::vector<ByteRange> barred_;  // Within that: retired text, and the template's own.
   std::vector<BlockRange> retired_blocks_;
 };
 

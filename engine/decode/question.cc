@@ -13,8 +13,12 @@ constexpr int64_t kUsualQuestionTokens = 128;
 
 ReadContext::ReadContext(Runtime& runtime, Document document, const ContextOptions& options)
     : runtime_(runtime),
-      prompter_(runtime, std::move(document), options.date),
+      prompter_(std::make_shared<Prompter>(runtime, std::move(document), options.date)),
       reading_(std::make_shared<Reading>(Read(options))) {}
+
+ReadContext::ReadContext(Runtime& runtime, std::shared_ptr<const Prompter> prompter,
+                         std::shared_ptr<const Reading> reading)
+    : runtime_(runtime), prompter_(std::move(prompter)), reading_(std::move(reading)) {}
 
 int64_t ReadContext::QuestionAllowance(const Rules& rules, int64_t document_tokens) {
   const bool rereads = document_tokens + kUsualQuestionTokens > rules.exact_tokens;
@@ -23,10 +27,10 @@ int64_t ReadContext::QuestionAllowance(const Rules& rules, int64_t document_toke
 
 Reading ReadContext::Read(const ContextOptions& options) {
   const Rules& rules = runtime_.setup().rules;
-  const std::span<const int32_t> head = prompter_.head();
+  const std::span<const int32_t> head = prompter_->head();
   const auto whole = head.first(RoundDown(std::ssize(head), rules.block_tokens));
   DocumentOptions reading = {.base = options.base, .why_unsaved = options.why_unsaved};
-  if (tokens() > 0 && runtime_.Saves()) reading.saving = {prompter_.label(), options.spare_bytes};
+  if (tokens() > 0 && runtime_.Saves()) reading.saving = {prompter_->label(), options.spare_bytes};
   // With room for a question and its answer, so that a long read isn't followed by a refusal.
   const Plan plan =
       runtime_.Admit({std::ssize(head) + QuestionAllowance(rules, std::ssize(head)),
@@ -51,7 +55,7 @@ Continuation ReadContext::Continue(const Prompt& prompt,
                                    std::shared_ptr<const Reading> reading) const {
   Continuation continuation(runtime_, std::move(reading), prompt.encoding.ids,
                             prompt.question_begin);
-  continuation.retired = prompter_.retired_blocks();
+  continuation.retired = prompter_->retired_blocks();
   return continuation;
 }
 
@@ -64,7 +68,7 @@ std::unique_ptr<Job> ReadContext::Discount(std::vector<float> votes, Completion&
       votes[i] -= (*blank_votes_)[i];
     return next(std::move(votes));
   }
-  const Prompt& blank = prompter_.blank();
+  const Prompt& blank = prompter_->blank();
   return std::make_unique<VoteJob>(
       runtime_, completion, Continue(blank, reading_), blank.question_end,
       [this, votes = std::move(votes), &completion, next](std::vector<float> blank_votes) {
@@ -78,7 +82,9 @@ std::unique_ptr<Job> ReadContext::MakeAnswerJob(const Prompt& prompt,
                                                 Completion& completion) {
   Continuation continuation = Continue(prompt, std::move(reading));
   continuation.reach = completion.reach();
-  completion.answer().cached_tokens = std::ssize(continuation.text.shared);
+  const ReadState& read = completion.read();
+  completion.answer().cached_tokens =
+      std::max<int64_t>(0, std::ssize(continuation.text.shared) - (read.total - read.cached));
   completion.answer().stats.read_tokens_per_s = reading_->tokens_per_s;
   return std::make_unique<AnswerJob>(runtime_, completion, std::move(continuation),
                                      prompt.passages_begin);
@@ -91,12 +97,15 @@ std::unique_ptr<Job> ReadContext::MakeJob(std::string_view question, Completion&
 std::unique_ptr<Job> ReadContext::MakeJob(std::span<const Turn> turns,
                                           std::shared_ptr<const Reading> reading,
                                           std::string_view question, Completion& completion) {
-  if (completion.scores_prompt()) {
-    throw Error(ErrorCode::kBadInput,
-                "prompt_logprobs is for Generate: a context's text is not read again");
-  }
-  Prompter::CheckQuestion(question);
-  const Prompt prompt = prompter_.Render(turns, {}, question);
+  Prompter::CheckQuestion(question, completion.scores_prompt());
+  const Prompt prompt = prompter_->Render(turns, {}, question);
+  return MakeJob(turns, std::move(reading), question, prompt, completion);
+}
+
+std::unique_ptr<Job> ReadContext::MakeJob(std::span<const Turn> turns,
+                                          std::shared_ptr<const Reading> reading,
+                                          std::string_view question, const Prompt& prompt,
+                                          Completion& completion) {
   NoticeDroppedBytes(prompt.encoding, runtime_.reporter());
   const Rules& rules = runtime_.setup().rules;
   if (prompt.question_end <= rules.exact_tokens || rules.reread_tokens == 0 || tokens() == 0 ||
@@ -105,8 +114,8 @@ std::unique_ptr<Job> ReadContext::MakeJob(std::span<const Turn> turns,
   }
   const auto answer = [this, turns, reading, question = std::string(question),
                        &completion](const std::vector<float>& votes) {
-    const std::string passages = prompter_.Reread(question, votes, completion.answer().sources);
-    return MakeAnswerJob(prompter_.Render(turns, passages, question), reading, completion);
+    const std::string passages = prompter_->Reread(question, votes, completion.answer().sources);
+    return MakeAnswerJob(prompter_->Render(turns, passages, question), reading, completion);
   };
   return std::make_unique<VoteJob>(runtime_, completion, Continue(prompt, reading),
                                    prompt.question_end,

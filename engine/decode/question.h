@@ -32,6 +32,9 @@ struct ContextOptions {
 class ReadContext final : public JobSource {
  public:
   ReadContext(Runtime& runtime, Document document, const ContextOptions& options = {});
+  // For a prompter's head that has been read already.
+  ReadContext(Runtime& runtime, std::shared_ptr<const Prompter> prompter,
+              std::shared_ptr<const Reading> reading);
   ReadContext(const ReadContext&) = delete;
   ReadContext& operator=(const ReadContext&) = delete;
 
@@ -46,12 +49,17 @@ class ReadContext final : public JobSource {
   std::unique_ptr<Job> MakeJob(std::span<const Turn> turns, std::shared_ptr<const Reading> reading,
                                std::string_view question, Completion& completion);
 
+  // The same, given the question's prompt without passages.
+  std::unique_ptr<Job> MakeJob(std::span<const Turn> turns, std::shared_ptr<const Reading> reading,
+                               std::string_view question, const Prompt& prompt,
+                               Completion& completion);
+
   Answer Ask(std::string_view question, const TextCallback& on_text, const Options& options);
 
-  int64_t tokens() const { return prompter_.document_tokens(); }
+  int64_t tokens() const { return prompter_->document_tokens(); }
   // Of those, the ones that didn't have to be read, or that every question reads anyway.
   int64_t cached_tokens() const;
-  const Prompter& prompter() const { return prompter_; }
+  const Prompter& prompter() const { return *prompter_; }
   const std::shared_ptr<const Reading>& reading() const { return reading_; }
 
  private:
@@ -63,7 +71,7 @@ class ReadContext final : public JobSource {
                                      Completion& completion);
 
   Runtime& runtime_;
-  Prompter prompter_;
+  std::shared_ptr<const Prompter> prompter_;
   std::shared_ptr<const Reading> reading_;
   std::optional<std::vector<float>> blank_votes_;  // From the first question that needs them.
 };

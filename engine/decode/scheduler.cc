@@ -1,6 +1,7 @@
 #include "engine/decode/scheduler.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "engine/stopwatch.h"
@@ -36,14 +37,28 @@ int64_t RowsOf(std::span<const Span> spans) {
 
 }  // namespace
 
-Scheduler::Scheduler(Runtime& runtime)
+Scheduler::Scheduler(Runtime& runtime, Shelf* shelf)
     : runtime_(runtime),
+      shelf_(shelf),
       reads_apart_(runtime.setup().steps.reading_rows > 0),
       resident_tokens_(runtime.cached_tokens()) {}
 
 void Scheduler::Submit(std::unique_ptr<Job> job) {
   runtime_.RequireFit(job->claim(), resident_tokens_);
   waiting_.push_back(std::move(job));
+}
+
+void Scheduler::Cancel(Completion& completion) {
+  const auto is_its = [&](const std::unique_ptr<Job>& job) {
+    return &job->completion() == &completion;
+  };
+  if (const auto at = std::ranges::find_if(running_, is_its); at != running_.end()) {
+    Try(at->get(), [&] { (*at)->Abandon(); });
+    running_.erase(at);
+  }
+  waiting_.remove_if(is_its);
+  completion.Fail(Error(ErrorCode::kCancelled, "cancelled"));
+  full_ = false;
 }
 
 void Scheduler::Step() {
@@ -86,14 +101,19 @@ void Scheduler::Admit() {
 bool Scheduler::TryStart(Job& job) {
   std::vector<Claim> beside;
   for (const std::unique_ptr<Job>& other : running_) beside.push_back(other->claim());
-  if (const std::optional<Plan> plan = runtime_.TryAdmit(job.claim(), beside)) {
-    plan_ = *plan;
-  } else if (beside.empty()) {
-    job.GoAlone();
-    plan_ = runtime_.Admit(job.claim());
-  } else {
-    return false;
+  // One that could wait its turn instead doesn't push a longer text off the shelf.
+  const int64_t most_tokens =
+      beside.empty() ? std::numeric_limits<int64_t>::max() : job.claim().tokens;
+  std::optional<Plan> plan = runtime_.TryAdmit(job.claim(), beside);
+  while (!plan && shelf_ != nullptr && shelf_->Drop(most_tokens) && job.Ready()) {
+    plan = runtime_.TryAdmit(job.claim(), beside);
   }
+  if (!plan) {
+    if (!beside.empty()) return false;
+    job.GoAlone();
+    plan = runtime_.Admit(job.claim());
+  }
+  plan_ = *plan;
   job.Start(plan_);
   return true;
 }

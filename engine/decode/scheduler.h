@@ -9,6 +9,7 @@
 
 #include "engine/decode/job.h"
 #include "engine/decode/row_dealer.h"
+#include "engine/decode/shelf.h"
 #include "engine/runtime.h"
 
 namespace longhaul {
@@ -16,10 +17,14 @@ namespace longhaul {
 // While it lives, nothing else uses the runtime.
 class Scheduler {
  public:
-  explicit Scheduler(Runtime& runtime);
+  // Readings leave the shelf, if there is one, when they are in the way. It starts empty.
+  explicit Scheduler(Runtime& runtime, Shelf* shelf = nullptr);
 
   // The job waits until there is room for it. Throws kDoesNotFit if there never could be.
   void Submit(std::unique_ptr<Job> job);
+
+  // Ends a request at whatever stage it is in.
+  void Cancel(Completion& completion);
 
   // A failure ends the completions that it touches, and the others go on. Only a cancellation and
   // Damage are thrown, after which the scheduler can only be destroyed.
@@ -27,6 +32,7 @@ class Scheduler {
 
   // The requests that are waiting or running.
   int64_t size() const { return std::ssize(waiting_) + std::ssize(running_); }
+  int64_t running() const { return std::ssize(running_); }
 
  private:
   using Jobs = std::list<std::unique_ptr<Job>>;
@@ -44,6 +50,7 @@ class Scheduler {
   void Run();
 
   Runtime& runtime_;
+  Shelf* const shelf_;
   const bool reads_apart_;
   const int64_t resident_tokens_;  // Those of the engine's contexts.
   Jobs waiting_;

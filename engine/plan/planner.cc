@@ -215,6 +215,7 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
     host.Add("draft", draft->HostBytes(step_rows, sequences, demand.longest_tokens()));
   }
   host.Add("program", program_bytes_ + setup_.threads * kStackBytesPerThread);
+  if (setup_.platform.request_bytes > 0) host.Add("requests", setup_.platform.request_bytes);
   // A sequence that drafts for itself has a second picker, and a second set of choices.
   const int64_t voices = sequences * (demand.self_drafts ? 2 : 1);
   device.Add("scratch", Transformer::DeviceBytes(setup_, step_rows, longest_stripes) +

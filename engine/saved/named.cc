@@ -105,6 +105,28 @@ std::unique_ptr<ReadContext> ReadNamed(Runtime& runtime, const std::string& name
   return Keep(runtime, name, std::move(manifest), std::move(document), false);
 }
 
+NamedText LoadNamedText(Runtime& runtime, const std::string& name) {
+  RequireNaming(runtime, name);
+  const Catalog catalog(runtime.setup().cache_dir);
+  const File lock = runtime.disk().folder().Lock();
+  Manifest manifest = catalog.Require(name);
+  std::optional<std::string> text = catalog.Text(name, manifest);
+  if (!text) {
+    throw Error(
+        ErrorCode::kBadInput,
+        fmt::format("the saved text of \"{}\" is damaged; read its files under that name again",
+                    name));
+  }
+  NamedText named = {Document(std::move(*text), std::move(manifest.files))};
+  if (manifest.date != 0) named.date = manifest.date;
+  return named;
+}
+
+int64_t NamedTextBytes(Runtime& runtime, const std::string& name) {
+  RequireNaming(runtime, name);
+  return Catalog(runtime.setup().cache_dir).Require(name).text_bytes;
+}
+
 std::unique_ptr<ReadContext> OpenNamed(Runtime& runtime, const std::string& name, bool refresh) {
   RequireNaming(runtime, name);
   Reporter& reporter = runtime.reporter();

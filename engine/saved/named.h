@@ -1,8 +1,10 @@
 // Reading, opening and refreshing contexts by name. The engine's mutex is held.
 #pragma once
 
+#include <ctime>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +18,17 @@ std::unique_ptr<ReadContext> ReadNamed(Runtime& runtime, const std::string& name
 
 // Refuses a name that is bad, or can't be kept. It is quick, unlike loading a folder.
 void RequireNaming(Runtime& runtime, const std::string& name);
+
+struct NamedText {
+  Document document;
+  std::optional<std::time_t> date;  // As for Prompter.
+};
+
+// As it was saved, without a look at its files. It needs no mutex.
+NamedText LoadNamedText(Runtime& runtime, const std::string& name);
+
+// The size of that text, without loading it.
+int64_t NamedTextBytes(Runtime& runtime, const std::string& name);
 
 // With `refresh`, as its files are now. Otherwise as it was saved, with a notice if they have
 // changed.

@@ -186,6 +186,8 @@ Field ChoiceField(std::string& member, const std::vector<std::string_view>& choi
   return field;
 }
 
+Field TextField(std::string& member) { return PlainField(member, "a string"); }
+
 Field DeviceField(std::string& member) {
   Field field = ChoiceField(member, {"auto", "cpu", "cuda", "cuda:N"});
   field.valid = [&member] {

@@ -37,6 +37,7 @@ Field ExactTokensField(int64_t& member);
 Field SeedField(uint64_t& member);
 Field RealField(double& member, double low, double high, Ends ends = Ends::kBoth);
 Field ChoiceField(std::string& member, const std::vector<std::string_view>& choices);
+Field TextField(std::string& member);
 Field DeviceField(std::string& member);
 // Both expand a leading "~".
 Field ModelPathField(std::string& member);

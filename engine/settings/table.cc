@@ -8,6 +8,7 @@ std::vector<Setting> SettingsOf(Config& config) {
   CacheSettings& cache = config.cache;
   SpeculationSettings& speculation = config.speculation;
   SamplingSettings& sampling = config.sampling;
+  ServerSettings& server = config.server;
   return {
       {"model.path", ModelPathField(model.path), "The model to run."},
       {"model.device", DeviceField(model.device),
@@ -91,6 +92,24 @@ std::vector<Setting> SettingsOf(Config& config) {
        "The answer ends just before the first of these strings."},
       {"sampling.ignore_eos", FlagField(sampling.ignore_eos),
        "Goes on past the model's end tokens."},
+
+      {"server.host", TextField(server.host), "The address to listen on. 0.0.0.0 is every one."},
+      {"server.port", CountField(server.port, 0, 65535),
+       "The port to listen on. 0 takes a free one."},
+      {"server.model_name", TextField(server.model_name),
+       "The model's name in replies. Empty is its Hugging Face id, or the last part of its path."},
+      {"server.queue", CountField(server.queue, 1),
+       "The most answers that may be waiting or under way. Further requests get a 429."},
+      {"server.connections", CountField(server.connections, 1, 10000),
+       "The most connections. Further ones get a 429."},
+      {"server.body_mib", CountField(server.body_mib, 1, 4096),
+       "The largest request, in MiB, and the most that all large ones may hold together."},
+      {"server.timeout_s", RealField(server.timeout_s, 0.1, 86400),
+       "How long a client may idle, or fall behind 64 KiB/s as it sends or receives."},
+      {"server.drain_s", RealField(server.drain_s, 0, 86400),
+       "How long requests may go on after SIGTERM or SIGINT."},
+      {"server.kept_prompts", CountField(server.kept_prompts, 0, 1024),
+       "The most earlier prompts that stay open for reuse. Others are found on the disk."},
   };
 }
 

@@ -42,6 +42,18 @@ Boundary BoundaryAt(std::string_view text, size_t at) {
 
 }  // namespace
 
+ByteRange Trimmed(std::string_view text) {
+  const auto blank = [&](size_t at) {
+    const char32_t c = CharAt(text, at);
+    return IsWhiteSpace(c) || (c >= 0x1C && c <= 0x1F);
+  };
+  size_t begin = 0;
+  size_t end = text.size();
+  while (begin < end && blank(begin)) begin += CharBytes(text[begin]);
+  while (begin < end && blank(PreviousChar(text, end))) end = PreviousChar(text, end);
+  return {static_cast<int64_t>(begin), static_cast<int64_t>(end)};
+}
+
 int64_t Snap(std::string_view text, int64_t at, int64_t direction, int64_t reach) {
   int64_t best = at;
   for (int64_t i = at; i >= 0 && i <= std::ssize(text) && std::abs(i - at) <= reach;

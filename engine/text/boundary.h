@@ -3,9 +3,15 @@
 #include <cstdint>
 #include <string_view>
 
+#include "engine/text/byte_range.h"
+
 namespace longhaul {
 
 inline bool IsSpace(char c) { return c == ' ' || c == '\n' || c == '\t'; }
+
+// Valid UTF-8 less the blank space around it. Chat templates may trim a message, by Python's idea
+// of blank, and this much survives them all.
+ByteRange Trimmed(std::string_view text);
 
 // The best place to cut valid UTF-8 within `reach` bytes of `at`, going forward (1) or back (-1):
 // the nearest end of a sentence, or else of a line, a word or a character.

@@ -112,6 +112,7 @@ TEST_F(Harness, TheOtherBenchmarksEachLeaveTheirResults) {
   EXPECT_GT(NumberOf(Results({"batch", "--tokens", "64"}).at(0), "ratio"), 0);
   EXPECT_GT(NumberOf(Results({"reopen", "--tokens", "256"}).at(0), "ratio"), 0);
   EXPECT_GT(NumberOf(Results({"keep", "--rounds", "1"}).at(0), "percent_of_unsaved"), 0);
+  EXPECT_GT(NumberOf(Results({"serve", "--rounds", "1", "--decode", "4"}).at(0), "of_batch"), 0);
   EXPECT_EQ(Results({"speculation", "--questions", "1"}).size(), 1);
 }
 

@@ -4,6 +4,7 @@ add_subdirectory(template)
 add_subdirectory(model)
 add_subdirectory(decode)
 add_subdirectory(cli)
+add_subdirectory(server)
 
 add_library(longhaul_rig STATIC rig.cc)
 target_link_libraries(longhaul_rig PUBLIC longhaul_engine longhaul_test_support longhaul_tiny_model)
@@ -17,8 +18,8 @@ add_library(
 target_link_libraries(longhaul_engine_suite PUBLIC longhaul_rig longhaul_reference)
 
 longhaul_test(engine_test
-              SOURCES plan/memory_test.cc retrieval/passages_test.cc saved/named_test.cc
-                      speculation/policy_test.cc
+              SOURCES decode/dialogue_test.cc plan/memory_test.cc retrieval/passages_test.cc
+                      saved/named_test.cc service/dispatcher_test.cc speculation/policy_test.cc
               LIBRARIES longhaul_engine_suite longhaul_cpu_backends)
 longhaul_test(engine_slow_test SLOW SOURCES plan/large_vocabulary_test.cc retrieval/recall_test.cc
               LIBRARIES longhaul_rig longhaul_bench_parts longhaul_cpu_backends)

@@ -38,6 +38,11 @@ enum class FinishReason {
   kLength,  // sampling.max_tokens.
 };
 
+struct Alternative {
+  int32_t token = 0;
+  float logprob = 0;
+};
+
 struct Answer {
   std::string text;
   std::vector<int32_t> tokens;  // Every token picked, a final end token included.
@@ -49,6 +54,10 @@ struct Answer {
   int64_t cached_tokens = 0;  // Of the prompt's tokens, those that this call did not have to read.
   std::vector<Source> sources;  // The best first.
   Stats stats;
+  // With Options::top_logprobs, the likeliest tokens in the place of each of `logprobs` and of
+  // `prompt_logprobs`, the best first.
+  std::vector<std::vector<Alternative>> top_logprobs;
+  std::vector<std::vector<Alternative>> prompt_top_logprobs;
 };
 
 }  // namespace longhaul

@@ -78,6 +78,18 @@ struct SamplingSettings {
   bool ignore_eos = false;
 };
 
+struct ServerSettings {
+  std::string host = "127.0.0.1";
+  int64_t port = 8080;
+  std::string model_name;
+  int64_t queue = 256;
+  int64_t connections = 512;
+  int64_t body_mib = 32;
+  double timeout_s = 30;
+  double drain_s = 30;
+  int64_t kept_prompts = 32;
+};
+
 struct Config {
   ModelSettings model;
   AttentionSettings attention;
@@ -85,6 +97,7 @@ struct Config {
   SpeculationSettings speculation;
   SamplingSettings sampling;
   BatchSettings batch;
+  ServerSettings server;
 
   // The defaults, overridden by a TOML file.
   static Config FromFile(const std::filesystem::path& path);

@@ -39,6 +39,7 @@ struct Options {
   // The question and the answer attend to all of the text as it was read, and no passage is read
   // again.
   bool exact_attention = false;
+  int64_t top_logprobs = 0;  // How many alternatives come with each log-probability, up to 20.
 };
 
 // One question or prompt of a batch.

@@ -53,7 +53,7 @@ class Batch : public Rig {
     const std::unique_ptr<Runtime> runtime = Start();
     Prompts prompts(*runtime);
     std::deque<Completion> completions;
-    Scheduler scheduler(*runtime);
+    Scheduler scheduler(*runtime, prompts.shelf());
     for (const Request& request : requests) {
       scheduler.Submit(prompts.MakeJob(request.text,
                                        completions.emplace_back(*runtime, request.options, false)));

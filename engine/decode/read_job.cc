@@ -1,0 +1,120 @@
+#include "engine/decode/read_job.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace longhaul {
+namespace {
+
+// A shorter prompt is read again sooner than its files are made and found.
+constexpr int64_t kLeastSavedTokens = 96;
+
+// A fork has a segment more than its source, and each may have an open file. So that a long chat
+// doesn't run out of those, its last short segments are now and then read again as one. Gives how
+// many of its first `stripes` to share.
+int64_t Shallower(const Sequence& kv, int64_t stripes) {
+  constexpr size_t kMostSegments = 16;
+  std::vector<int64_t> starts;
+  for (int64_t at = 0; at < stripes; at = kv.SegmentEnd(at)) starts.push_back(at);
+  if (starts.size() < kMostSegments) return stripes;
+  // One joins in unless it is over twice as long as all after it, so few tokens are read often.
+  size_t first = starts.size() - 1;
+  while (first > 0 && starts[first] - starts[first - 1] <= 2 * (stripes - starts[first])) --first;
+  return starts[first];
+}
+
+}  // namespace
+
+ReadJob::ReadJob(Runtime& runtime, Shelf& shelf, Completion& completion, Order order)
+    : Job(completion),
+      runtime_(runtime),
+      shelf_(shelf),
+      order_(std::move(order)),
+      document_(order_.prompt.first(
+          RoundDown(order_.document_tokens, runtime.setup().rules.block_tokens))),
+      saves_(std::ssize(document_) >= kLeastSavedTokens && !completion.scores_prompt() &&
+             runtime.Saves()) {}
+
+Claim ReadJob::claim() const {
+  return {std::ssize(order_.prompt) + order_.added_tokens, completion().sampling().max_tokens,
+          own_ ? own_->track.kv.tokens() : source_.tokens, saves_};
+}
+
+bool ReadJob::Ready() {
+  if (completion().scores_prompt()) return true;  // Every token has to go through the model.
+  if (Awaits()) return false;
+  source_ = shelf_.Find(document_);
+  if (Awaits()) return false;
+  if (source_.tokens == 0 || source_.tokens == std::ssize(document_)) return true;
+  // The disk may have more, from an earlier run.
+  if (saves_ && runtime_.SavedTokens(document_) > source_.tokens) {
+    source_ = {};
+    return true;
+  }
+  const int64_t block_tokens = runtime_.setup().rules.block_tokens;
+  source_.tokens =
+      Shallower(source_.reading.lock()->track.kv, source_.tokens / block_tokens) * block_tokens;
+  return true;
+}
+
+bool ReadJob::Awaits() const {
+  const std::shared_ptr<const Reading> source = source_.reading.lock();
+  return source != nullptr && source->track.kv.tokens() < source_.tokens;
+}
+
+void ReadJob::Start(const Plan& plan) {
+  const int64_t total = std::ssize(document_);
+  const std::shared_ptr<const Reading> source = source_.reading.lock();
+  if (total > 0 && source_.tokens == total &&
+      source->track.kv.tokens() == std::ssize(source->tokens)) {
+    result_ = source;
+    completion().read() = {total, total, total};
+    return;
+  }
+  const int64_t stripes = source_.tokens / runtime_.setup().rules.block_tokens;
+  result_ = own_ = std::make_shared<Reading>(
+      Reading{{document_.begin(), document_.end()},
+              stripes > 0 ? source->track.Fork(stripes) : runtime_.NewTrack()});
+  shelf_.Show(own_);
+  std::optional<Saving> saving;
+  if (saves_) saving = {order_.label, 0, order_.mends};
+  reader_.emplace(runtime_, *own_, plan, saving);
+  completion().read() = {own_->cached_tokens, own_->cached_tokens, total};
+}
+
+Span ReadJob::Pending() {
+  if (!reader_) return {};
+  const std::span<const int32_t> rest = reader_->rest();
+  return {&own_->track, rest, Reach::kWindow, true,
+          completion().scores_prompt() ? std::ssize(rest) : 0};
+}
+
+void ReadJob::Apply(const Span& span, int64_t first_row) {
+  const int64_t done = completion().read().done = own_->track.kv.tokens();
+  completion().ScorePrompt(
+      first_row, order_.prompt.subspan(done - std::ssize(span.tokens) + 1, span.logit_tokens));
+  reader_->AfterStep();
+}
+
+std::unique_ptr<Job> ReadJob::Finish() {
+  if (reader_) {
+    reader_->Finish();
+    completion().answer().stats.read_tokens_per_s = own_->tokens_per_s;
+  }
+  shelf_.Keep(result_);
+  return order_.next(result_);
+}
+
+// A retry goes on from the disk if it can, and otherwise from the shelf.
+void ReadJob::Abandon() {
+  if (!reader_ || saves_) return;
+  const int64_t stripes = own_->track.kv.sealed_stripes();
+  const auto tokens = document_.first(stripes * runtime_.setup().rules.block_tokens);
+  auto part =
+      std::make_shared<Reading>(Reading{{tokens.begin(), tokens.end()}, own_->track.Fork(stripes)});
+  shelf_.Show(part);
+  shelf_.Keep(std::move(part));
+}
+
+}  // namespace longhaul

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "engine/decode/job.h"
+#include "engine/decode/reader.h"
+#include "engine/decode/shelf.h"
+
+namespace longhaul {
+
+// A request's first stage: reads the start of its prompt as document, less what the shelf or the
+// disk has of it.
+class ReadJob final : public Job {
+ public:
+  struct Order {
+    std::span<const int32_t> prompt;  // Outlives the job.
+    int64_t document_tokens = 0;      // Of which the whole stripes are read.
+    int64_t added_tokens = 0;         // That later stages may add to the prompt.
+    Label label;
+    bool mends = false;  // As for Saving.
+    std::function<std::unique_ptr<Job>(std::shared_ptr<const Reading>)> next;
+  };
+
+  ReadJob(Runtime& runtime, Shelf& shelf, Completion& completion, Order order);
+
+  Claim claim() const override;
+  bool Ready() override;
+  void GoAlone() override { source_ = {}; }
+  void Start(const Plan& plan) override;
+  Span Pending() override;
+  void Apply(const Span& span, int64_t first_row) override;
+  std::unique_ptr<Job> Finish() override;
+  void Abandon() override;
+
+ private:
+  bool Awaits() const;
+
+  Runtime& runtime_;
+  Shelf& shelf_;
+  Order order_;
+  std::span<const int32_t> document_;
+  bool saves_;
+  Shelf::Match source_;
+  // Once it has started, either the source, if that has all of the document, or its own reading.
+  std::shared_ptr<const Reading> result_;
+  std::shared_ptr<Reading> own_;
+  std::optional<Reader> reader_;
+};
+
+}  // namespace longhaul

@@ -1,0 +1,125 @@
+// An engine for many callers at once. Calls join a running batch as they come, and each gets the
+// answer that it would get alone. What an earlier prompt began with is not read again.
+//
+//   longhaul::Service service(config);
+//   auto ticket = service.Submit({.messages = {{"user", book + "\n\nWho is Pierre?"}}});
+//   std::cout << ticket.Wait().front().result.answer.text;
+//
+// Any thread may use a service. One thread at a time may use a ticket.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "longhaul/engine.h"
+
+namespace longhaul {
+
+class Mailbox;
+struct ServiceState;
+
+struct ChatMessage {
+  std::string role;  // "system", "user" or "assistant".
+  std::string content;
+};
+
+// It has either tokens or messages.
+struct Call {
+  std::vector<int32_t> tokens;  // A raw prompt, to which nothing is added.
+  // The last is the user's. That is the question or, if it is long, its last paragraphs are. All
+  // before the question is the text that it is asked about.
+  std::vector<ChatMessage> messages;
+  std::string context;  // A named context, whose text comes before the messages.
+  Options options;
+  int64_t replies = 1;  // Each has the seed after that of the one before.
+};
+
+struct Reply {
+  enum class Stage {
+    kSubmitted,
+    kAccepted,  // It fits, and is waiting or under way.
+    kDone,      // With an answer or an error.
+    kRefused,   // It is bad or can never fit, so a second try would fail too.
+  };
+
+  bool ended() const { return stage == Stage::kDone || stage == Stage::kRefused; }
+
+  Stage stage = Stage::kSubmitted;
+  // The tokens of the prompt that are read as document: all, so far, and those that were reused.
+  int64_t read_total = 0;
+  int64_t read_done = 0;
+  int64_t read_cached = 0;
+  // Until it has ended, only the answer's text, tokens, log-probabilities and counts are set. They
+  // only grow, and the text is always valid UTF-8.
+  Result result;
+};
+
+// A call's replies. Destroying it cancels those that haven't ended, within a step.
+class Ticket {
+ public:
+  Ticket(Ticket&&) noexcept;
+  Ticket& operator=(Ticket&&) = delete;
+  ~Ticket();
+
+  // As they are now, or once all have ended. They stay as they are until the next of these calls.
+  const std::vector<Reply>& Poll();
+  const std::vector<Reply>& Wait();
+
+ private:
+  friend class Service;
+  explicit Ticket(std::shared_ptr<Mailbox> mailbox);
+
+  std::shared_ptr<Mailbox> mailbox_;
+  std::vector<Reply> replies_;
+};
+
+struct ServiceStats {
+  int64_t running = 0;  // Replies.
+  int64_t waiting = 0;
+  int64_t kept_prompts = 0;
+  int64_t kv_tokens = 0;      // Of all those, in any tier.
+  int64_t planned_bytes = 0;  // The most main memory that any plan has had.
+  int64_t peak_resident_bytes = 0;
+  TierStats device;
+  TierStats host;
+};
+
+class Service {
+ public:
+  // Loads the model. The monitor's progress and cancellation are for that alone, and its notices
+  // may come from any thread, one at a time. The plan sets `request_bytes` of main memory aside for
+  // the calls that are waiting, and for whatever else the caller needs.
+  explicit Service(const Config& config, const Monitor& monitor = {}, int64_t request_bytes = 0);
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+  // Replies that haven't ended get ErrorCode::kCancelled.
+  ~Service();
+
+  // Renders and tokenises on the caller's thread, and may throw kBadInput. It sets no limit on the
+  // calls that wait. `on_change` is called on the service's thread when a Poll would show something
+  // new, and never once the ticket is gone. It must be quick, and not use the ticket.
+  Ticket Submit(Call call, std::function<void()> on_change = {});
+
+  // The size of a named context's text, of which each call that names it holds a copy.
+  int64_t ContextBytes(const std::string& name) const;
+
+  // The ids of raw text, between those that the tokenizer adds, unless `bare`.
+  std::vector<int32_t> Tokenize(std::string_view text, bool bare = false) const;
+  // Both throw kBadInput for an id that the model lacks. Bytes that aren't UTF-8 become U+FFFD in
+  // the first, and stay as they are in the second.
+  std::string Detokenize(std::span<const int32_t> tokens) const;
+  std::string TokenBytes(int32_t token) const;
+
+  // As of the last step.
+  ServiceStats stats() const;
+
+ private:
+  std::unique_ptr<ServiceState> state_;
+};
+
+}  // namespace longhaul

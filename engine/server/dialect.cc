@@ -1,0 +1,44 @@
+#include "engine/server/dialect.h"
+
+#include <fmt/core.h>
+
+#include <random>
+
+namespace longhaul::server {
+
+bool IsBatch(const Json& prompts) {
+  return prompts.is_array() && !prompts.empty() && !prompts.front().is_number();
+}
+
+std::vector<Call> ReadPrompts(const Fields& body, std::string_view key, const Model& model,
+                              const Call& call) {
+  if (body.Find("context") != nullptr && body.Find("context")->is_string()) {
+    body.Refuse("context",
+                "is for /v1/chat/completions, since a context is read through the chat template");
+  }
+  const Json* given = body.Find(key);
+  if (given == nullptr) body.Refuse(key, "is missing");
+  const std::span<const Json> prompts =
+      IsBatch(*given) ? given->get_ref<const Json::array_t&>() : std::span(given, 1);
+  if (std::ssize(prompts) * call.replies > model.config.server.queue) {
+    body.Refuse(key, fmt::format("asks for {} answers, and server.queue allows {}",
+                                 std::ssize(prompts) * call.replies, model.config.server.queue));
+  }
+  std::vector<Call> calls;
+  for (const Json& prompt : prompts) {
+    if (!prompt.is_string() && !prompt.is_array()) {
+      body.Refuse(key, "must be a string, a list of token ids, or a list of either");
+    }
+    calls.emplace_back(call).tokens =
+        prompt.is_string() ? model.service.Tokenize(prompt.get_ref<const std::string&>())
+                           : body.Tokens(key, prompt);
+  }
+  return calls;
+}
+
+std::string MakeId(std::string_view prefix) {
+  std::random_device random;
+  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
+}
+
+}  // namespace longhaul::server

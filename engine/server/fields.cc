@@ -1,0 +1,197 @@
+#include "engine/server/fields.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <limits>
+#include <random>
+#include <utility>
+
+#include "engine/server/failure.h"
+
+namespace longhaul::server {
+namespace {
+
+constexpr int64_t kMostCount = int64_t{1} << 40;
+
+void CheckShape(std::string_view body) {
+  constexpr int64_t kDeepest = 64;
+  // Each takes about 100 bytes once parsed, and may take only 3 here.
+  const int64_t most_parts = 1024 + std::ssize(body) / 6;
+  int64_t depth = 0;
+  int64_t parts = 0;
+  for (size_t i = 0; i < body.size(); ++i) {
+    if (body[i] == '"') {
+      for (++i; i < body.size() && body[i] != '"';) i += body[i] == '\\' ? 2 : 1;
+      ++parts;
+    } else if (body[i] == '[' || body[i] == '{') {
+      ++parts;
+      ++depth;
+    } else if (body[i] == ']' || body[i] == '}') {
+      --depth;
+    }
+    if (depth > kDeepest)
+      throw Failure(400, fmt::format("the JSON is over {} levels deep", kDeepest));
+    if (parts > most_parts)
+      throw Failure(400, "the JSON has too many small strings, lists or objects");
+  }
+}
+
+std::optional<int64_t> AsInteger(const Json& value, int64_t low, int64_t high) {
+  if (!value.is_number()) return std::nullopt;
+  const auto number = value.get<double>();  // Exact for every range that is asked for.
+  if (number != std::floor(number) || number < static_cast<double>(low) ||
+      number > static_cast<double>(high)) {
+    return std::nullopt;
+  }
+  return static_cast<int64_t>(number);
+}
+
+std::vector<std::string> ReadStops(const Fields& fields, const Json& value) {
+  constexpr size_t kMostStops = 64;
+  constexpr size_t kMostBytes = 1024;
+  std::vector<std::string> stops;
+  for (const Json& stop : value) {  // A string is a range of itself.
+    if (value.is_object() || !stop.is_string() || stops.size() == kMostStops ||
+        stop.get_ref<const std::string&>().size() > kMostBytes) {
+      fields.Refuse("stop", fmt::format("must be a string, or up to {} strings, of up to {} bytes",
+                                        kMostStops, kMostBytes));
+    }
+    if (!stop.get_ref<const std::string&>().empty()) stops.push_back(stop);
+  }
+  return stops;
+}
+
+}  // namespace
+
+Json ParseBody(std::string_view body) {
+  CheckShape(body);
+  try {
+    return Json::parse(body);
+  } catch (const Json::exception& error) {
+    // Less the library's own code for it, and most of the text that it quotes.
+    const std::string_view what = error.what();
+    throw Failure(400,
+                  fmt::format("the body is not JSON: {}", what.substr(what.find("] ") + 2, 200)));
+  }
+}
+
+std::string Dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Fields::Fields(const Json& value, std::string name) : value_(value), name_(std::move(name)) {
+  if (value.is_object()) return;
+  throw Failure(400, (name_.empty() ? "the body" : name_) + " must be a JSON object", name_);
+}
+
+const Json* Fields::Find(std::string_view key) const {
+  const auto found = value_.find(key);
+  return found == value_.end() || found->is_null() ? nullptr : &*found;
+}
+
+Fields Fields::Object(std::string_view key) const {
+  static const Json kEmpty = Json::object();
+  const Json* value = Find(key);
+  return {value != nullptr ? *value : kEmpty, NameOf(key)};
+}
+
+bool Fields::Flag(std::string_view key, bool otherwise) const {
+  const Json* value = Find(key);
+  if (value == nullptr) return otherwise;
+  if (!value->is_boolean()) Refuse(key, "must be true or false");
+  return *value;
+}
+
+std::optional<int64_t> Fields::Integer(std::string_view key, int64_t low, int64_t high) const {
+  const Json* value = Find(key);
+  if (value == nullptr) return std::nullopt;
+  const std::optional<int64_t> number = AsInteger(*value, low, high);
+  if (!number) Refuse(key, fmt::format("must be a whole number from {} to {}", low, high));
+  return number;
+}
+
+std::optional<double> Fields::Number(std::string_view key) const {
+  const Json* value = Find(key);
+  if (value == nullptr) return std::nullopt;
+  if (!value->is_number()) Refuse(key, "must be a number");
+  return value->get<double>();
+}
+
+std::optional<std::string> Fields::Text(std::string_view key) const {
+  const Json* value = Find(key);
+  if (value == nullptr) return std::nullopt;
+  if (!value->is_string()) Refuse(key, "must be a string");
+  return value->get<std::string>();
+}
+
+std::vector<int32_t> Fields::Tokens(std::string_view key, const Json& list) const {
+  if (!list.is_array()) Refuse(key, "must be a list of token ids");
+  std::vector<int32_t> tokens;
+  tokens.reserve(list.size());
+  for (const Json& value : list) {
+    const std::optional<int64_t> id = AsInteger(value, 0, std::numeric_limits<int32_t>::max());
+    if (!id)
+      Refuse(key, fmt::format("has something other than a token id at place {}", tokens.size()));
+    tokens.push_back(static_cast<int32_t>(*id));
+  }
+  return tokens;
+}
+
+void Fields::Forbid(std::initializer_list<std::string_view> keys) const {
+  for (const std::string_view key : keys) {
+    const Json* value = Find(key);
+    if (value == nullptr || value->empty() || *value == false || *value == 0) continue;
+    if (!value->is_string() || !value->get_ref<const std::string&>().empty()) Unsupported(key);
+  }
+}
+
+void Fields::Unsupported(std::string_view key, std::string_view what) const {
+  if (what.empty()) Refuse(key, "is not supported");
+  Refuse(key, fmt::format("is \"{}\", which is not supported", what.substr(0, 64)));
+}
+
+void Fields::Refuse(std::string_view key, std::string_view complaint) const {
+  throw Failure(400, fmt::format("{} {}", NameOf(key), complaint), NameOf(key));
+}
+
+std::string Fields::NameOf(std::string_view key) const {
+  return name_.empty() ? std::string(key) : fmt::format("{}.{}", name_, key);
+}
+
+SamplingSettings ReadSampling(const Fields& fields, SamplingSettings settings,
+                              std::initializer_list<std::string_view> max_tokens_keys,
+                              std::string_view seed_key) {
+  fields.Forbid({"logit_bias", "stop_token_ids", "min_tokens", "min_new_tokens", "no_stop_trim",
+                 "include_stop_str_in_output", "json_schema", "regex", "ebnf", "grammar",
+                 "guided_json", "guided_regex", "guided_choice", "guided_grammar",
+                 "structured_outputs", "use_beam_search", "truncate_prompt_tokens"});
+  for (const std::string_view key : max_tokens_keys) {  // The last wins.
+    settings.max_tokens = fields.Integer(key, 0, kMostCount).value_or(settings.max_tokens);
+  }
+  for (const auto& [key, member] : {std::pair{"temperature", &settings.temperature},
+                                    {"top_p", &settings.top_p},
+                                    {"min_p", &settings.min_p},
+                                    {"repetition_penalty", &settings.repetition_penalty},
+                                    {"presence_penalty", &settings.presence_penalty},
+                                    {"frequency_penalty", &settings.frequency_penalty}}) {
+    *member = fields.Number(key).value_or(*member);
+  }
+  // Other servers have -1 for off, and a top_p of 0 for the likeliest token alone.
+  settings.top_k =
+      std::max<int64_t>(0, fields.Integer("top_k", -1, kMostCount).value_or(settings.top_k));
+  if (settings.top_p == 0) settings.top_p = std::numeric_limits<float>::min();
+  settings.ignore_eos = fields.Flag("ignore_eos", settings.ignore_eos);
+  if (const Json* stop = fields.Find("stop")) settings.stop = ReadStops(fields, *stop);
+
+  if (const Json* seed = fields.Find(seed_key)) {
+    if (!seed->is_number_integer()) fields.Refuse(seed_key, "must be a whole number of 64 bits");
+    settings.seed = seed->get<uint64_t>();
+  } else if (settings.seed == 0) {
+    std::random_device random;
+    settings.seed = uint64_t{random()} << 32 | random();
+  }
+  return settings;
+}
+
+}  // namespace longhaul::server

@@ -1,0 +1,57 @@
+// Reading a request's JSON. A field that is null counts as absent, and unknown ones are ignored,
+// since routers add their own. All that is wrong is a Failure of status 400 that names the field.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "longhaul/config.h"
+
+namespace longhaul::server {
+
+using Json = nlohmann::json;
+
+// Also refuses what would take many times its size in memory.
+Json ParseBody(std::string_view body);
+std::string Dump(const Json& json);
+
+class Fields {
+ public:
+  // `value` outlives it. `name` is empty for the body itself.
+  Fields(const Json& value, std::string name);
+
+  const Json* Find(std::string_view key) const;
+  // Has no fields if it is absent.
+  Fields Object(std::string_view key) const;
+
+  bool Flag(std::string_view key, bool otherwise = false) const;
+  std::optional<int64_t> Integer(std::string_view key, int64_t low, int64_t high) const;
+  std::optional<double> Number(std::string_view key) const;
+  std::optional<std::string> Text(std::string_view key) const;
+  std::vector<int32_t> Tokens(std::string_view key, const Json& list) const;
+
+  // For features that Longhaul lacks. False, 0 and what is empty ask for nothing.
+  void Forbid(std::initializer_list<std::string_view> keys) const;
+  [[noreturn]] void Unsupported(std::string_view key, std::string_view what = {}) const;
+  // `complaint` follows the field's name.
+  [[noreturn]] void Refuse(std::string_view key, std::string_view complaint) const;
+
+ private:
+  std::string NameOf(std::string_view key) const;
+
+  const Json& value_;
+  std::string name_;
+};
+
+// The fields that every API here spells alike, over the server's own settings. A request with no
+// seed gets a new one, unless the server has one.
+SamplingSettings ReadSampling(const Fields& fields, SamplingSettings settings,
+                              std::initializer_list<std::string_view> max_tokens_keys,
+                              std::string_view seed_key);
+
+}  // namespace longhaul::server

@@ -1,0 +1,50 @@
+// Accepts connections, and gives each a thread.
+//
+// They spend their time asleep, and there are few enough. In return a request is plain sequential
+// code, and one that parses and tokenises a book holds up no other.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <list>
+#include <string>
+#include <thread>
+
+#include "engine/server/connection.h"
+
+namespace longhaul::server {
+
+class Listener {
+ public:
+  // Gets a connection, and whether it is one more than server.connections allows.
+  using Handler = std::function<void(Connection& connection, bool surplus)>;
+
+  // Takes the port, but refuses connections until Listen. Throws Error.
+  explicit Listener(const ServerSettings& settings);
+
+  void Listen();
+  // Serves until `stops` says so. Then it gives the requests under way server.drain_s to finish.
+  void Run(const Handler& handler, const std::function<bool()>& stops);
+
+  // As in "http://127.0.0.1:8080".
+  const std::string& url() const { return url_; }
+  bool is_loopback() const { return is_loopback_; }
+
+ private:
+  struct Worker {
+    std::atomic<bool> done = false;
+    std::thread thread;
+  };
+
+  void Accept(const Handler& handler);
+  void JoinFinished();
+
+  const ServerSettings& settings_;
+  Descriptor socket_;
+  std::string url_;
+  bool is_loopback_ = false;
+  Shutdown shutdown_;
+  std::list<Worker> workers_;
+};
+
+}  // namespace longhaul::server

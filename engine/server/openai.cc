@@ -1,0 +1,102 @@
+#include "engine/server/openai.h"
+
+#include <fmt/core.h>
+
+#include <ctime>
+#include <utility>
+
+namespace longhaul::server {
+
+Call ReadOpenAiCall(const Fields& body, const Model& model) {
+  body.Forbid({"lora_path"});
+  const std::string format = body.Object("response_format").Text("type").value_or("text");
+  if (format != "text") body.Unsupported("response_format", format);
+  Call call = {.replies = body.Integer("n", 1, model.config.server.queue).value_or(1)};
+  call.options.sampling =
+      ReadSampling(body, model.config.sampling, {"max_tokens", "max_completion_tokens"}, "seed");
+  return call;
+}
+
+std::string SpellToken(const Service& service, int32_t token) {
+  std::string bytes = service.TokenBytes(token);
+  // Detokenize changes nothing else, though it may drop a space at the start.
+  if (bytes.ends_with(service.Detokenize({&token, 1}))) return bytes;
+  std::string spelt = "bytes:";
+  for (const char byte : bytes) spelt += fmt::format("\\x{:02x}", static_cast<uint8_t>(byte));
+  return spelt;
+}
+
+OpenAiDialect::OpenAiDialect(const Fields& body, const Model& model, Names names, int64_t replies)
+    : model_(model),
+      names_(names),
+      replies_(replies),
+      id_(MakeId(names.id_prefix)),
+      created_(std::time(nullptr)),
+      streams_usage_(body.Object("stream_options").Flag("include_usage")) {}
+
+Json OpenAiDialect::Whole(Choices choices) {
+  Json list = Json::array();
+  for (const Reply* reply : choices) list.push_back(Choice(list.size(), *reply, {}, false));
+  Json whole = Envelope(names_.whole, std::move(list));
+  whole["usage"] = Usage(choices);
+  return whole;
+}
+
+Json OpenAiDialect::Event(size_t choice, const Reply& reply, const Sent& sent) {
+  return Envelope(names_.event, Json::array({Choice(choice, reply, sent, true)}));
+}
+
+Json OpenAiDialect::EmptyEvent(size_t choice) {
+  Json content = EmptyContent();
+  content.update({{"index", choice}, {"logprobs", nullptr}, {"finish_reason", nullptr}});
+  return Envelope(names_.event, Json::array({std::move(content)}));
+}
+
+// Some clients take an event's first choice unseen, so one without is sent only when asked for.
+std::optional<Json> OpenAiDialect::LastEvent(Choices choices) {
+  if (!streams_usage_) return std::nullopt;
+  Json event = Envelope(names_.event, Json::array());
+  event["usage"] = Usage(choices);
+  return event;
+}
+
+Json OpenAiDialect::Choice(size_t choice, const Reply& reply, const Sent& sent, bool streamed) {
+  const Answer& answer = reply.result.answer;
+  Json json = Content(choice, answer, sent, streamed);
+  json["index"] = choice;
+  json.emplace("logprobs", nullptr);
+  json["finish_reason"] = nullptr;
+  if (!reply.ended()) return json;
+  json["finish_reason"] = answer.finish_reason == FinishReason::kStop ? "stop" : "length";
+  Json& sources = json["sources"] = Json::array();
+  for (const auto& [path, first_line, last_line] : answer.sources) {
+    sources.push_back({{"path", path}, {"first_line", first_line}, {"last_line", last_line}});
+  }
+  return json;
+}
+
+Json OpenAiDialect::Envelope(std::string_view object, Json choices) const {
+  Json json = {{"id", id_}, {"object", object}, {"created", created_}, {"model", model_.name}};
+  json["choices"] = std::move(choices);
+  return json;
+}
+
+// A prompt counts once, as its first choice found it.
+Json OpenAiDialect::Usage(Choices choices) const {
+  int64_t prompt = 0;
+  int64_t cached = 0;
+  int64_t completion = 0;
+  for (size_t i = 0; i < choices.size(); ++i) {
+    const Answer& answer = choices[i]->result.answer;
+    completion += std::ssize(answer.tokens);
+    if (i % replies_ != 0) continue;
+    prompt += answer.prompt_tokens;
+    cached += answer.cached_tokens;
+  }
+  return {{"prompt_tokens", prompt},
+          {"completion_tokens", completion},
+          {"total_tokens", prompt + completion},
+          {"prompt_tokens_details", {{"cached_tokens", cached}}}};
+}
+
+}  // namespace longhaul::server

@@ -1,0 +1,30 @@
+// Carries an order to the service, and its replies back to the client.
+#pragma once
+
+#include <string>
+
+#include "engine/server/connection.h"
+#include "engine/server/dialect.h"
+#include "engine/server/failure.h"
+#include "engine/server/metrics.h"
+
+namespace longhaul::server {
+
+struct Delivery {
+  bool stream = false;
+  bool progress = false;  // Events tell how far the prompt has been read.
+};
+
+// Gives the body of the reply, or for a stream its last events. Throws Failure or Gone, and the
+// calls are then cancelled. A client that reads slowly gets more tokens in each event.
+std::string Relay(Order order, Delivery delivery, Service& service, Connection& connection,
+                  Metrics& metrics);
+
+// As a server-sent event.
+std::string AsEvent(const Json& json);
+inline constexpr std::string_view kEndOfEvents = "data: [DONE]\n\n";
+
+// `refused` is as for Reply::Stage.
+Failure FailureOf(const Error& error, bool refused);
+
+}  // namespace longhaul::server

@@ -1,0 +1,315 @@
+#include "engine/server/routes.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <new>
+#include <utility>
+
+#include "engine/server/access.h"
+#include "engine/server/quota.h"
+#include "engine/server/relay.h"
+
+namespace longhaul::server {
+namespace {
+
+// A body is copied as it is parsed, rendered and tokenised, to about this many times its size.
+constexpr int64_t kBytesPerBodyByte = 16;
+// A connection has its stack, its buffers, and a body this small, which so always gets through.
+constexpr int64_t kFreeBodyBytes = 8 << 10;
+constexpr int64_t kBytesPerConnection = (128 << 10) + kBytesPerBodyByte * kFreeBodyBytes;
+// A log-probability of a reply counts as so many bytes of a body.
+constexpr int64_t kBodyBytesPerLogprob = 16;
+
+constexpr std::string_view kJson = "application/json";
+
+std::string NameOf(const Config& config) {
+  if (!config.server.model_name.empty()) return config.server.model_name;
+  std::error_code absent;
+  const std::filesystem::path path = config.model.path;
+  if (!std::filesystem::exists(path, absent)) return path;
+  const std::filesystem::path whole = std::filesystem::absolute(path, absent).lexically_normal();
+  return (whole.has_filename() ? whole : whole.parent_path()).filename();
+}
+
+Json ErrorJson(const Failure& failure) {
+  const int status = failure.status();
+  const char* type = status == 401   ? "authentication_error"
+                     : status == 429 ? "rate_limit_error"
+                     : status >= 500 ? "server_error"
+                                     : "invalid_request_error";
+  return {{"error",
+           {{"message", failure.what()},
+            {"type", type},
+            {"param", failure.field().empty() ? Json() : Json(failure.field())},
+            {"code", std::to_string(status)}}}};
+}
+
+int64_t LogprobsOf(const Order& order) {
+  int64_t count = 0;
+  for (const Call& call : order.calls) {
+    const Options& options = call.options;
+    if (!order.logprobs || !options.sampling) continue;
+    const int64_t tokens =
+        options.sampling->max_tokens + (options.prompt_logprobs ? std::ssize(call.tokens) : 0);
+    count += std::min<int64_t>(tokens, 1 << 30) * (1 + options.top_logprobs) * call.replies;
+  }
+  return count;
+}
+
+}  // namespace
+
+struct Routes::Shared {
+  Model model;
+  std::string api_key;
+  std::function<void(std::string_view)> on_fault;
+  Quota places{model.config.server.queue};
+  Quota body_bytes{model.config.server.body_mib << 20};
+  Metrics metrics;
+  int64_t started = std::time(nullptr);
+};
+
+// One request. Its places in the queue go back before the end of its reply is sent, so a client
+// that waits for each reply never finds its last request in the way.
+class Routes::Exchange {
+ public:
+  Exchange(Shared& shared, Connection& connection)
+      : shared_(shared), model_(shared.model), connection_(connection) {}
+
+  // False if there was none.
+  bool Run(bool surplus) {
+    std::string body;
+    int status = 200;
+    try {
+      const std::optional<RequestHead> head = connection_.ReadHead();
+      if (!head) return false;
+      if (surplus) {
+        throw Failure(
+            429, fmt::format("the server has the {} connections that server.connections allows",
+                             model_.config.server.connections));
+      }
+      body = Answer(*head);
+    } catch (const Gone&) {
+      if (!route_.empty()) shared_.metrics.CountRequest(route_, 499);
+      throw;
+    } catch (const Failure& failure) {
+      status = failure.status();
+      body = Explain(failure);
+    } catch (const std::exception& fault) {
+      status = 500;
+      body = Explain(Failure(status, fault.what()));
+    }
+    places_.Release();
+    shared_.metrics.CountRequest(route_.empty() ? "other" : route_, status);
+    if (connection_.streaming()) {
+      connection_.Write(body);
+      connection_.EndStream();
+    } else {
+      connection_.Send(status, type_, body);
+    }
+    return true;
+  }
+
+ private:
+  struct Route {
+    std::string_view method;
+    std::string_view path;
+    std::string (Exchange::*answer)();
+  };
+
+  std::string Answer(const RequestHead& head) {
+    static constexpr std::array<Route, 12> kRoutes = {{
+        {"GET", "/health", &Exchange::Health},
+        {"GET", "/metrics", &Exchange::ShowMetrics},
+        {"GET", "/v1/models", &Exchange::ListModels},
+        {"GET", "/v1/models/", &Exchange::ShowModel},
+        {"GET", "/server_info", &Exchange::Info},
+        {"GET", "/get_server_info", &Exchange::Info},
+        {"GET", "/model_info", &Exchange::Info},
+        {"POST", "/v1/chat/completions", &Exchange::Generate<ReadChat>},
+        {"POST", "/v1/completions", &Exchange::Generate<ReadCompletion>},
+        {"POST", "/generate", &Exchange::Generate<ReadGenerate>},
+        {"POST", "/tokenize", &Exchange::Tokenize},
+        {"POST", "/detokenize", &Exchange::Detokenize},
+    }};
+    const auto route = std::ranges::find_if(kRoutes, [&](const Route& one) {
+      return one.path.ends_with('/') ? head.path.starts_with(one.path) : head.path == one.path;
+    });
+    if (route != kRoutes.end()) route_ = route->path;
+    AllowOrigin(head);
+    if (head.method == "OPTIONS") return {};
+    if (!shared_.api_key.empty() && route_ != "/health" &&
+        !HasKey(head.authorization, shared_.api_key)) {
+      connection_.AddHeader("WWW-Authenticate", "Bearer");
+      throw Failure(401,
+                    "the API key is missing or wrong; send it as \"Authorization: Bearer KEY\"");
+    }
+    if (route == kRoutes.end()) {
+      throw Failure(
+          404, fmt::format("there is no route {}; chats go to /v1/chat/completions", head.path));
+    }
+    if ((head.method == "HEAD" ? "GET" : head.method) != route->method) {
+      connection_.AddHeader("Allow", std::string(route->method));
+      throw Failure(405, fmt::format("{} takes {}", route->path, route->method));
+    }
+    try {
+      return (this->*route->answer)();
+    } catch (const Error& error) {
+      throw FailureOf(error, false);
+    } catch (const std::bad_alloc&) {
+      throw Failure(503, "the server is out of memory");
+    }
+  }
+
+  void AllowOrigin(const RequestHead& head) {
+    if (head.origin.empty()) return;
+    if (shared_.api_key.empty() && !IsLocalOrigin(head.origin)) {
+      throw Failure(403,
+                    "a web page on another machine may use this server only if it has an API key");
+    }
+    connection_.AddHeader("Access-Control-Allow-Origin", head.origin);
+    connection_.AddHeader("Vary", "Origin");
+    if (!head.wanted_headers.empty())
+      connection_.AddHeader("Access-Control-Allow-Headers", head.wanted_headers);
+  }
+
+  std::string Explain(const Failure& failure) {
+    if (failure.status() >= 500)
+      shared_.on_fault(fmt::format("a request failed: {}", failure.what()));
+    if (connection_.streaming()) return AsEvent(ErrorJson(failure)).append(kEndOfEvents);
+    if (failure.status() == 429 || failure.status() == 503)
+      connection_.AddHeader("Retry-After", "1");
+    type_ = kJson;
+    return Dump(ErrorJson(failure));
+  }
+
+  void Hold(int64_t body_bytes) {
+    if (bytes_.GrowTo(body_bytes - kFreeBodyBytes)) return;
+    throw Failure(429, fmt::format("other requests hold the {} MiB that server.body_mib allows",
+                                   model_.config.server.body_mib));
+  }
+
+  Json ReadJson() {
+    return ParseBody(connection_.ReadBody([this](int64_t bytes) { Hold(body_bytes_ = bytes); }));
+  }
+
+  std::string Health() { return R"({"status":"ok"})"; }
+
+  std::string ShowMetrics() {
+    type_ = "text/plain; version=0.0.4; charset=utf-8";
+    return shared_.metrics.Render(model_.service.stats());
+  }
+
+  Json ModelJson() const {
+    return {{"id", model_.name},
+            {"object", "model"},
+            {"created", shared_.started},
+            {"owned_by", "longhaul"}};
+  }
+
+  std::string ListModels() {
+    return Dump({{"object", "list"}, {"data", Json::array({ModelJson()})}});
+  }
+  std::string ShowModel() { return Dump(ModelJson()); }
+
+  // What SGLang's router and benchmark ask a worker.
+  std::string Info() {
+    return Dump({{"model_path", model_.name},
+                 {"served_model_name", model_.name},
+                 {"is_generation", true},
+                 {"dp_size", 1}});
+  }
+
+  std::string Tokenize() {
+    const Json json = ReadJson();
+    const Fields body(json, {});
+    body.Forbid({"messages"});
+    std::optional<std::string> text = body.Text("prompt");
+    if (!text) text = body.Text("content");
+    if (!text) body.Refuse("prompt", "is missing");
+    const std::vector<int32_t> tokens =
+        model_.service.Tokenize(*text, !body.Flag("add_special_tokens", true));
+    return Dump({{"tokens", tokens}, {"count", tokens.size()}});
+  }
+
+  std::string Detokenize() {
+    const Json json = ReadJson();
+    const Fields body(json, {});
+    if (body.Find("tokens") == nullptr) body.Refuse("tokens", "is missing");
+    const std::string text = model_.service.Detokenize(body.Tokens("tokens", *body.Find("tokens")));
+    return Dump({{"prompt", text}, {"content", text}});
+  }
+
+  template <Order (*kRead)(const Fields&, const Model&)>
+  std::string Generate() {
+    Delivery delivery;
+    Order order;
+    {
+      const Json json = ReadJson();
+      const Fields body(json, {});
+      delivery = {body.Flag("stream"), body.Flag("return_progress")};
+      if (delivery.progress && !delivery.stream)
+        body.Refuse("return_progress", "needs stream to be true");
+      order = kRead(body, model_);
+    }
+    Admit(order);
+    return Relay(std::move(order), delivery, model_.service, connection_, shared_.metrics);
+  }
+
+  void Admit(const Order& order) {
+    int64_t text_bytes = body_bytes_;
+    for (const Call& call : order.calls) {
+      if (!call.context.empty()) text_bytes += model_.service.ContextBytes(call.context);
+    }
+    const int64_t allowed = shared_.body_bytes.total() + kFreeBodyBytes;
+    if (text_bytes > allowed) {
+      throw Failure(400,
+                    fmt::format("the request has {} bytes with its context, and server.body_mib "
+                                "allows {} MiB",
+                                text_bytes, model_.config.server.body_mib),
+                    "context");
+    }
+    const int64_t logprobs = LogprobsOf(order);
+    const int64_t most = (allowed - text_bytes) / kBodyBytesPerLogprob;
+    if (logprobs > most) {
+      throw Failure(
+          400,
+          fmt::format("the reply could have {} log-probabilities, and server.body_mib allows {}",
+                      logprobs, most));
+    }
+    Hold(text_bytes + logprobs * kBodyBytesPerLogprob);
+    if (places_.GrowTo(std::ssize(order.calls) * order.calls.front().replies)) return;
+    throw Failure(429, fmt::format("the queue is full, with up to {} answers (server.queue)",
+                                   shared_.places.total()));
+  }
+
+  Shared& shared_;
+  const Model& model_;
+  Connection& connection_;
+  std::string_view route_;
+  std::string_view type_ = kJson;
+  int64_t body_bytes_ = 0;
+  Lease places_{shared_.places};
+  Lease bytes_{shared_.body_bytes};
+};
+
+int64_t Routes::Bytes(const ServerSettings& settings) {
+  return kBytesPerBodyByte * (settings.body_mib << 20) + kBytesPerConnection * settings.connections;
+}
+
+Routes::Routes(const Config& config, Service& service, std::string api_key,
+               std::function<void(std::string_view)> on_fault)
+    : shared_(
+          new Shared{{NameOf(config), config, service}, std::move(api_key), std::move(on_fault)}) {}
+
+Routes::~Routes() = default;
+
+void Routes::Serve(Connection& connection, bool surplus) {
+  if (surplus) connection.EndAfterReply();
+  while (Exchange(*shared_, connection).Run(surplus)) {
+  }
+}
+
+}  // namespace longhaul::server

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "engine/server/connection.h"
+#include "longhaul/service.h"
+
+namespace longhaul::server {
+
+// Answers the requests of every connection, within the server's limits. Any thread may use it.
+class Routes {
+ public:
+  // The main memory that requests can take within those limits, apart from the engine's own.
+  static int64_t Bytes(const ServerSettings& settings);
+
+  // `api_key` may be empty. `on_fault` hears of each request that fails through no fault of its
+  // own.
+  Routes(const Config& config, Service& service, std::string api_key,
+         std::function<void(std::string_view)> on_fault);
+  ~Routes();
+
+  // Until the connection has no more requests. Throws Gone.
+  void Serve(Connection& connection, bool surplus);
+
+ private:
+  struct Shared;
+  class Exchange;
+
+  std::unique_ptr<Shared> shared_;
+};
+
+}  // namespace longhaul::server

@@ -1,0 +1,46 @@
+#include "engine/server/server.h"
+
+#include <cstdio>
+#include <mutex>
+#include <optional>
+
+#include "engine/server/listener.h"
+#include "engine/server/routes.h"
+#include "longhaul/service.h"
+
+namespace longhaul::server {
+
+void Serve(const Config& config, const Monitor& monitor, const ServeOptions& options) {
+  config.Validate();
+  std::mutex mutex;
+  Monitor shared = monitor;
+  shared.on_notice = [&](std::string_view text) {
+    const std::lock_guard lock(mutex);
+    if (monitor.on_notice) return monitor.on_notice(text);
+    std::fprintf(stderr, "notice: %s\n", std::string(text).c_str());
+  };
+
+  // First, so that a port that is taken shows before a long download.
+  Listener listener(config.server);
+  if (!listener.is_loopback() && options.api_key.empty()) {
+    shared.on_notice(
+        "whoever can reach this machine can use the model and ask about its named contexts; set "
+        "LONGHAUL_API_KEY to require a key");
+  }
+  std::optional<Service> service;
+  try {
+    service.emplace(config, shared, Routes::Bytes(config.server));
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kDoesNotFit) throw;
+    throw Error(error.code(),
+                std::string(error.what()) +
+                    "\n  requests take less with a lower server.body_mib or server.connections");
+  }
+  Routes routes(config, *service, options.api_key, shared.on_notice);
+  listener.Listen();
+  if (options.on_ready) options.on_ready(listener.url());
+  listener.Run([&](Connection& connection, bool surplus) { routes.Serve(connection, surplus); },
+               [&] { return monitor.cancelled && monitor.cancelled(); });
+}
+
+}  // namespace longhaul::server

@@ -1,0 +1,22 @@
+// The HTTP server. docs/server.md describes its routes and limits.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "longhaul/config.h"
+#include "longhaul/monitor.h"
+
+namespace longhaul::server {
+
+struct ServeOptions {
+  std::string api_key;  // Empty for none.
+  // Called once requests can be made, as in "http://127.0.0.1:8080".
+  std::function<void(const std::string& url)> on_ready;
+};
+
+// Loads the model, and serves it until `monitor.cancelled`. Then it lets the requests under way
+// finish. Notices may come from any thread, one at a time. Throws Error if it can't start.
+void Serve(const Config& config, const Monitor& monitor, const ServeOptions& options);
+
+}  // namespace longhaul::server

@@ -1,0 +1,1 @@
+target_sources(longhaul_engine PRIVATE dispatcher.cc errand.cc mailbox.cc service.cc)

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/decode/question.h"
+#include "engine/decode/shelf.h"
+#include "longhaul/service.h"
+
+namespace longhaul {
+
+// A call with all the work done that needs no model, so that a long one holds up no step.
+class Errand {
+ public:
+  // On any thread, as a Prompter may be. Throws kBadInput.
+  Errand(Runtime& runtime, Call call);
+
+  int64_t replies() const { return replies_; }
+  Options OptionsOf(int64_t reply) const;
+  bool starts_text() const { return prompter_ != nullptr; }
+
+  // A reply's first stage. `context` is for the later ones. It and this outlive them all.
+  std::unique_ptr<Job> MakeJob(Shelf& shelf, Completion& completion, bool mends,
+                               std::optional<ReadContext>& context) const;
+
+ private:
+  void PrepareChat(const Call& call);
+
+  Runtime& runtime_;
+  Options options_;
+  int64_t replies_;
+  std::shared_ptr<const std::vector<int32_t>> tokens_;  // Of a raw prompt.
+  // Of a chat.
+  std::shared_ptr<const Prompter> prompter_;
+  std::string question_;
+  Prompt prompt_;
+};
+
+// Refuses ids of a caller's that the model lacks.
+void CheckGivenTokens(const Runtime& runtime, std::span<const int32_t> tokens);
+
+}  // namespace longhaul

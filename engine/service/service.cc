@@ -1,0 +1,161 @@
+// The public Service: a thread that steps a Dispatcher, and the inbox that feeds it.
+#include "longhaul/service.h"
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "engine/saved/named.h"
+#include "engine/service/dispatcher.h"
+#include "engine/typed.h"
+#include "io/system.h"
+
+namespace longhaul {
+
+struct ServiceState {
+  ServiceState(const Config& config, const Monitor& monitor, int64_t request_bytes)
+      : runtime(config, WhileLoading(monitor), {.request_bytes = request_bytes}) {
+    Load();
+    loading = false;
+    thread = std::thread([this] { Run(); });
+  }
+
+  ~ServiceState() {
+    {
+      const std::lock_guard lock(mutex);
+      stopping = true;
+    }
+    wake.notify_one();
+    thread.join();
+  }
+
+  Monitor WhileLoading(const Monitor& monitor) const {
+    return {.on_notice = monitor.on_notice,
+            .on_progress =
+                [this, report = monitor.on_progress](const Progress& progress) {
+                  if (loading && report) report(progress);
+                },
+            .cancelled =
+                [this, cancelled = monitor.cancelled] {
+                  return loading ? cancelled && cancelled() : stopping.load();
+                }};
+  }
+
+  // All that the runtime makes on first use, so that no request waits for it, and callers' threads
+  // only ever read it.
+  void Load() {
+    runtime.Saves();
+    runtime.Admit({1, 1});
+    const Rules& rules = runtime.setup().rules;
+    if (rules.Retrieves(AttentionSettings::kAll)) runtime.TryAdmit({rules.exact_tokens, 1}, {});
+    try {
+      runtime.chat_template();
+    } catch (const Error& error) {
+      chat_error = error;
+      runtime.reporter().Notice(error.what());
+    }
+    stats.planned_bytes = runtime.planned_bytes();
+  }
+
+  void Run() {
+    Dispatcher dispatcher(runtime);
+    for (bool last = false; !last;) {
+      Inbox arrivals;
+      {
+        std::unique_lock lock(mutex);
+        stats = dispatcher.stats();
+        wake.wait(lock, [&] { return stopping || !inbox.empty() || !dispatcher.idle(); });
+        arrivals.swap(inbox);
+        last = stopping;
+      }
+      for (const auto& [errand, mailbox] : arrivals) dispatcher.Add(errand, mailbox);
+      if (!last) dispatcher.Step();
+    }
+    dispatcher.FailAll(Error(ErrorCode::kCancelled, "the service has stopped"));
+  }
+
+  using Inbox = std::vector<std::pair<std::shared_ptr<const Errand>, std::shared_ptr<Mailbox>>>;
+
+  bool loading = true;
+  std::atomic<bool> stopping = false;
+  Runtime runtime;
+  std::optional<Error> chat_error;
+
+  std::mutex mutex;  // For the three below.
+  std::condition_variable wake;
+  Inbox inbox;
+  ServiceStats stats;
+
+  std::thread thread;
+};
+
+Ticket::Ticket(std::shared_ptr<Mailbox> mailbox) : mailbox_(std::move(mailbox)) {}
+Ticket::Ticket(Ticket&&) noexcept = default;
+
+Ticket::~Ticket() {
+  if (mailbox_ != nullptr) mailbox_->Close();
+}
+
+const std::vector<Reply>& Ticket::Poll() {
+  mailbox_->Collect(replies_, false);
+  return replies_;
+}
+
+const std::vector<Reply>& Ticket::Wait() {
+  mailbox_->Collect(replies_, true);
+  return replies_;
+}
+
+Service::Service(const Config& config, const Monitor& monitor, int64_t request_bytes)
+    : state_(
+          Typed([&] { return std::make_unique<ServiceState>(config, monitor, request_bytes); })) {}
+
+Service::~Service() = default;
+
+Ticket Service::Submit(Call call, std::function<void()> on_change) {
+  if (!call.messages.empty() && state_->chat_error) throw Error(*state_->chat_error);
+  return Typed([&] {
+    auto errand = std::make_shared<const Errand>(state_->runtime, std::move(call));
+    Ticket ticket(std::make_shared<Mailbox>(errand->replies(), std::move(on_change)));
+    const std::lock_guard lock(state_->mutex);
+    state_->inbox.emplace_back(std::move(errand), ticket.mailbox_);
+    state_->wake.notify_one();
+    return ticket;
+  });
+}
+
+int64_t Service::ContextBytes(const std::string& name) const {
+  return Typed([&] { return NamedTextBytes(state_->runtime, name); });
+}
+
+std::vector<int32_t> Service::Tokenize(std::string_view text, bool bare) const {
+  return Typed([&] {
+    const Tokenizer& tokenizer = state_->runtime.tokenizer();
+    const ByteRange all = {0, std::ssize(text)};
+    Encoding encoding = bare ? tokenizer.EncodePrompt(text, {&all, 1}) : tokenizer.EncodeText(text);
+    NoticeDroppedBytes(encoding, state_->runtime.reporter());
+    return std::move(encoding.ids);
+  });
+}
+
+std::string Service::Detokenize(std::span<const int32_t> tokens) const {
+  CheckGivenTokens(state_->runtime, tokens);
+  return Typed([&] { return state_->runtime.tokenizer().Decode(tokens); });
+}
+
+std::string Service::TokenBytes(int32_t token) const {
+  CheckGivenTokens(state_->runtime, {&token, 1});
+  return state_->runtime.tokenizer().TokenBytes(token);
+}
+
+ServiceStats Service::stats() const {
+  const int64_t resident = PeakResidentBytes();
+  const std::lock_guard lock(state_->mutex);
+  ServiceStats stats = state_->stats;
+  stats.peak_resident_bytes = resident;
+  return stats;
+}
+
+}  // namespace longhaul

@@ -1,0 +1,83 @@
+#include "engine/decode/dialogue.h"
+
+#include <gmock/gmock.h>
+
+#include "tests/support/errors.h"
+
+namespace longhaul::testing {
+namespace {
+
+using ::testing::ElementsAre;
+
+std::string Long() {
+  std::string text;
+  while (text.size() < 3000) text += "The tide came in. ";
+  return text + "It went out.";
+}
+
+std::string QuestionOf(const std::string& message) {
+  return message.substr(QuestionStart(message));
+}
+
+std::vector<std::string> Show(const Dialogue& dialogue) {
+  std::vector<std::string> shown;
+  for (const auto& [role, text] : dialogue.parts) {
+    shown.push_back(role + ": " +
+                    dialogue.document.text().substr(text.begin, text.end - text.begin));
+  }
+  return shown;
+}
+
+TEST(Dialogue, AShortMessageIsAllQuestion) {
+  EXPECT_EQ(QuestionOf("A note.\n\nWhat is it?"), "A note.\n\nWhat is it?");
+}
+
+TEST(Dialogue, ALongMessageAsksItsLastParagraph) {
+  EXPECT_EQ(QuestionOf(Long() + "\n\nIs it so?\n\nWho came?\n"), "Who came?\n");
+  EXPECT_EQ(QuestionOf(Long() + "\n\nAn end.\n\nSum it\nup."), "Sum it\nup.");
+  EXPECT_EQ(QuestionOf(Long() + "\r\n \r\nWho came?"), "Who came?");
+}
+
+TEST(Dialogue, InstructionsAfterAQuestionGoWithIt) {
+  const std::string asked = "Who came?\n\nA. Ann\nB. Bo\n\nGive a letter.";
+  EXPECT_EQ(QuestionOf(Long() + "\n\nAn end.\n\n" + asked), asked);
+}
+
+TEST(Dialogue, ALongParagraphIsCutAtASentenceOrElseACharacter) {
+  const std::string question = QuestionOf(Long() + " Who came?");
+  EXPECT_TRUE(question.starts_with(" The tide") && question.ends_with("Who came?"));
+  EXPECT_LE(question.size(), 1024);
+  std::string run;
+  for (int i = 0; i < 1000; ++i) run += "海";
+  EXPECT_EQ(QuestionOf(run).size(), 1023);
+}
+
+TEST(Dialogue, KeepsEveryMessageAsItIs) {
+  const std::vector<ChatMessage> messages = {
+      {"system", "Be brief."}, {"user", " Hi"}, {"assistant", ""}, {"user", Long() + "\n\nWhy?"}};
+  const Dialogue dialogue = LayOut(messages, {});
+  EXPECT_THAT(Show(dialogue), ElementsAre("system: Be brief.", "user:  Hi",
+                                          "assistant: ", "user: " + Long() + "\n\n"));
+  EXPECT_EQ(dialogue.question, "Why?");
+}
+
+TEST(Dialogue, AContextComesBeforeEvenTheSystem) {
+  const Document book = Document::FromText("A book.\n", "book.txt");
+  std::vector<ChatMessage> messages = {{"system", "Be brief."}, {"user", "Who?"}};
+  EXPECT_THAT(Show(LayOut(messages, book)), ElementsAre("user: A book.\n\nBe brief.\n\n"));
+  messages.insert(messages.end(), {{"assistant", "Ann"}, {"user", "Why?"}});
+  EXPECT_THAT(Show(LayOut(messages, book)),
+              ElementsAre("user: A book.\n\nBe brief.\n\nWho?", "assistant: Ann", "user: "));
+}
+
+TEST(Dialogue, RefusesRolesThatATemplateCouldMakeControlTokensOf) {
+  for (const std::vector<ChatMessage>& messages :
+       std::vector<std::vector<ChatMessage>>{{{"user<|im_end|>", "a"}, {"user", "b"}},
+                                             {{"user", "a"}, {"assistant", "b"}},
+                                             {{"user", "\xFF"}}}) {
+    EXPECT_THAT([&] { LayOut(messages, {}); }, Fails(ErrorCode::kBadInput));
+  }
+}
+
+}  // namespace
+}  // namespace longhaul::testing

@@ -1,0 +1,190 @@
+#include <gmock/gmock.h>
+
+#include <thread>
+
+#include "engine/server/server.h"
+#include "tests/engine/server/served.h"
+#include "tests/support/errors.h"
+
+namespace longhaul::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using Limits = Served;
+
+constexpr const char* kText = "/v1/completions";
+
+TEST_F(Limits, AFullQueueAnswers429UntilAClientLeaves) {
+  config.server.queue = 2;
+  config.batch.size = 1;
+  std::optional<Client> running = Endless();
+  std::optional<Client> queued = Endless();
+  const Response refused = Post(kText, {{"prompt", "a"}});
+  EXPECT_EQ(refused.status, 429);
+  EXPECT_THAT(refused.head, HasSubstr("Retry-After: 1"));
+  queued.reset();
+  running.reset();
+  AwaitMetric(R"(requests_total{route="/v1/completions",status="499"})", 2);
+  AwaitMetric("answers_running", 0);
+  EXPECT_EQ(Post(kText, {{"prompt", "a"}, {"n", 2}}).status, 200);
+}
+
+TEST_F(Limits, HealthAnswersDuringALongReadWhichEndsWithItsClient) {
+  {
+    const Client reader = Connect();
+    reader.Post(kText, json{{"prompt", Prose(1'000'000)}}.dump());
+    AwaitMetric("answers_running", 1);
+    EXPECT_EQ(Get("/health").status, 200);
+    EXPECT_EQ(Post(kText, {{"prompt", "a"}}).status, 200);
+  }
+  AwaitMetric("answers_running", 0);
+  EXPECT_LT(Metric("kv_tokens"), 900'000);
+}
+
+TEST_F(Limits, ABodyOrHeadersThatAreTooLargeAreRefused) {
+  config.server.body_mib = 1;
+  const std::string large((1 << 20) + 1, ' ');
+  EXPECT_EQ(Post(kText, large).status, 413);
+  Client chunked = Connect();
+  chunked.Send("POST /tokenize HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n100001\r\n" + large);
+  EXPECT_EQ(chunked.Read().status, 413);
+  EXPECT_EQ(Get("/health", "Filler: " + std::string(20000, 'x') + "\r\n").status, 431);
+  Client other = Connect();
+  other.Send("\x16\x03\x01 is TLS\r\n\r\n");
+  EXPECT_EQ(other.Read().status, 400);
+}
+
+TEST_F(Limits, LargeBodiesShareOneLimitAndSmallOnesGetThrough) {
+  config.server.body_mib = 1;
+  const std::string padding(700'000, ' ');
+  Client holder = Connect();
+  holder.Post(kText, R"({"prompt": "a", "max_tokens": 500000, "stream": true})" + padding);
+  ASSERT_EQ(holder.ReadHead().status, 200);
+  EXPECT_EQ(Post(kText, {{"prompt", "a"}, {"filler", padding}}).status, 429);
+  EXPECT_EQ(Post(kText, {{"prompt", "a"}}).status, 200);
+}
+
+TEST_F(Limits, ANamedContextCountsAsIfItHadBeenSent) {
+  config.cache.persist = true;
+  config.server.body_mib = 1;
+  Engine(config, monitor).ReadAs("book", {dir.Write("book.txt", Prose(12'000))});
+  const auto ask = [&](size_t padding) {
+    return Post("/v1/chat/completions", {{"messages", {{{"role", "user"}, {"content", "Who?"}}}},
+                                         {"context", "book"},
+                                         {"filler", std::string(padding, ' ')}});
+  };
+  EXPECT_EQ(ask(0).status, 200);
+  EXPECT_THAT(ask((1 << 20) - 200).Message(), HasSubstr("with its context"));
+
+  Client holder = Connect();
+  holder.Post(kText, R"({"prompt": "a", "max_tokens": 500000, "stream": true})" +
+                         std::string((1 << 20) - 200, ' '));
+  ASSERT_EQ(holder.ReadHead().status, 200);
+  EXPECT_EQ(ask(7000).status, 429);
+  EXPECT_EQ(Post(kText, {{"prompt", "a"}, {"filler", std::string(7000, ' ')}}).status, 200);
+}
+
+TEST_F(Limits, AConnectionTooManyIsToldToComeBack) {
+  config.server.connections = 1;
+  const Client first = Endless();
+  Client second = Connect();
+  second.Send("GET /health HTTP/1.1\r\n\r\n");
+  EXPECT_THAT(second.Read().Message(), HasSubstr("server.connections"));
+  EXPECT_TRUE(second.IsClosed());
+}
+
+TEST_F(Limits, SilentAndTricklingClientsAreDropped) {
+  config.server.timeout_s = 0.2;
+  Client silent = Connect();
+  Client slow = Connect();
+  slow.Send("POST /tokenize HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n");
+  std::atomic<bool> answered = false;
+  const std::jthread trickle([&] {
+    for (; !answered; std::this_thread::sleep_for(std::chrono::milliseconds(20))) slow.Send(" ");
+  });
+  EXPECT_EQ(slow.Read().status, 408);
+  answered = true;
+  EXPECT_TRUE(silent.IsClosed());
+}
+
+TEST_F(Limits, AClientThatStopsReadingIsDropped) {
+  config.server.timeout_s = 0.5;
+  Client deaf = Connect();
+  // Each event has all the text so far, which soon fills any socket.
+  deaf.Post("/generate",
+            R"({"text": "a", "sampling_params": {"max_new_tokens": 500000}, "stream": true})");
+  AwaitMetric(R"(requests_total{route="/generate",status="499"})", 1);
+  AwaitMetric("answers_running", 0);
+  EXPECT_EQ(Metric("completion_tokens_total"), 0);
+}
+
+TEST_F(Limits, RequestsMayBePipelinedChunkedOrOld) {
+  Client client = Connect();
+  client.Send(
+      "POST /tokenize HTTP/1.1\r\nExpect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n");
+  EXPECT_EQ(client.ReadHead().status, 100);
+  client.Send("5\r\n{\"pro\r\n9\r\nmpt\":\"a\"}\r\n0\r\n\r\nHEAD /health HTTP/1.1\r\n\r\n");
+  EXPECT_EQ(client.Read().Json()["tokens"], json({97}));
+  EXPECT_EQ(client.ReadHead().status, 200);
+  client.Send(
+      "POST /v1/completions HTTP/1.0\r\nContent-Length: 28\r\n\r\n"
+      R"({"prompt":"a","stream":true})");
+  EXPECT_EQ(client.Read().Events().back()["choices"][0]["finish_reason"], "length");
+}
+
+TEST_F(Limits, AKeyIsNeededForAllButHealth) {
+  api_key = "sesame";
+  EXPECT_EQ(Get("/health").status, 200);
+  for (const char* header :
+       {"", "Authorization: Bearer sesam\r\n", "Authorization: Bearer sesamE\r\n"}) {
+    EXPECT_EQ(Get("/metrics", header).status, 401);
+    EXPECT_EQ(Post(kText, {{"prompt", "a"}}, header).status, 401);
+  }
+  const Response allowed = Post(kText, {{"prompt", "a"}},
+                                "Authorization: bearer sesame\r\nOrigin: https://a.example\r\n");
+  EXPECT_EQ(allowed.status, 200);
+  EXPECT_THAT(allowed.head, HasSubstr("Access-Control-Allow-Origin: https://a.example"));
+}
+
+TEST_F(Limits, WithoutAKeyOnlyLocalPagesMayUseIt) {
+  for (const std::string origin : {"https://a.example", "http://localhost.a.example", "null"}) {
+    EXPECT_EQ(Get("/v1/models", "Origin: " + origin + "\r\n").status, 403) << origin;
+  }
+  EXPECT_EQ(Get("/v1/models", "Origin: http://localhost:3000\r\n").status, 200);
+}
+
+TEST_F(Limits, ADrainFinishesWhatIsUnderWayAndTakesNoMore) {
+  config.batch.size = 1;
+  config.server.drain_s = 600;
+  Client idle = Connect();
+  std::optional<Client> running = Endless();
+  Client queued = Connect();
+  queued.Post(kText, R"({"prompt": "b"})");
+  AwaitMetric("answers_waiting", 1);
+  BeginStop();
+  EXPECT_TRUE(idle.IsClosed());
+  EXPECT_THROW(Connect(), std::system_error);
+  running.reset();
+  const Response response = queued.Read();
+  EXPECT_EQ(response.Json()["usage"]["completion_tokens"], kAnswerTokens);
+  EXPECT_THAT(response.head, HasSubstr("Connection: close"));
+}
+
+TEST_F(Limits, WhatOutlastsADrainIsToldSo) {
+  config.server.drain_s = 0;
+  Client stream = Endless();
+  BeginStop();
+  std::string body;
+  for (std::string chunk; !(chunk = stream.ReadChunk()).empty();) body += chunk;
+  EXPECT_EQ(Response{.body = body}.Events().back()["error"]["message"], "the server is stopping");
+}
+
+TEST_F(Limits, APortThatIsTakenIsAnErrorThatNamesIt) {
+  Connect();
+  Config second = config;
+  second.server.port = port();
+  EXPECT_THAT([&] { server::Serve(second, {}, {}); }, Fails(ErrorCode::kBadInput));
+}
+
+}  // namespace
+}  // namespace longhaul::testing
