@@ -24,3 +24,9 @@ inline IntVec LoadBytes(const int8_t* from) {
   return reinterpret_cast<IntVec>(
       _mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
 }
+
+inline ByteVec LookUp(const uint8_t* table, ByteVec indices) {
+  return reinterpret_cast<ByteVec>(_mm256_shuffle_epi8(
+      _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(table))),
+      reinterpret_cast<__m256i>(indices)));
+}

@@ -25,3 +25,10 @@ inline IntVec LoadBytes(const int8_t* from) {
   return reinterpret_cast<IntVec>(
       _mm512_maskz_cvtepi8_epi32(0xFFFF, _mm_loadu_si128(reinterpret_cast<const __m128i*>(from))));
 }
+
+inline ByteVec LookUp(const uint8_t* table, ByteVec indices) {
+  return reinterpret_cast<ByteVec>(
+      _mm512_shuffle_epi8(_mm512_maskz_broadcast_i32x4(
+                              0xFFFF, _mm_loadu_si128(reinterpret_cast<const __m128i*>(table))),
+                          reinterpret_cast<__m512i>(indices)));
+}

@@ -65,7 +65,7 @@ class CpuBackend final : public Backend {
   }
 
   int64_t StripBytes(const HeadShape& shape, bool per_token) const override {
-    return (per_token ? shape.block_tokens : 1) * SliceBytes(shape);
+    return cpu::StripBytes(shape, per_token);
   }
 
   int64_t SelectWorkspaceBytes(const HeadShape& shape, int64_t blocks) const override {

@@ -55,6 +55,11 @@ void StoreRepresentative(const HeadShape& shape, const IndexEntry& entry, int64_
       slice[4 * (word * kIndexPageBlocks + entry.column) + i] =
           static_cast<std::byte>(codes[8 * word + i] | codes[8 * word + 4 + i] << 4);
     }
+    if (!entry.per_token) continue;
+    int signs = 0;
+    for (int i = 0; i < 8; ++i) signs |= codes[8 * word + i] / 8 << i;
+    entry.strip[SketchOffset(shape) + word * SketchPlaneBytes(shape) +
+                entry.column * shape.block_tokens + number] = static_cast<std::byte>(signs);
   }
   const float scale = product > 0 ? std::min(kMaxF16, squares / product) : 0;
   WriteElement(DType::kF16, slice + SliceCodeBytes(shape), entry.column, scale);

@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <cstring>
 #include <numbers>
+#include <numeric>
 #include <span>
 #include <string_view>
 #include <utility>

@@ -8,6 +8,8 @@
 #include "kernels/cpu/rope-inl.h"
 #include "kernels/cpu/q8_block-inl.h"
 #include "kernels/cpu/attention-inl.h"
+#include "kernels/cpu/scan_query-inl.h"
+#include "kernels/cpu/sieve-inl.h"
 #include "kernels/cpu/scan-inl.h"
 #include "kernels/cpu/limits-inl.h"
 // clang-format on

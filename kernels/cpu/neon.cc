@@ -35,6 +35,10 @@ inline IntVec LoadBytes(const int8_t* from) {
   return vmovl_s16(vget_low_s16(vmovl_s8(bytes)));
 }
 
+inline ByteVec LookUp(const uint8_t* table, ByteVec indices) {
+  return vqtbl1q_u8(vld1q_u8(table), indices);
+}
+
 constexpr ByteDot kByteDot = ByteDot::kSigned;
 
 inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {

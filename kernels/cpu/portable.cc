@@ -28,6 +28,11 @@ inline void StoreF16(uint16_t* to, Vec value) {
 
 inline IntVec LoadBytes(const int8_t* from) { return IntVec{from[0], from[1], from[2], from[3]}; }
 
+inline ByteVec LookUp(const uint8_t* table, ByteVec indices) {
+  for (size_t i = 0; i < sizeof indices; ++i) indices[i] = table[indices[i]];
+  return indices;
+}
+
 constexpr ByteDot kByteDot = ByteDot::kUnsigned;
 
 inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {

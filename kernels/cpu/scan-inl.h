@@ -1,56 +1,24 @@
 // Scoring of the index: 4-bit codes against an 8-bit query, in integers.
 
-// A query in the index's own terms. A key is mean + deviation * representative, and the mean adds
-// the same to every block's score, so a softmax doesn't see it.
-struct ScanQuery {
-  int8_t weights[kMaxHeadDim / 2];
-  float bias;   // What the codes' offset adds to a product.
-  float scale;  // From a product to a score.
-
-  void Set(const HeadShape& shape, const Selection& selection, const float* statistics,
-           int64_t head) {
-    const int64_t channels = shape.index_channels();
-    const int64_t pairs = channels / 2;
-    const float* a = selection.queries + head * shape.head_dim + pairs;
-    const float* b = a + channels;
-    const float* deviations = statistics + channels;
-    float turned[kMaxHeadDim / 2];
-    for (int64_t i = 0; i < pairs; ++i) {
-      const float c = selection.turn[i];
-      const float s = selection.turn[pairs + i];
-      turned[i] = (a[i] * c - b[i] * s) * deviations[i];
-      turned[pairs + i] = (b[i] * c + a[i] * s) * deviations[pairs + i];
-    }
-    float largest = 1e-20F;
-    for (int64_t i = 0; i < channels; ++i) largest = std::max(largest, std::abs(turned[i]));
-    const float inverse = 127 / largest;
-    int total = 0;
-    for (int64_t i = 0; i < channels; ++i) {
-      // Rounded by a sum, which unlike a cast is defined for a NaN.
-      weights[i] = static_cast<int8_t>(std::bit_cast<int32_t>(turned[i] * inverse + 0x1.8p23F));
-      total += weights[i];
-    }
-    bias = -kMiddleCode * static_cast<float>(total);
-    scale = largest / 127 * shape.scale * kLog2E;
-  }
-};
-
 constexpr int kScanHeads = 4;  // That share one decoding of the codes.
 
-// Scores kLanes blocks of a strip, from `lane` on. kWords is the words of a representative, or 0
-// for any number. As many bytes as it reads are fetched from `ahead`, a few with each slice: a
-// burst would stall until most of it had come, and then leave the memory idle.
+// Scores kLanes blocks of a strip, from `lane` on, by the best of some slices. kWords is the words
+// of a representative, or 0 for any number. As many bytes as it reads are fetched from `ahead`, if
+// that is set, a few with each slice: a burst would stall until most of it had come, and then leave
+// the memory idle.
 template <int kHeads, int kWords>
-void ScanLanes(const HeadShape& shape, const std::byte* slice, int64_t slices, int64_t lane,
-               const std::byte* ahead, const ScanQuery* queries, float* scores, int64_t stride) {
+void ScanLanes(const HeadShape& shape, const std::byte* strip, const SliceList& slices,
+               int64_t lane, const std::byte* ahead, const ScanQuery* queries, float* scores,
+               int64_t stride) {
   const int64_t words = kWords != 0 ? kWords : shape.index_channels() / 8;
   const int64_t code_bytes = SliceCodeBytes(shape);
   const int64_t slice_bytes = SliceBytes(shape);
   Vec best[kHeads];
   for (Vec& b : best) b = Splat(Partial::kEmpty);
-  for (int64_t s = 0; s < slices; ++s, slice += slice_bytes) {
+  for (int64_t s = 0; s < slices.count; ++s) {
+    const std::byte* slice = strip + slices.numbers[s] * slice_bytes;
     const int64_t share = (words * 4 + 2) * kLanes;
-    for (int64_t at = 0; at < share; at += 64) Prefetch(ahead, s * share + at);
+    for (int64_t at = 0; ahead != nullptr && at < share; at += 64) Prefetch(ahead, s * share + at);
     // A broadcast from memory is free. Hoisted into scalar registers, each would take a vector
     // port.
     asm volatile("" : "+r"(queries));
@@ -81,6 +49,56 @@ void ScanLanes(const HeadShape& shape, const std::byte* slice, int64_t slices, i
   for (int h = 0; h < kHeads; ++h) Store(scores + h * stride, best[h] * queries[h].scale);
 }
 
+template <int kHeads, int kWords>
+void ScanWhole(const HeadShape& shape, const Selection& selection, const Voter& voter, Range pages,
+               const ScanQuery* queries, float* scores, int64_t stride) {
+  SliceList all;
+  all.count = voter.per_token ? static_cast<int>(shape.block_tokens) : 1;
+  std::iota(all.numbers, all.numbers + all.count, 0);
+  const int64_t part_bytes = all.count * SliceBytes(shape) * kLanes / kIndexPageBlocks;
+  // A strip's neighbour is in another page, where the processor wouldn't look ahead by itself.
+  const int64_t pages_ahead = voter.per_token ? 1 : 16;
+  for (int64_t page = pages.begin; page < pages.end; ++page) {
+    const std::byte* strip = selection.pages[page] + voter.strip_offset;
+    const std::byte* next = selection.pages[std::min(page + pages_ahead, pages.end - 1)];
+    for (int64_t lane = 0; lane < kIndexPageBlocks; lane += kLanes) {
+      ScanLanes<kHeads, kWords>(shape, strip, all, lane,
+                                next + voter.strip_offset + lane / kLanes * part_bytes, queries,
+                                scores + page * kIndexPageBlocks + lane, stride);
+    }
+  }
+}
+
+// A page is sifted a few pages before it is scored, which gives its slices time to arrive.
+template <int kHeads, int kWords>
+void ScanSifted(const HeadShape& shape, const Selection& selection, const Voter& voter, Range pages,
+                const ScanQuery* queries, float* scores, int64_t stride) {
+  const Sieve<kHeads, kWords> sieve(shape, queries, selection, voter,
+                                    selection.blocks / kIndexPageBlocks);
+  const auto strip = [&](int64_t page) {
+    return selection.pages[std::min(page, pages.end - 1)] + voter.strip_offset;
+  };
+  const int64_t slice_bytes = SliceBytes(shape);
+  const int64_t sketch = SketchOffset(shape);
+  constexpr int64_t kLead = 2;
+  SliceList lists[kLead];
+  for (int64_t page = pages.begin; page < pages.end + kLead; ++page) {
+    SliceList& list = lists[page % kLead];
+    const int64_t due = page - kLead;
+    for (int64_t lane = 0; due >= pages.begin && lane < kIndexPageBlocks; lane += kLanes) {
+      ScanLanes<kHeads, kWords>(shape, strip(due), list, lane, nullptr, queries,
+                                scores + due * kIndexPageBlocks + lane, stride);
+    }
+    if (page >= pages.end) continue;
+    sieve.Sift(strip(page) + sketch, strip(page + kLead) + sketch, list);
+    for (int i = 0; i < list.count; ++i) {
+      for (int64_t at = 0; at < slice_bytes; at += 64) {
+        Prefetch(strip(page), list.numbers[i] * slice_bytes + at);
+      }
+    }
+  }
+}
+
 template <int kHeads = kScanHeads>
 void ScanHeads(const HeadShape& shape, const Selection& selection, const Voter& voter, Range pages,
                std::span<const ScanQuery> queries, float* scores, int64_t stride) {
@@ -89,21 +107,16 @@ void ScanHeads(const HeadShape& shape, const Selection& selection, const Voter& 
       return ScanHeads<kHeads - 1>(shape, selection, voter, pages, queries, scores, stride);
     }
   }
-  const auto scan = shape.head_dim == 64 ? ScanLanes<kHeads, 4> : ScanLanes<kHeads, 0>;
-  const int64_t slices = voter.per_token ? shape.block_tokens : 1;
-  const int64_t strip_bytes = slices * SliceBytes(shape);
-  // A strip's neighbour is in another page, where the processor wouldn't look ahead by itself.
-  const int64_t pages_ahead = voter.per_token ? 1 : 16;
-  constexpr int64_t kParts = kIndexPageBlocks / kLanes;
-  for (int64_t page = pages.begin; page < pages.end; ++page) {
-    const std::byte* strip = selection.pages[page] + voter.strip_offset;
-    const std::byte* next = selection.pages[std::min(page + pages_ahead, pages.end - 1)];
-    for (int64_t part = 0; part < kParts; ++part) {
-      scan(shape, strip, slices, part * kLanes,
-           next + voter.strip_offset + part * strip_bytes / kParts, queries.data(),
-           scores + page * kIndexPageBlocks + part * kLanes, stride);
-    }
+  // A page that the candidates don't fill is never sifted, since what follows them must not count.
+  const int64_t full = selection.blocks / kIndexPageBlocks;
+  if (voter.per_token && SlicesPerSifted(shape, full) > 1 && pages.begin < full) {
+    const Range sifted = {pages.begin, std::min(pages.end, full)};
+    const auto scan = shape.head_dim == 64 ? ScanSifted<kHeads, 4> : ScanSifted<kHeads, 0>;
+    scan(shape, selection, voter, sifted, queries.data(), scores, stride);
+    pages.begin = sifted.end;
   }
+  const auto scan = shape.head_dim == 64 ? ScanWhole<kHeads, 4> : ScanWhole<kHeads, 0>;
+  scan(shape, selection, voter, pages, queries.data(), scores, stride);
 }
 
 inline void Scan(const HeadShape& shape, const Selection& selection, int64_t kv_head, Range pages,

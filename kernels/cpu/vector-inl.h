@@ -5,6 +5,7 @@
 //   Any(mask)
 //   LoadF16, StoreF16
 //   LoadBytes             signed, one to a lane
+//   LookUp(table, indices) for each byte, one of a table's 16
 //   DotBytes(sums, codes, weights)
 //                         adds to each lane the products of its four codes with four signed bytes
 //   kByteDot              which codes that takes
@@ -12,6 +13,7 @@
 
 using Vec = float __attribute__((vector_size(4 * kLanes)));
 using IntVec = int32_t __attribute__((vector_size(4 * kLanes)));
+using ByteVec = uint8_t __attribute__((vector_size(4 * kLanes)));
 using UintVec = uint32_t __attribute__((vector_size(4 * kLanes)));
 
 template <typename V = Vec>

@@ -74,9 +74,9 @@ class Index : public KernelTest {
     }
   }
 
-  // For a shape of one head: a query that matches the key of `token`.
+  // For a shape of one KV head: a query that matches the key of `token`.
   static Floats QueryFor(const HeadShape& shape, const Floats& rows, int64_t token) {
-    const auto key = rows.begin() + token * shape.row_floats() + shape.head_dim;
+    const auto key = rows.begin() + token * shape.row_floats() + shape.heads * shape.head_dim;
     Floats query(key, key + shape.head_dim);
     for (float& x : query) x *= 6;
     return query;
@@ -230,6 +230,51 @@ TEST_P(Index, ScansAroundTwoToTheSixteenBlocksOnAnyThreads) {
     Select(built, query, blocks, 1);
     EXPECT_EQ(built.Chosen(), std::vector<int32_t>{blocks - 1});
   }
+}
+
+// Past 128K tokens, the CPU scores only what a sketch of the index lets through.
+TEST_P(Index, FindsTheMatchOfEachHeadInALongIndex) {
+  for (const HeadShape& shape : {Shape(3, 1, 64), Shape(5, 1, 128, 16), Shape(1, 1, 64, 128)}) {
+    const int64_t page_tokens = kIndexPageBlocks * shape.block_tokens;
+    const Floats rows = Normal(2 * page_tokens * shape.row_floats());
+    Built built = Build(backend(), shape, rows);
+    const std::byte* matches = built.pages[1];
+    built.pages.assign(140'000 / page_tokens, built.pages[0]);
+    built.pages[41] = matches;
+    Floats queries;
+    std::vector<int32_t> expected;
+    for (int64_t head = 0; head < shape.heads; ++head) {
+      const int64_t column = 3 * head + 2;
+      const int64_t token =
+          page_tokens + (column + 1) * shape.block_tokens - 1 - 7 * head % shape.block_tokens;
+      const Floats query = QueryFor(shape, rows, token);
+      queries.insert(queries.end(), query.begin(), query.end());
+      expected.push_back(static_cast<int32_t>(41 * kIndexPageBlocks + column));
+    }
+    Select(built, queries, std::ssize(built.pages) * kIndexPageBlocks - 5, shape.heads);
+    EXPECT_EQ(built.Chosen(), expected) << shape.block_tokens;
+  }
+}
+
+TEST_P(Index, ALongIndexVotesAlikeOnAnyThreadsWhateverFollowsTheCandidates) {
+  const HeadShape shape = Shape(3, 1, 64);
+  const int64_t block_floats = 32 * shape.row_floats();
+  const Floats queries = Normal(3 * 64, 2);
+  Floats rows = Normal(80 * block_floats);
+  std::vector<Floats> votes;
+  for (const int threads : {1, 3}) {
+    const std::shared_ptr<Backend> on = MakeBackend(GetParam(), threads);
+    Built built = Build(*on, shape, rows);
+    const std::byte* last = built.pages[4];
+    built.pages.resize(300);
+    for (size_t page = 4; page < 300; ++page) built.pages[page] = built.pages[page % 4];
+    built.pages.back() = last;
+    Select(built, queries, 299 * kIndexPageBlocks + 2, 16);
+    votes.push_back(built.peaks[0]);
+    std::reverse(rows.begin() + 66 * block_floats, rows.end());
+  }
+  EXPECT_EQ(votes[0], votes[1]);
+  EXPECT_NEAR(std::accumulate(votes[0].begin(), votes[0].end(), 0.0), 3, 1e-3);
 }
 
 LONGHAUL_ON_EVERY_BACKEND(Index);
