@@ -11,6 +11,7 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON) # The same objects make the programs and the shared library.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -26,8 +27,8 @@ endif()
 # Designated initialisers leave members at their defaults on purpose. With contraction off, a product
 # and a sum fuse only where the source says so. Otherwise two instantiations of one kernel could
 # round differently, and a row would depend on its batch.
-set(flags -Wall -Wextra -ffp-contract=off $<$<BOOL:${LONGHAUL_WERROR}>:-Werror>
-          -Wno-missing-field-initializers)
+set(flags -Wall -Wextra -ffp-contract=off -fno-semantic-interposition
+          $<$<BOOL:${LONGHAUL_WERROR}>:-Werror> -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   list(APPEND flags -Wno-restrict) # GCC bug 105329: fires on "a" + std::string
 endif()
