@@ -1,21 +1,13 @@
 find_package(CLI11 REQUIRED)
 
-set(commit_header ${CMAKE_CURRENT_BINARY_DIR}/generated/bench/results/commit.h)
-add_custom_target(
-  longhaul_commit BYPRODUCTS ${commit_header}
-  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUTPUT=${commit_header} -P
-          ${CMAKE_CURRENT_SOURCE_DIR}/results/commit.cmake)
-
 # What needs no model: the tasks with their scoring, and the results with their report.
 add_library(
   longhaul_bench_parts STATIC
   results/chart.cc results/journal.cc results/provenance.cc results/report.cc results/summary.cc
   tasks/counting_tasks.cc tasks/dataset.cc tasks/draw.cc tasks/metrics.cc tasks/needle_tasks.cc
   tasks/needles.cc tasks/qa_file.cc tasks/qa_task.cc tasks/tasks.cc tasks/trial.cc)
-add_dependencies(longhaul_bench_parts longhaul_commit)
-target_include_directories(longhaul_bench_parts PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(longhaul_bench_parts PUBLIC longhaul_engine
-                      PRIVATE nlohmann_json::nlohmann_json PkgConfig::UTF8PROC)
+                      PRIVATE longhaul_version nlohmann_json::nlohmann_json PkgConfig::UTF8PROC)
 target_compile_options(longhaul_bench_parts PRIVATE -O0) # A moment's work beside the model's.
 
 add_executable(

@@ -9,6 +9,7 @@
 #include "bench/results/provenance.h"
 #include "bench/results/report.h"
 #include "bench/tasks/needles.h"
+#include "engine/cli/arguments.h"
 #include "engine/cli/console.h"
 #include "longhaul/engine.h"
 
@@ -23,7 +24,7 @@ class Benchmarks {
   CLI::App& Add(const char* name, const char* description, std::function<void(Session&)> run) {
     CLI::App& command = *app_.add_subcommand(name, description);
     command.add_option("-m,--model", model_, "A folder, a GGUF file or a Hugging Face id");
-    command.add_option("--config", config_file_, "A TOML file of settings");
+    command.add_option("--config", config_file_, cli::kConfigHelp);
     command.add_option("--set", settings_, "section.key=value")->allow_extra_args(false);
     command.add_option("--text", text_files_, "Prose, such as a novel; several are joined")
         ->allow_extra_args(false);
@@ -35,7 +36,7 @@ class Benchmarks {
 
  private:
   Config MakeConfig() const {
-    Config config = config_file_.empty() ? Config{} : Config::FromFile(config_file_);
+    Config config = config_file_.empty() ? Config{} : cli::ReadConfig(config_file_);
     config.cache.persist = false;  // Or a second run would measure nothing.
     for (const std::string& setting : settings_) {
       const size_t equals = setting.find('=');
@@ -224,6 +225,7 @@ void WriteReport(const std::vector<std::string>& results, const std::filesystem:
 
 int Main(int argc, char** argv) {
   CLI::App app("Measures Longhaul on this machine.", "longhaul-bench");
+  app.set_version_flag("--version", cli::DescribeVersion());
   app.require_subcommand(1);
   app.option_defaults()->always_capture_default();
   Benchmarks all(app);

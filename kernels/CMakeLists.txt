@@ -1,10 +1,11 @@
-set(isa_sources cpu/portable.cc)
+set(isas portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND isa_sources cpu/avx2.cc cpu/avx2_vnni.cc cpu/avx512.cc cpu/avx512_bf16.cc
-                          cpu/avx512_vnni.cc)
+  list(APPEND isas avx2 avx2_vnni avx512 avx512_vnni avx512_bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  list(APPEND isa_sources cpu/neon.cc)
+  list(APPEND isas neon)
 endif()
+set(LONGHAUL_ISAS ${isas} PARENT_SCOPE)
+list(TRANSFORM isas REPLACE ".+" "cpu/\\0.cc" OUTPUT_VARIABLE isa_sources)
 
 add_library(
   longhaul_kernels STATIC
@@ -28,7 +29,9 @@ endif()
 
 add_subdirectory(cuda)
 
-find_package(Eigen3 REQUIRED NO_MODULE)
-add_library(longhaul_reference STATIC reference/reference_backend.cc)
-target_link_libraries(longhaul_reference PUBLIC longhaul_kernels PRIVATE Eigen3::Eigen)
-target_compile_options(longhaul_reference PRIVATE -O1)
+if(LONGHAUL_PROGRAMS)
+  find_package(Eigen3 REQUIRED NO_MODULE)
+  add_library(longhaul_reference STATIC reference/reference_backend.cc)
+  target_link_libraries(longhaul_reference PUBLIC longhaul_kernels PRIVATE Eigen3::Eigen)
+  target_compile_options(longhaul_reference PRIVATE -O1)
+endif()

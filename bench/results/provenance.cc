@@ -4,10 +4,10 @@
 #include <filesystem>
 #include <vector>
 
-#include "bench/results/commit.h"  // Made by commit.cmake.
 #include "engine/settings/table.h"
 #include "io/file.h"
 #include "io/system.h"
+#include "longhaul/version.h"
 
 namespace longhaul::bench {
 namespace {
@@ -42,7 +42,7 @@ Row DescribeRun(Config config, const std::string& label) {
   const std::vector<Setting> defaults = SettingsOf(usual);
   const std::vector<Setting> settings = SettingsOf(config);
 
-  Row row = {{"commit", kCommit},
+  Row row = {{"commit", GetVersion().commit},
              {"cpu", Entry("/proc/cpuinfo", "model name")},
              {"cores", UsableCores()},
              {"memory_gib", std::round(std::stod(Entry("/proc/meminfo", "MemTotal")) / (1 << 20))},

@@ -4,9 +4,8 @@ pkg_check_modules(edit REQUIRED IMPORTED_TARGET libedit)
 # All but main() and the commands, so that tests can reach the parts.
 add_library(longhaul_cli_parts STATIC arguments.cc batch_file.cc console.cc progress_meter.cc
                                       report.cc signals.cc)
-target_compile_definitions(longhaul_cli_parts PRIVATE LONGHAUL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(longhaul_cli_parts PUBLIC longhaul_engine
-                      PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+                      PRIVATE longhaul_version CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(longhaul_cli answering.cc chat.cc commands.cc line_reader.cc main.cc)
 set_target_properties(longhaul_cli PROPERTIES OUTPUT_NAME longhaul)

@@ -9,6 +9,7 @@
 
 #include "longhaul/contexts.h"
 #include "longhaul/error.h"
+#include "longhaul/version.h"
 
 namespace longhaul::cli {
 namespace {
@@ -32,7 +33,7 @@ constexpr std::array<SettingFlag, 7> kSettingFlags = {{
 
 constexpr const char* kFooter = R"(Examples:
   longhaul ask -m HuggingFaceTB/SmolLM2-360M-Instruct -f book.txt "Whom does Lydia marry?"
-  longhaul plan --config configs/llama-3.1-8b.toml --tokens 1000000 --set cache.host=4GiB
+  longhaul plan --config smollm2-1.7b --tokens 1000000 --set cache.host=4GiB
 
 "longhaul COMMAND --help" lists a command's options, and docs/settings.md every setting.
 Exit codes: 0 done, 1 failed, 2 bad input or settings, 3 does not fit, 130 interrupted.)";
@@ -52,8 +53,7 @@ CLI::Option* Repeatable(CLI::Option* option) {
 void AddCommonOptions(CLI::App& command) {
   command.add_flag("--json")->description("Print JSON, one object a line")->disable_flag_override();
   const std::string group = "Settings (flags override --set, which overrides --config)";
-  AddValue(command, "--config", "FILE", "A TOML file of settings, such as those in configs/")
-      ->group(group);
+  AddValue(command, "--config", "FILE|PRESET", kConfigHelp)->group(group);
   Repeatable(AddValue(command, "--set", "KEY=VALUE", "Any setting, as in cache.host=1GiB; repeat"))
       ->group(group);
   for (const SettingFlag& flag : kSettingFlags) {
@@ -298,7 +298,7 @@ Arguments ParseArguments(const std::vector<std::string>& words) {
   CLI::App app("Longhaul runs a language model over texts far longer than it was trained for.",
                "longhaul");
   app.set_help_flag("-h,--help", "Print this help");
-  app.set_version_flag("--version", "longhaul " LONGHAUL_VERSION)->description("Print the version");
+  app.set_version_flag("--version", DescribeVersion(), "Print the version, commit and back ends");
   app.require_subcommand(0, 1)->allow_extras();
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   AddCommands(app);
@@ -322,8 +322,22 @@ Arguments ParseArguments(const std::vector<std::string>& words) {
   return ReadCommand(*chosen());
 }
 
+std::string DescribeVersion() {
+  const Version version = GetVersion();
+  return fmt::format("longhaul {}\ncommit: {}\nback ends: {}", version.number, version.commit,
+                     version.back_ends);
+}
+
+Config ReadConfig(const std::filesystem::path& name) {
+  std::error_code absent;
+  // A folder of that name is more likely the model's.
+  const bool is_file = name.has_parent_path() || name.extension() == ".toml" ||
+                       (exists(name, absent) && !is_directory(name, absent));
+  return is_file ? Config::FromFile(name) : Config::FromPreset(name.string());
+}
+
 Config LoadConfig(const Arguments& arguments) {
-  Config config = arguments.config_file ? Config::FromFile(*arguments.config_file) : Config();
+  Config config = arguments.config_file ? ReadConfig(*arguments.config_file) : Config();
   for (const Override& change : arguments.overrides) {
     try {
       config.Set(change.key, change.value);

@@ -56,6 +56,15 @@ struct Arguments {
 // `words` follow the program's name. Opens no file. Throws Error (kBadInput) for bad usage.
 Arguments ParseArguments(const std::vector<std::string>& words);
 
+// What --version prints.
+std::string DescribeVersion();
+
+inline constexpr const char* kConfigHelp =
+    "A TOML file of settings, or a preset such as smollm2-360m";
+
+// A file if there is one of that name or it looks like a path, and otherwise a preset.
+Config ReadConfig(const std::filesystem::path& name);
+
 // The defaults, then the file, then --set, then the flags. The result is valid, and names a model
 // if the command needs one.
 Config LoadConfig(const Arguments& arguments);

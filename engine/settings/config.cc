@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <numeric>
 #include <optional>
@@ -137,13 +138,11 @@ void AnchorPaths(Config& config, const fs::path& file) {
   for (std::string& draft : config.speculation.drafts) anchor(draft);
 }
 
-}  // namespace
-
-Config Config::FromFile(const fs::path& path) {
+Config FromToml(std::string_view text, const std::string& path) {
   Config config;
   const std::vector<Setting> settings = SettingsOf(config);
   int64_t window_line = 0;
-  for (const TomlEntry& entry : ReadToml(ReadFile(path), path.string())) {
+  for (const TomlEntry& entry : ReadToml(text, path)) {
     try {
       if (entry.is_empty_section) {
         RequireSection(settings, entry.key);
@@ -151,15 +150,41 @@ Config Config::FromFile(const fs::path& path) {
         Assign(Find(settings, entry.key), {entry.value});
       }
     } catch (const Error& error) {
-      Refuse(fmt::format("{}:{}: {}", path.string(), entry.line, error.what()));
+      Refuse(fmt::format("{}:{}: {}", path, entry.line, error.what()));
     }
     if (entry.key == "attention.window_tokens") window_line = entry.line;
   }
   if (const auto fault = Disagreement(config.attention)) {
-    Refuse(fmt::format("{}:{}: {}", path.string(), window_line, *fault));
+    Refuse(fmt::format("{}:{}: {}", path, window_line, *fault));
   }
+  return config;
+}
+
+struct Preset {
+  std::string_view name;
+  std::string_view toml;
+};
+
+constexpr std::array kPresets = {
+#include "engine/settings/presets.inc"  // CMake makes it from configs/.
+};
+
+}  // namespace
+
+Config Config::FromFile(const fs::path& path) {
+  Config config = FromToml(ReadFile(path), path.string());
   AnchorPaths(config, path);
   return config;
+}
+
+Config Config::FromPreset(std::string_view name) {
+  std::string names;
+  for (const Preset& preset : kPresets) {
+    if (preset.name == name) return FromToml(preset.toml, std::string(name));
+    names.append(names.empty() ? "" : ", ").append(preset.name);
+  }
+  Refuse(fmt::format("there is no preset {}; the presets are {}", ShowValue(std::string(name)),
+                     names));
 }
 
 void Config::Set(std::string_view key, std::string_view value) {

@@ -102,6 +102,9 @@ struct Config {
   // The defaults, overridden by a TOML file.
   static Config FromFile(const std::filesystem::path& path);
 
+  // The same for a file of configs/, such as "smollm2-360m". Those are built into the library.
+  static Config FromPreset(std::string_view name);
+
   // Set("cache.host", "1GiB"). The value is TOML, except that a string needs no quotes.
   void Set(std::string_view key, std::string_view value);
 

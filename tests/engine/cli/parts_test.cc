@@ -83,7 +83,9 @@ TEST(Arguments, BadUsageSaysWhatToDo) {
 TEST(Arguments, HelpIsForTheCommandNamed) {
   EXPECT_THAT(ParseArguments({"--help"}).message, HasSubstr("tokenize"));
   EXPECT_THAT(ParseArguments({"ask", "-h"}).message, HasSubstr("--questions"));
-  EXPECT_THAT(ParseArguments({"--version"}).message, ::testing::MatchesRegex("longhaul [0-9.]+\n"));
+  EXPECT_THAT(ParseArguments({"--version"}).message,
+              ::testing::MatchesRegex("longhaul [0-9.]+\ncommit: ([0-9a-f]{12,}(-dirty)?|unknown)\n"
+                                      "back ends: cpu \\(portable[^\n]*\n"));
 }
 
 TEST(Arguments, FlagsOverrideSetWhichOverridesTheFile) {
@@ -118,6 +120,20 @@ TEST(Arguments, FlagsOverrideSetWhichOverridesTheFile) {
   EXPECT_EQ(config.model.threads, 6);
   EXPECT_EQ(config.model.device, "cpu");
   EXPECT_THAT(config.sampling.stop, ElementsAre("a=b", "c"));
+}
+
+TEST(Arguments, ConfigIsAFileOrElseAPreset) {
+  const testing::TempDir dir;
+  dir.Write("smollm2-135m", "model.path = 'my/own'");
+  dir.Write("smollm2-1.7b/config.json", "{}");
+  const std::filesystem::path before = std::filesystem::current_path();
+  std::filesystem::current_path(dir.path());
+  EXPECT_EQ(ReadConfig("smollm2-135m").model.path, "my/own");
+  EXPECT_EQ(ReadConfig("smollm2-1.7b").model.path, "HuggingFaceTB/SmolLM2-1.7B-Instruct");
+  EXPECT_THAT([] { ReadConfig("smol"); },
+              Fails(kBad, "no preset \"smol\"", "qwen2-7b, smollm2-1.7b"));
+  EXPECT_THAT([] { ReadConfig("qwen2-7b.toml"); }, Fails(kBad, "qwen2-7b.toml", "No such file"));
+  std::filesystem::current_path(before);
 }
 
 TEST(Arguments, DraftFlagsReplaceTheSettingAndLeaveTheQuestion) {

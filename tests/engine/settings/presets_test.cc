@@ -71,6 +71,7 @@ TEST(Presets, EveryShippedConfigLoadsAndIsPlanned) {
     const Published& model = kModels.at(file.path().stem());
     Config config = Config::FromFile(file.path());
     EXPECT_EQ(config.model.path, model.id);
+    EXPECT_EQ(Config::FromPreset(file.path().stem().string()).model.path, model.id);
 
     const testing::TempDir dir;
     config.model.path = dir.Write("model/config.json", ConfigJson(model)).parent_path();
