@@ -9,7 +9,7 @@
 
 #include "bench/benchmarks.h"
 #include "bench/measure.h"
-#include "engine/decode/question.h"
+#include "engine/decode/read_context.h"
 #include "engine/decode/scheduler.h"
 #include "io/checksum.h"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/decode/picker.h"
 #include "engine/plan/estimate.h"
+#include "engine/sampling/picker.h"
 #include "engine/stopwatch.h"
 #include "io/checksum.h"
 #include "longhaul/error.h"

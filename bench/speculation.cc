@@ -10,7 +10,7 @@
 
 #include "bench/benchmarks.h"
 #include "bench/measure.h"
-#include "engine/decode/question.h"
+#include "engine/decode/read_context.h"
 #include "io/checksum.h"
 
 namespace longhaul::bench {

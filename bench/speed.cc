@@ -10,7 +10,7 @@
 #include "bench/benchmarks.h"
 #include "bench/limits.h"
 #include "bench/measure.h"
-#include "engine/decode/question.h"
+#include "engine/decode/read_context.h"
 #include "io/disk_speed.h"
 #include "io/system.h"
 

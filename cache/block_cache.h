@@ -21,80 +21,11 @@
 #include "cache/disk_store.h"
 #include "cache/geometry.h"
 #include "cache/lru.h"
+#include "cache/segment.h"
 #include "cache/slot_pool.h"
 #include "io/notice.h"
 
 namespace longhaul {
-
-class BlockCache;
-class Wave;
-
-// Consecutive stripes that one sequence wrote, and that its forks share.
-class Segment {
- public:
-  explicit Segment(BlockCache& cache);
-  Segment(const Segment&) = delete;
-  Segment& operator=(const Segment&) = delete;
-  ~Segment();
-
-  // Adds a stripe in fresh slots, held once.
-  void Open();
-  // Takes back the last stripe, which is held once and not sealed.
-  void Close();
-  // Frees a stripe that is in memory, that nothing holds, and that nothing will ask for again.
-  void Discard(int64_t stripe);
-  // The first `stripes` stripes won't change again.
-  void Seal(int64_t stripes) { sealed_ = stripes; }
-
-  // Keeps a stripe in memory, reading it back if need be, until as many calls of Release.
-  void Hold(int64_t stripe);
-  void Release(int64_t stripe);
-
-  // Sends the sealed stripes on their way down before they are evicted, without waiting for them:
-  // to main memory, and from there to the file, if one was set.
-  void WriteBehind();
-  // Waits until that file has them all.
-  void Flush();
-
-  // Gives an empty segment the file to write to, in place of a scratch file opened at need. The
-  // stripes that it has already become the segment's, sealed.
-  void Adopt(std::unique_ptr<StripeFile> file);
-  StripeFile* file() { return bottom().file_.get(); }
-  int64_t stripes() const;
-
-  // Of a held or staged block, numbered stripe * lanes + lane.
-  std::byte* data(int64_t block) const;
-
-  // Higher than that of every segment made before it.
-  int64_t serial() const { return serial_; }
-
- private:
-  friend class BlockCache;
-  friend class Wave;
-
-  Segment& bottom() { return below_ != nullptr ? *below_ : *this; }
-  // The first stripes, which the tier below has.
-  int64_t saved() const;
-  // Makes sure that it has at least this many.
-  void Save(int64_t stripes);
-  // Starts the sealed stripes before `end` on their way to the file.
-  void StartWriting(int64_t end);
-  // Starts one batch of stripes on its way to main memory.
-  void Send();
-
-  BlockCache& cache_;
-  int64_t serial_;
-  std::vector<int32_t> slots_;  // By block, or Lru::kNone.
-  int64_t sealed_ = 0;
-  // The same stripes in the tier below. In `below_`, those that aren't sealed yet are held.
-  std::unique_ptr<Segment> below_;
-  std::unique_ptr<StripeFile> file_;
-};
-
-struct BlockId {
-  Segment* segment = nullptr;
-  int64_t block = 0;
-};
 
 struct CacheCounters {
   int64_t hits = 0;

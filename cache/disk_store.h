@@ -31,7 +31,7 @@ struct SaveRequest {
   int64_t spare_bytes = 0;  // What must also fit, later.
 };
 
-// Outlives its files. It touches the disk only once one is opened.
+// Outlives its files. Making it touches nothing on the disk.
 class DiskStore {
  public:
   using Opener = std::function<std::unique_ptr<AsyncFile>(const std::filesystem::path&)>;

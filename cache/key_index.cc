@@ -67,8 +67,9 @@ void KeyIndex::CatchUp(const IndexLayout& layout, const Sequence& sequence, int6
     for (int64_t before = 0; before < layout.statistics_stripes; ++before) {
       ForEachWave(sequence, sink + before, [&](int64_t lane, std::span<const BlockRef> blocks) {
         for (const BlockRef& block : blocks) {
-          layout.backend.FitIndex(layout.shape, block, before,
-                                  statistics->As<float>() + lane++ * layout.shape.head_dim);
+          layout.backend.FitIndex(
+              layout.shape, block, before,
+              statistics->As<float>() + lane++ * layout.shape.statistics_floats());
         }
       });
     }
@@ -110,7 +111,7 @@ Voter KeyIndex::VoterOf(int64_t lane) const {
 }
 
 float* KeyIndex::StatisticsOf(int64_t lane) const {
-  return statistics_->As<float>() + lane * 2 * layout_->shape.index_channels();
+  return statistics_->As<float>() + lane * layout_->shape.statistics_floats();
 }
 
 void KeyIndex::AddPage() {

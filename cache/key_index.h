@@ -18,7 +18,10 @@ struct IndexLayout {
   IndexLayout(Device& device, Backend& backend, const HeadShape& shape, std::vector<bool> per_token,
               int64_t statistics_stripes);
 
-  int64_t statistics_bytes() const { return std::ssize(per_token) * shape.head_dim * 4; }
+  static int64_t StatisticsBytes(const HeadShape& shape, int64_t lanes) {
+    return lanes * shape.statistics_floats() * int64_t{sizeof(float)};
+  }
+  int64_t statistics_bytes() const { return StatisticsBytes(shape, std::ssize(per_token)); }
 
   Device& device;
   Backend& backend;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
-#include <string_view>
 #include <system_error>
 
 #include "io/checksum.h"

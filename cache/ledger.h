@@ -1,8 +1,8 @@
 // The small file beside a file of KV, which says what that holds. docs/format.md has its layout.
 //
 // Whoever uses the first n stripes of the KV holds a shared lock on the ledger's first n bytes, and
-// whoever appends holds one on all that could follow. Locks are taken, and tails are cut, only
-// under the folder's lock.
+// whoever appends holds one on all that could follow. Locks are taken, and others' tails cut, only
+// under the folder's lock. An appender may narrow its own lock, and cut its own tail, without it.
 #pragma once
 
 #include <cstdint>
@@ -44,12 +44,13 @@ class Ledger {
   static std::optional<Ledger> Open(const std::filesystem::path& path);
 
   static int64_t EntryBytes(int64_t lanes) { return (lanes + 2) * 8; }
+  // The size of a ledger of so many stripes.
+  static int64_t Bytes(int64_t lanes, int64_t stripes) {
+    return kHeaderBytes + stripes * EntryBytes(lanes);
+  }
 
   const LedgerHeader& header() const { return header_; }
-  // The size of a ledger of so many stripes.
-  int64_t Bytes(int64_t stripes) const {
-    return kHeaderBytes + stripes * EntryBytes(header_.lanes);
-  }
+  int64_t Bytes(int64_t stripes) const { return Bytes(header_.lanes, stripes); }
 
   // How many stripes have sound entries with these names. Gives their blocks' checksums.
   int64_t Match(std::span<const uint64_t> names, std::vector<uint64_t>& checksums) const;

@@ -42,8 +42,6 @@ class Sequence {
   // Makes the first `tokens` tokens final and drops the rest. Full stripes are sealed, and those
   // that left the window are released.
   void Settle(int64_t tokens);
-  // Adds some of the prepared tokens as final.
-  void Commit(int64_t tokens) { Settle(tokens_ + tokens); }
   // Releases everything until the next Prepare. The last stripe is full.
   void Park();
 

@@ -56,8 +56,7 @@ Sizes SizesAfterCut(const RunName& name, const LedgerHeader& header, int64_t str
   constexpr double kSpareStripes = 32;
   const double share =
       (static_cast<double>(stripes) + kSpareStripes) / static_cast<double>(room + 1);
-  return {stripes * header.record_bytes,
-          std::min(now.ledger, Ledger::kHeaderBytes + stripes * Ledger::EntryBytes(header.lanes)),
+  return {stripes * header.record_bytes, std::min(now.ledger, Ledger::Bytes(header.lanes, stripes)),
           share < 1 ? static_cast<int64_t>(static_cast<double>(now.index) * share) : now.index};
 }
 

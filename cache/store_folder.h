@@ -64,13 +64,13 @@ class StoreFolder {
   // filled.
   void Tidy() const;
 
-  // Chooses cuts until the folder has at most `bytes`, or nothing more can go. The least recently
-  // used runs go first, each as far back as a pin, a user or a child needs it. Only those that
-  // `may_cut` allows are touched.
   struct Cuts {
     std::vector<std::pair<Run, int64_t>> runs;  // Each with the stripes that stay.
     int64_t bytes_left = 0;
   };
+  // Chooses cuts until the folder has at most `bytes`, or nothing more can go. The least recently
+  // used runs go first, each as far back as a pin, a user or a child needs it. Only those that
+  // `may_cut` allows are touched.
   Cuts PlanCuts(int64_t bytes, const Pins& pins,
                 const std::function<bool(const Run&)>& may_cut = {}) const;
   static void Apply(const Cuts& cuts);

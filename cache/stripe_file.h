@@ -1,4 +1,4 @@
-// A file of stripes that is only appended to, and whose blocks are checked as they are read.
+// A file of stripes that is appended to or mended. Its blocks are checked as they are read.
 #pragma once
 
 #include <cstddef>

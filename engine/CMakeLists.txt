@@ -1,4 +1,4 @@
-add_library(longhaul_engine STATIC engine.cc reporter.cc runtime.cc)
+add_library(longhaul_engine STATIC engine.cc platform.cc reporter.cc runtime.cc)
 target_link_libraries(longhaul_engine PUBLIC longhaul_cache PRIVATE nlohmann_json::nlohmann_json)
 
 add_subdirectory(settings)
@@ -6,6 +6,7 @@ add_subdirectory(text)
 add_subdirectory(template)
 add_subdirectory(model)
 add_subdirectory(retrieval)
+add_subdirectory(sampling)
 add_subdirectory(plan)
 add_subdirectory(speculation)
 add_subdirectory(decode)

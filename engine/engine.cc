@@ -6,8 +6,7 @@
 
 #include "engine/decode/conversation.h"
 #include "engine/decode/generate.h"
-#include "engine/decode/question.h"
-#include "engine/plan/estimate.h"
+#include "engine/decode/read_context.h"
 #include "engine/runtime.h"
 #include "engine/saved/named.h"
 #include "engine/text/text_file.h"
@@ -20,25 +19,6 @@ template <typename Call>
 auto Locked(Runtime& runtime, const Call& call) {
   const std::lock_guard lock(runtime.mutex());
   return Typed(call);
-}
-
-// `count_tokens` gets the model's tokenizer, which a folder with only a config.json doesn't have.
-template <typename CountTokens>
-Plan MakePlan(const Config& config, const Monitor& monitor, const CountTokens& count_tokens) {
-  Reporter reporter(monitor);
-  const Setup setup(config, reporter, {});
-  std::optional<Tokenizer> tokenizer = LoadTokenizerIfAny(*setup.files);
-  const DraftModels drafts = OpenDraftModels(setup, tokenizer ? &*tokenizer : nullptr, reporter);
-  const Planner planner(setup, drafts, WeightSizes(setup, false));
-  const int64_t tokens = count_tokens(setup, tokenizer, reporter);
-  Demand demand = {tokens + ReadContext::QuestionAllowance(setup.rules, tokens),
-                   config.sampling.max_tokens};
-  demand.saves = tokens > 0 && setup.persists();
-  Plan plan = planner.Fit(demand).plan;
-  setup.NoticeLength(demand.tokens + demand.answer_tokens, reporter);
-  plan.tokens = tokens;
-  EstimateTimes(setup, planner.weights(), plan);
-  return plan;
 }
 
 }  // namespace
@@ -84,26 +64,6 @@ std::vector<int32_t> Tokenize(const Config& config, std::string_view text, const
     NoticeDroppedBytes(encoding, reporter);
     return std::move(encoding.ids);
   });
-}
-
-Plan PlanForTokens(const Config& config, int64_t tokens, const Monitor& monitor) {
-  constexpr int64_t kMostTokens = int64_t{1} << 40;
-  if (tokens < 0 || tokens > kMostTokens) {
-    throw Error(ErrorCode::kBadInput, "cannot plan for " + std::to_string(tokens) +
-                                          " tokens; give 0 to " + std::to_string(kMostTokens));
-  }
-  return Typed([&] { return MakePlan(config, monitor, [&](const auto&...) { return tokens; }); });
-}
-
-Plan PlanForFiles(const Config& config, const std::vector<std::filesystem::path>& paths,
-                  const Monitor& monitor) {
-  const auto count = [&](const Setup& setup, std::optional<Tokenizer>& tokenizer,
-                         Reporter& reporter) {
-    if (!tokenizer) tokenizer = LoadTokenizer(*setup.files);
-    const Document document = Document::Load(paths, reporter.NoticeCallback());
-    return std::ssize(tokenizer->EncodeText(document.text()).ids);
-  };
-  return Typed([&] { return MakePlan(config, monitor, count); });
 }
 
 Chat::Chat(std::unique_ptr<ChatState> state) : state_(std::move(state)) {}

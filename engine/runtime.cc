@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "engine/saved/catalog.h"
+#include "engine/saved/fingerprint.h"
 #include "engine/speculation/lookup_drafter.h"
 #include "engine/speculation/modes.h"
 #include "io/checksum.h"
@@ -15,11 +16,6 @@
 
 namespace longhaul {
 namespace {
-
-// Raise it with any change that alters the bits of KV or of the copy heads' scores.
-constexpr int kArithmeticVersion = 1;
-
-uint64_t HashOf(const std::string& text) { return Checksum(std::as_bytes(std::span(text))); }
 
 std::vector<int32_t> EndTokens(const ModelSpec& spec, const Tokenizer& tokenizer) {
   std::vector<int32_t> tokens = spec.end_tokens;
@@ -228,18 +224,6 @@ const ChatTemplate& Runtime::chat_template() {
   return *chat_template_;
 }
 
-uint64_t Runtime::ModelFingerprint() const {
-  const ModelSpec& spec = setup_.spec;
-  const Retention& retention = setup_.rules.retention;
-  // Blocks and sets decide the order of attention's sums, even where it is exact.
-  return HashOf(fmt::format("{} {} {} {} {} {} {} {} {} {} {} {}{}", kArithmeticVersion,
-                            setup_.backend().name(), transformer_->weights_checksum(), spec.heads,
-                            spec.kv_heads, spec.norm_epsilon, fmt::join(spec.sliding_window, ","),
-                            fmt::join(spec.rope_frequencies, ","), spec.rope_magnitude,
-                            setup_.rules.block_tokens, retention.sink_stripes,
-                            retention.window_stripes, setup_.shape.q8 ? " q8" : ""));
-}
-
 bool Runtime::Saves() {
   if (saves_) return *saves_;
   if (!setup_.persists()) return *(saves_ = false);
@@ -254,11 +238,8 @@ bool Runtime::Saves() {
 }
 
 std::vector<uint64_t> Runtime::NameStripes(std::span<const int32_t> tokens) const {
-  const Rules& rules = setup_.rules;
-  std::string shaping = fmt::format("{} {}", ModelFingerprint(), rules.exact_tokens);
-  if (rules.first_run)
-    shaping += fmt::format(" {} {} {}", rules.top_k, rules.copy_lanes, rules.carry);
-  return longhaul::NameStripes(tokens, rules.block_tokens, HashOf(shaping));
+  return longhaul::NameStripes(tokens, setup_.rules.block_tokens,
+                               KvFingerprint(setup_, transformer_->weights_checksum()));
 }
 
 int64_t Runtime::SavedTokens(std::span<const int32_t> tokens) const {
@@ -272,7 +253,8 @@ std::vector<float> Runtime::CopyScores() {
   const std::vector<int32_t> tokens = probe.Tokens(tokenizer_, candidates());
   const std::filesystem::path path =
       setup_.cache_dir / "heads" /
-      fmt::format("{:016x}", Checksum(std::as_bytes(std::span(tokens)), ModelFingerprint()));
+      fmt::format("{:016x}", Checksum(std::as_bytes(std::span(tokens)),
+                                      ModelFingerprint(setup_, transformer_->weights_checksum())));
   if (auto scores = LoadCopyScores(path, setup_.geometry.lanes)) return *scores;
 
   Track track = NewTrack();

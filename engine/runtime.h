@@ -33,7 +33,9 @@ struct Claim {
   bool saves = false;         // It is a read that will be kept on disk.
 };
 
-// Outlives its tracks. One caller at a time, who holds mutex().
+// Outlives its tracks. One thread runs it at a time: an Engine's caller, who holds mutex(), or a
+// Service's own. Once a Service has loaded it, its callers' threads also use what no step changes:
+// the setup, the tokenizer, the chat template, the reporter, Saves() and the store's folder.
 class Runtime {
  public:
   // Called after each step with its first position and its rows.
@@ -104,7 +106,6 @@ class Runtime {
   std::optional<int64_t> step_rows() const;
   void Apply(const Demand& demand, const Sizing& sizing);
   void Load(int64_t step_rows, int64_t streamed_layers);
-  uint64_t ModelFingerprint() const;
   std::vector<float> CopyScores();
 
   std::mutex mutex_;

@@ -14,8 +14,8 @@ struct DiskSpeed {
   double random_read_bytes_per_s = 0;  // Of `block_bytes` at a time, in large batches.
 };
 
-// Through a file of `file_bytes` in `dir`, which is unlinked at once. Takes about a second more
-// than writing it does.
+// Through a file of `file_bytes` in `dir`, which is unlinked at once. Takes about half a second
+// more than writing it does.
 DiskSpeed MeasureDisk(const std::filesystem::path& dir, IoMethod method, int64_t file_bytes,
                       int64_t block_bytes, const NoticeFn& notice);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,5 +28,7 @@ class FileSource {
   // The files that the model has, or those of them that are on this machine.
   virtual std::vector<std::string> List(bool locally) = 0;
 };
+
+std::unique_ptr<FileSource> OpenFolder(std::filesystem::path path);
 
 }  // namespace longhaul

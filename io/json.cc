@@ -81,10 +81,6 @@ nlohmann::ordered_json ParseJson(std::string_view text, std::string_view name) {
   return Parse<nlohmann::ordered_json>(text, name);
 }
 
-nlohmann::ordered_json ReadJsonFile(const std::filesystem::path& path) {
-  return ParseJson(ReadFile(path), path.string());
-}
-
 nlohmann::json ParseUnorderedJson(std::string_view text, std::string_view name) {
   return Parse<nlohmann::json>(text, name);
 }

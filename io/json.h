@@ -3,7 +3,6 @@
 // result can be copied, compared and printed without overflowing the stack.
 #pragma once
 
-#include <filesystem>
 #include <nlohmann/json_fwd.hpp>
 #include <string_view>
 
@@ -11,7 +10,6 @@ namespace longhaul {
 
 // Objects keep the order of their keys, at a cost that is quadratic in the size of one object.
 nlohmann::ordered_json ParseJson(std::string_view text, std::string_view name);
-nlohmann::ordered_json ReadJsonFile(const std::filesystem::path& path);
 
 // For objects with thousands of keys, such as a vocabulary or a list of tensors.
 nlohmann::json ParseUnorderedJson(std::string_view text, std::string_view name);

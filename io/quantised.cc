@@ -1,7 +1,6 @@
 #include "io/quantised.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstring>
 

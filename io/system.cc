@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "io/file.h"
+#include "io/strings.h"
 #include "longhaul/error.h"
 
 namespace longhaul {
@@ -36,18 +37,8 @@ std::string ReadOrEmpty(const fs::path& path) {
   }
 }
 
-std::vector<std::string_view> Split(std::string_view text, char separator) {
-  std::vector<std::string_view> parts;
-  for (size_t at = 0; (at = text.find(separator)) != std::string_view::npos;) {
-    parts.push_back(text.substr(0, at));
-    text.remove_prefix(at + 1);
-  }
-  parts.push_back(text);
-  return parts;
-}
-
 bool ListHas(std::string_view comma_list, std::string_view item) {
-  const std::vector<std::string_view> items = Split(comma_list, ',');
+  const std::vector<std::string_view> items = SplitAt(comma_list, ',');
   return std::find(items.begin(), items.end(), item) != items.end();
 }
 
@@ -62,7 +53,7 @@ std::optional<int64_t> Number(std::string_view text) {
 
 // The number on the line that starts with `label`.
 std::optional<int64_t> Field(std::string_view text, std::string_view label) {
-  for (const std::string_view line : Split(text, '\n')) {
+  for (const std::string_view line : SplitAt(text, '\n')) {
     if (line.starts_with(label)) return Number(line.substr(label.size()));
   }
   return std::nullopt;
@@ -73,17 +64,17 @@ std::vector<fs::path> CgroupFolders(const fs::path& root, std::string_view contr
   const std::string groups = ReadOrEmpty(root / "proc/self/cgroup");
   const std::string mounts = ReadOrEmpty(root / "proc/self/mountinfo");
   std::vector<fs::path> folders;
-  for (const std::string_view group : Split(groups, '\n')) {
+  for (const std::string_view group : SplitAt(groups, '\n')) {
     // id:controllers:path, where version 2 lists no controllers.
-    const std::vector<std::string_view> fields = Split(group, ':');
+    const std::vector<std::string_view> fields = SplitAt(group, ':');
     if (fields.size() < 3) continue;
     const bool is_v2 = fields[1].empty();
     if (!is_v2 && !ListHas(fields[1], controller)) continue;
     const fs::path path = group.substr(fields[0].size() + fields[1].size() + 2);
 
-    for (const std::string_view mount : Split(mounts, '\n')) {
+    for (const std::string_view mount : SplitAt(mounts, '\n')) {
       // id parent device root mount-point options ... - type source super-options
-      const std::vector<std::string_view> words = Split(mount, ' ');
+      const std::vector<std::string_view> words = SplitAt(mount, ' ');
       if (words.size() < 10 || words[words.size() - 3] != (is_v2 ? "cgroup2" : "cgroup")) continue;
       if (!is_v2 && !ListHas(words.back(), controller)) continue;
       // In a container, the mount shows only the part of the hierarchy below its own root.

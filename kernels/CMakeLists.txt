@@ -12,7 +12,7 @@ add_library(
   device.cc
   q8_row.cc
   quantised_packing.cc
-  views.cc
+  rope.cc
   cpu/cpu_backend.cc
   cpu/index_build.cc
   cpu/isa.cc

@@ -103,6 +103,7 @@ class Backend {
 
   // A block scores as its best representative. Each query head spreads one vote over the blocks by
   // a softmax, the heads of a group add up, and the most votes win. Ties go to the later block.
+  // In a long index, a back end may score only the representatives that a coarser scan picks.
   // The workspace is SelectWorkspaceBytes for the most blocks that a selection has.
   virtual void Select(const HeadShape& shape, std::span<const Selection> selections,
                       std::byte* workspace) = 0;

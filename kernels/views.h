@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "io/dtype.h"
+#include "kernels/rope.h"
 
 namespace longhaul {
 
@@ -40,24 +41,6 @@ struct Product {
   int64_t stride() const { return out_stride > 0 ? out_stride : weights.outputs; }
 };
 
-// Rotary position embedding. Pair i is channels i and i + pairs() of a head.
-class Rope {
- public:
-  Rope() = default;
-  explicit Rope(std::vector<double> radians_per_position);
-
-  int64_t pairs() const { return std::ssize(frequencies_); }
-  const std::vector<double>& frequencies() const { return frequencies_; }
-
-  // The frequencies in units of 2^-64 turns. A product with a position wraps at a whole turn, which
-  // reduces the angle exactly, however far into the text.
-  const uint64_t* phase_steps() const { return phase_steps_.data(); }
-
- private:
-  std::vector<double> frequencies_;
-  std::vector<uint64_t> phase_steps_;
-};
-
 // A row of projections is [queries: heads][keys: kv_heads][values: kv_heads], head_dim floats each.
 struct HeadShape {
   int64_t heads = 0;
@@ -77,6 +60,8 @@ struct HeadShape {
   int64_t block_bytes() const { return (q8 ? 2 : 4) * block_tokens * head_dim; }
   // The index keeps the slower half of the pairs: their first channels, then their second.
   int64_t index_channels() const { return head_dim / 2; }
+  // A lane's statistics: two for each of those.
+  int64_t statistics_floats() const { return 2 * index_channels(); }
 };
 
 // Where a row's keys and values go.

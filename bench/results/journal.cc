@@ -63,9 +63,7 @@ std::vector<Row> Parse(std::string_view& text, const std::filesystem::path& path
 
 }  // namespace
 
-std::string KeyOf(std::string_view bytes) {
-  return fmt::format("{:016x}", Checksum(std::as_bytes(std::span(bytes))));
-}
+std::string KeyOf(std::string_view bytes) { return fmt::format("{:016x}", TextChecksum(bytes)); }
 
 std::vector<Row> ReadResults(const std::filesystem::path& path) {
   const std::string contents = ReadFile(path, kMostTextBytes);

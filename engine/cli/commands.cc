@@ -45,7 +45,7 @@ void CheckInputs(const Arguments& arguments, Console& console) {
 }
 
 void Read(const Arguments& arguments, const Config& config, Console& console) {
-  if (!config.cache.persist || (config.cache.disk != Capacity{} && config.cache.disk.amount == 0)) {
+  if (!config.cache.persists()) {
     Refuse("read keeps a text on disk, so it needs cache.persist = true and a cache.disk above 0");
   }
   if (arguments.refresh && !arguments.files.empty()) {

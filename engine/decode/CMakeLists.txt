@@ -6,13 +6,11 @@ target_sources(
           conversation.cc
           dialogue.cc
           generate.cc
-          picker.cc
           prompter.cc
-          question.cc
+          read_context.cc
           read_job.cc
           reader.cc
           row_dealer.cc
-          sampler.cc
           scheduler.cc
           shelf.cc
           vote_job.cc)

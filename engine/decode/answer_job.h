@@ -6,8 +6,8 @@
 #include <span>
 
 #include "engine/decode/job.h"
-#include "engine/decode/picker.h"
 #include "engine/decode/reader.h"
+#include "engine/sampling/picker.h"
 
 namespace longhaul {
 

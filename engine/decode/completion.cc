@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/decode/sampler.h"
+#include "engine/sampling/sampler.h"
 #include "engine/settings/validate.h"
 
 namespace longhaul {
@@ -16,7 +16,7 @@ SamplingSettings Validated(const SamplingSettings& sampling) {
 }
 
 int64_t ValidatedAlternatives(int64_t count) {
-  constexpr int64_t kMost = 20;
+  constexpr int64_t kMost = Options::kMostTopLogprobs;
   if (count >= 0 && count <= kMost) return count;
   throw Error(ErrorCode::kBadInput,
               fmt::format("top_logprobs must be from 0 to {}, not {}", kMost, count));

@@ -1,6 +1,5 @@
 #include "engine/decode/conversation.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace longhaul {
@@ -15,8 +14,7 @@ Answer Conversation::Ask(std::string_view question, const TextCallback& on_text,
     const Rules& rules = runtime_.setup().rules;
     const Prompt prompt = context_->prompter().Render(turns_, {}, question);
     const std::span<const int32_t> ids = prompt.encoding.ids;
-    const auto past = ids.first(
-        RoundDown(std::min(prompt.passages_begin, prompt.question_begin), rules.block_tokens));
+    const auto past = ids.first(RoundDown(prompt.document_end(), rules.block_tokens));
     const int64_t shared = rules.SharedTokens(reading_->tokens, past);
     if (shared < std::ssize(past)) {
       const Plan plan = runtime_.Admit({std::ssize(ids), 0, shared});

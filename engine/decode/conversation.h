@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/decode/question.h"
+#include "engine/decode/read_context.h"
 
 namespace longhaul {
 

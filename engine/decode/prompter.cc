@@ -15,10 +15,6 @@ namespace {
 
 constexpr std::string_view kGap = "\n\n";
 
-std::string_view Slice(std::string_view text, ByteRange range) {
-  return text.substr(range.begin, range.end - range.begin);
-}
-
 ByteRange TrimmedIn(std::string_view text, ByteRange range) {
   const ByteRange inside = Trimmed(Slice(text, range));
   return {range.begin + inside.begin, range.begin + inside.end};
@@ -93,8 +89,7 @@ void Prompter::Retire(ByteRange range) {
 
 uint64_t Prompter::Opening() const {
   constexpr size_t kOpeningBytes = 128;
-  return Checksum(
-      std::as_bytes(std::span(Slice(document_.text(), body_).substr(0, kOpeningBytes))));
+  return TextChecksum(Slice(document_.text(), body_).substr(0, kOpeningBytes));
 }
 
 // The date comes before the document, so a new one would cost all that is saved of it.
@@ -181,7 +176,7 @@ Prompt Prompter::Render(std::span<const Turn> turns, std::string_view passages,
   const int64_t end = prompt.last_message + std::ssize(last);
   // From the token that holds the question's first byte, which may start before it.
   const int64_t asked = std::ssize(Slice(question, Trimmed(question)));
-  prompt.question_begin = std::max<int64_t>(0, TokenAt(prompt.encoding, end - asked + 1) - 1);
+  prompt.question_begin = std::max<int64_t>(0, TokenOver(prompt.encoding, end - asked));
   prompt.question_end = TokenAt(prompt.encoding, end);
   const ByteRange lead =
       turns.empty() ? TrimmedIn(document_.text(), parts_.back().text) : ByteRange{};

@@ -6,6 +6,7 @@
 // it shares with what was read. So its tokens are always the template's own.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <ctime>
 #include <optional>
@@ -31,6 +32,9 @@ struct Part {
 };
 
 struct Prompt {
+  // The tokens before this are read as document.
+  int64_t document_end() const { return std::min(passages_begin, question_begin); }
+
   std::string text;
   Encoding encoding;
   std::vector<ByteRange> literal;  // As for RenderedPrompt.

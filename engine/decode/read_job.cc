@@ -1,6 +1,5 @@
 #include "engine/decode/read_job.h"
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 

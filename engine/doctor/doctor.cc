@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <optional>
+#include <cmath>
 #include <vector>
 
 #include "engine/doctor/self_check.h"
@@ -19,6 +19,17 @@ namespace {
 
 // Rounding inputs to bf16 costs about 0.005. A wrong kernel costs about 1.
 constexpr double kMostError = 0.02;
+
+// The root of the mean squared difference, as a share of the spread of `expected`. NaN if any is.
+double RelativeError(const std::vector<float>& actual, const std::vector<float>& expected) {
+  double errors = 0;
+  double squares = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    errors += std::pow(actual[i] - expected[i], 2);
+    squares += std::pow(expected[i], 2);
+  }
+  return std::sqrt(errors / squares);
+}
 
 std::string ProcessorName() {
   const std::string info = ReadFile("/proc/cpuinfo");

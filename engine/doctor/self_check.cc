@@ -1,6 +1,5 @@
 #include "engine/doctor/self_check.h"
 
-#include <cmath>
 #include <utility>
 
 #include "engine/decode/reader.h"
@@ -45,16 +44,6 @@ std::vector<float> SelfCheckLogits(const Config& config, Platform platform, cons
     runtime.Feed(track, {&token, 1}, Reach::kRetrieve, true, keep);
   LONGHAUL_CHECK(tight == (runtime.host_cache().counters().reads > 0));
   return logits;
-}
-
-double RelativeError(const std::vector<float>& actual, const std::vector<float>& expected) {
-  double errors = 0;
-  double squares = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    errors += std::pow(actual[i] - expected[i], 2);
-    squares += std::pow(expected[i], 2);
-  }
-  return std::sqrt(errors / squares);
 }
 
 }  // namespace longhaul

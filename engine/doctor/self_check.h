@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "engine/model/platform.h"
+#include "engine/platform.h"
 
 namespace longhaul {
 
@@ -11,8 +11,5 @@ namespace longhaul {
 // comes back from the disk. Takes the disk's settings from `config`.
 std::vector<float> SelfCheckLogits(const Config& config, Platform platform, const Monitor& monitor,
                                    bool tight);
-
-// The root of the mean squared difference, as a share of the spread of `expected`. NaN if any is.
-double RelativeError(const std::vector<float>& actual, const std::vector<float>& expected);
 
 }  // namespace longhaul

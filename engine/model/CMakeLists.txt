@@ -1,3 +1,4 @@
-target_sources(longhaul_engine PRIVATE config_object.cc platform.cc random_model.cc rope_spec.cc setup.cc spec.cc
-                                       tensor_loader.cc transformer.cc weight_layout.cc weights.cc
-                                       gguf_model.cc gguf_tokenizer.cc)
+target_sources(
+  longhaul_engine
+  PRIVATE config_object.cc gguf_model.cc gguf_tokenizer.cc open.cc random_model.cc rope_spec.cc setup.cc
+          spec.cc tensor_loader.cc transformer.cc weight_layout.cc weights.cc)

@@ -153,7 +153,7 @@ class EmbeddedTokenizer {
   }
 
   Json Text(std::string_view text) const {
-    if (ValidUtf8Bytes(text) == text.size()) return text;
+    if (IsUtf8(text)) return text;
     header_.Refuse(fmt::format("its tokenizer has text that is not UTF-8: {}", Printable(text)));
   }
 

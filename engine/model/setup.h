@@ -6,29 +6,19 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "cache/geometry.h"
-#include "engine/model/platform.h"
+#include "engine/model/open.h"
 #include "engine/model/spec.h"
+#include "engine/platform.h"
 #include "engine/reporter.h"
 #include "engine/retrieval/rules.h"
-#include "engine/text/tokenizer.h"
 #include "io/model_files.h"
 #include "kernels/backend.h"
 #include "kernels/device.h"
 #include "longhaul/config.h"
 
 namespace longhaul {
-
-// Validates the settings, and opens the model that they name. Downloads report to `reporter`.
-std::unique_ptr<ModelFiles> OpenModel(const Config& config, Reporter& reporter);
-
-Tokenizer LoadTokenizer(ModelFiles& files);
-std::optional<Tokenizer> LoadTokenizerIfAny(ModelFiles& files);
-
-// Gives the notice that is owed when a tokenizer could not spell all of a text.
-void NoticeDroppedBytes(const Encoding& encoding, Reporter& reporter);
 
 // Its parts refer to each other, so it stays where it was made.
 struct Setup {
@@ -40,8 +30,7 @@ struct Setup {
   bool on_gpu() const { return device().link() != nullptr; }
   Device& host() const { return on_gpu() ? device().link()->host() : device(); }
   Backend& backend() const { return *platform.backend; }
-  // Whether the settings have reads kept on disk.
-  bool persists() const;
+  bool persists() const { return config.cache.persists(); }
   // The id or the path, such that it names the model from any working folder.
   std::string ModelName() const;
 

@@ -11,6 +11,7 @@
 #include "engine/model/config_object.h"
 #include "engine/model/rope_spec.h"
 #include "io/model_files.h"
+#include "kernels/views.h"
 #include "longhaul/error.h"
 
 namespace longhaul {
@@ -25,7 +26,6 @@ constexpr int64_t kMaxVocab = 1 << 22;
 
 // What the kernels take.
 constexpr int64_t kHeadDimStep = 16;
-constexpr int64_t kMaxHeadDim = 256;
 
 enum class Biases {
   kNone,

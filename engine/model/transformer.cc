@@ -23,7 +23,7 @@ int64_t PartialsBytes(const Setup& setup, int64_t rows) {
                   setup.backend().PartialsBytes(setup.shape, std::min(rows, setup.steps.rows)));
 }
 
-// The logits are never made by a step that reads, which alone needs room for its outputs.
+// The head's product never runs as a reading product, which alone needs room for its outputs.
 int64_t WorkspaceBytes(const Setup& setup, int64_t rows) {
   const ModelSpec& spec = setup.spec;
   return setup.backend().ProductWorkspaceBytes(

@@ -1,6 +1,5 @@
 #include "engine/model/weight_layout.h"
 
-#include <fmt/core.h>
 #include <fmt/format.h>
 
 #include <algorithm>

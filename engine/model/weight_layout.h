@@ -87,7 +87,7 @@ class WeightLayout {
 std::vector<int64_t> StreamingOrder(int64_t layers);
 
 struct WeightSizes {
-  // Unless `headers` is set, it fetches no weights.
+  // Unless `headers` is set, it fetches no weights, and checks only those at hand.
   WeightSizes(const Setup& setup, bool headers, std::string_view type = {});
 
   // With so many layers streamed.

@@ -1,1 +1,1 @@
-target_sources(longhaul_engine PRIVATE estimate.cc planner.cc)
+target_sources(longhaul_engine PRIVATE estimate.cc plan.cc planner.cc refusal.cc)

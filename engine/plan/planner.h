@@ -49,6 +49,11 @@ struct Sizing {
   bool crowded = false;      // The sequences would be quicker if fewer ran together.
 };
 
+inline bool FitsMemory(const Plan& plan) { return plan.memory_bytes <= plan.memory_allowed_bytes; }
+inline bool FitsDevice(const Plan& plan) {
+  return plan.device_memory_bytes <= plan.device_memory_allowed_bytes;
+}
+
 class Planner {
  public:
   // Measures the process and the memory that is free, so the tokenizer is loaded before it is made.
@@ -64,6 +69,10 @@ class Planner {
   std::optional<Sizing> TryFit(const Demand& demand, std::optional<int64_t> step_rows) const;
 
  private:
+  // A step that is narrower than the back end wants reads the weights more often.
+  static constexpr int64_t kNarrowRows = 64;
+  static constexpr int64_t kNarrowestRows = 8;
+
   struct Limits {
     Capacity device;
     Capacity host;
@@ -85,6 +94,10 @@ class Planner {
   // Of a run of so many stripes, with its ledger and index.
   int64_t SavedBytes(int64_t stripes, bool indexed) const;
   int64_t IndexBytes(int64_t stripes, int64_t longest_stripes, int64_t sequences) const;
+
+  // In refusal.cc.
+  [[noreturn]] void Refuse(const Demand& demand, const Limits& limits,
+                           std::optional<int64_t> step_rows) const;
   std::string Remedy(const Demand& demand, const Limits& limits,
                      std::optional<int64_t> step_rows) const;
 

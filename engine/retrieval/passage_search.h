@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -23,10 +22,5 @@ struct PassageSearch {
   int64_t budget_tokens = 0;
   std::span<const ByteRange> retired;  // In the prompt, in order. No passage has any of them.
 };
-
-// The first token that starts at or after `byte`.
-inline int64_t TokenAt(const Encoding& encoding, int64_t byte) {
-  return std::ranges::lower_bound(encoding.starts, byte) - encoding.starts.begin();
-}
 
 }  // namespace longhaul

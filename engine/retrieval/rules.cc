@@ -91,6 +91,12 @@ int64_t Rules::StepTokens(int64_t position, int64_t tokens, Reach wanted) const 
                   position < fitted ? fitted - position : retention.window_stripes * block_tokens);
 }
 
+int64_t Rules::QuestionAllowance(int64_t document_tokens) const {
+  constexpr int64_t kUsualQuestionTokens = 128;
+  const bool rereads = document_tokens + kUsualQuestionTokens > exact_tokens;
+  return kUsualQuestionTokens + (rereads ? std::min(reread_tokens, document_tokens) : 0);
+}
+
 int64_t Rules::SharedTokens(std::span<const int32_t> a, std::span<const int32_t> b) const {
   const auto parting = std::mismatch(a.begin(), a.end(), b.begin(), b.end());
   return RoundDown(parting.first - a.begin(), block_tokens);

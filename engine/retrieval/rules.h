@@ -40,6 +40,9 @@ struct Rules {
   // Whether a text of this length needs an index.
   bool Retrieves(int64_t tokens) const { return top_k > 0 && tokens > exact_tokens; }
 
+  // What a plan allows for a question, its passages and the template around them.
+  int64_t QuestionAllowance(int64_t document_tokens) const;
+
   // `wanted`, unless the position is still exact or there is nothing to retrieve. A document's
   // tokens want kWindow.
   Reach ReachAt(int64_t position, Reach wanted) const;

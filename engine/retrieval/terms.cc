@@ -54,7 +54,7 @@ class Tally {
     ForEachWord(search_.prompt, search_.document, [&](ByteRange place, const std::string& word) {
       if (const auto found = words_.find(word); found != words_.end()) {
         // Its first token may start with the space before it.
-        Add(found->second, place.begin, TokenAt(*search_.encoding, place.begin + 1) - 1);
+        Add(found->second, place.begin, TokenOver(*search_.encoding, place.begin));
       }
     });
   }
@@ -119,7 +119,7 @@ TermFinder::TermFinder(const PassageSearch& search)
   };
   ForEachWord(search.question, whole, [&](ByteRange place, const std::string& word) {
     if (!tally.Found(word)) return;
-    take_until(TokenAt(question, place.begin + 1) - 1);
+    take_until(TokenOver(question, place.begin));
     next = TokenAt(question, place.end);
   });
   take_until(std::ssize(question.ids));

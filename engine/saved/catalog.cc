@@ -24,7 +24,7 @@ constexpr size_t kMostNameBytes = 100;
 // A path need not be UTF-8, which JSON must be. Such a one is a list of its bytes.
 Json PathJson(const fs::path& path) {
   const std::string& text = path.native();
-  if (ValidUtf8Bytes(text) == text.size()) return text;
+  if (IsUtf8(text)) return text;
   return std::vector<uint8_t>(text.begin(), text.end());
 }
 
@@ -83,8 +83,6 @@ std::string ChecksumLine(std::string_view json) {
 
 }  // namespace
 
-uint64_t TextChecksum(std::string_view text) { return Checksum(std::as_bytes(std::span(text))); }
-
 std::string EncodeManifest(const Manifest& manifest) {
   Json json = {{"base", PathJson(manifest.base)},
                {"text_bytes", manifest.text_bytes},
@@ -128,7 +126,7 @@ std::optional<Manifest> DecodeManifest(std::string_view bytes) {
 void CheckContextName(const std::string& name) {
   const auto is_bad = [](uint8_t byte) { return byte < ' ' || byte == 0x7F || byte == '/'; };
   if (!name.empty() && name.size() <= kMostNameBytes && name[0] != '.' && name[0] != '-' &&
-      ValidUtf8Bytes(name) == name.size() && std::none_of(name.begin(), name.end(), is_bad)) {
+      IsUtf8(name) && std::none_of(name.begin(), name.end(), is_bad)) {
     return;
   }
   throw Error(
@@ -183,7 +181,7 @@ std::optional<std::string> Catalog::Text(const std::string& name, const Manifest
   try {
     std::string text = ReadFile(TextPath(name, manifest.text_checksum), manifest.text_bytes);
     if (std::ssize(text) == manifest.text_bytes && TextChecksum(text) == manifest.text_checksum &&
-        ValidUtf8Bytes(text) == text.size()) {
+        IsUtf8(text)) {
       return text;
     }
   } catch (const Error&) {

@@ -36,8 +36,6 @@ std::string EncodeManifest(const Manifest& manifest);
 // Nothing if it is damaged.
 std::optional<Manifest> DecodeManifest(std::string_view bytes);
 
-uint64_t TextChecksum(std::string_view text);
-
 // Refuses what can't be the name of a context.
 void CheckContextName(const std::string& name);
 

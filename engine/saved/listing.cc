@@ -6,7 +6,7 @@
 #include <set>
 #include <system_error>
 
-#include "engine/model/platform.h"
+#include "engine/platform.h"
 #include "engine/saved/catalog.h"
 #include "longhaul/contexts.h"
 

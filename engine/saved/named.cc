@@ -10,6 +10,7 @@
 
 #include "engine/saved/catalog.h"
 #include "engine/saved/refresh.h"
+#include "io/checksum.h"
 #include "longhaul/error.h"
 
 namespace longhaul {

@@ -1,4 +1,5 @@
-// Reading, opening and refreshing contexts by name. The engine's mutex is held.
+// Reading, opening and refreshing contexts by name. What gives a ReadContext is for the thread that
+// runs the runtime, and the rest for any.
 #pragma once
 
 #include <ctime>
@@ -8,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/decode/question.h"
+#include "engine/decode/read_context.h"
 
 namespace longhaul {
 
@@ -24,7 +25,7 @@ struct NamedText {
   std::optional<std::time_t> date;  // As for Prompter.
 };
 
-// As it was saved, without a look at its files. It needs no mutex.
+// As it was saved, without a look at its files.
 NamedText LoadNamedText(Runtime& runtime, const std::string& name);
 
 // The size of that text, without loading it.

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include "engine/retrieval/passages.h"
+#include "engine/text/tokenizer.h"
 
 namespace longhaul {
 namespace {

@@ -109,9 +109,9 @@ Order ReadCompletion(const Fields& body, const Model& model) {
   }
   // Clients that mostly chat send false for none.
   const Json* given = body.Find("logprobs");
-  const std::optional<int64_t> logprobs = given == nullptr || *given == false
-                                              ? std::nullopt
-                                              : body.Integer("logprobs", 0, kMostAlternatives);
+  const std::optional<int64_t> logprobs =
+      given == nullptr || *given == false ? std::nullopt
+                                          : body.Integer("logprobs", 0, Options::kMostTopLogprobs);
   const bool echo = body.Flag("echo");
   call.options.top_logprobs = logprobs.value_or(0);
   call.options.prompt_logprobs = echo && logprobs;

@@ -66,6 +66,4 @@ bool IsBatch(const Json& prompts);
 // A new random id.
 std::string MakeId(std::string_view prefix);
 
-inline constexpr int64_t kMostAlternatives = 20;
-
 }  // namespace longhaul::server

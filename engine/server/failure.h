@@ -1,8 +1,11 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
 #include <stdexcept>
 #include <string>
 #include <utility>
+
+#include "longhaul/error.h"
 
 namespace longhaul::server {
 
@@ -21,6 +24,12 @@ class Failure : public std::runtime_error {
   int status_;
   std::string field_;
 };
+
+// `refused` is as for Reply::Stage.
+Failure FailureOf(const Error& error, bool refused);
+
+// In OpenAI's shape.
+nlohmann::json ErrorJson(const Failure& failure);
 
 // The client has left, or is too slow to be told anything.
 struct Gone : std::exception {};

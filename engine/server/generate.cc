@@ -1,5 +1,4 @@
 // SGLang's /generate. Each event of a stream has all the text so far.
-#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -107,7 +106,8 @@ Order ReadGenerate(const Fields& body, const Model& model) {
     wishes.first_scored =
         body.Integer("logprob_start_len", -1, std::numeric_limits<int32_t>::max()).value_or(-1);
     call.options.prompt_logprobs = wishes.first_scored >= 0;
-    call.options.top_logprobs = body.Integer("top_logprobs_num", 0, kMostAlternatives).value_or(0);
+    call.options.top_logprobs =
+        body.Integer("top_logprobs_num", 0, Options::kMostTopLogprobs).value_or(0);
   }
 
   const bool has_ids = body.Find("input_ids") != nullptr;

@@ -101,11 +101,4 @@ std::string Relay(Order order, Delivery delivery, Service& service, Connection& 
 
 std::string AsEvent(const Json& json) { return "data: " + Dump(json) + "\n\n"; }
 
-Failure FailureOf(const Error& error, bool refused) {
-  if (refused || error.code() == ErrorCode::kBadInput) return {400, error.what()};
-  const bool passing =
-      error.code() == ErrorCode::kDoesNotFit || error.code() == ErrorCode::kCancelled;
-  return {passing ? 503 : 500, error.what()};
-}
-
 }  // namespace longhaul::server

@@ -24,7 +24,4 @@ std::string Relay(Order order, Delivery delivery, Service& service, Connection& 
 std::string AsEvent(const Json& json);
 inline constexpr std::string_view kEndOfEvents = "data: [DONE]\n\n";
 
-// `refused` is as for Reply::Stage.
-Failure FailureOf(const Error& error, bool refused);
-
 }  // namespace longhaul::server

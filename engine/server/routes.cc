@@ -9,19 +9,11 @@
 #include <utility>
 
 #include "engine/server/access.h"
-#include "engine/server/quota.h"
+#include "engine/server/admission.h"
 #include "engine/server/relay.h"
 
 namespace longhaul::server {
 namespace {
-
-// A body is copied as it is parsed, rendered and tokenised, to about this many times its size.
-constexpr int64_t kBytesPerBodyByte = 16;
-// A connection has its stack, its buffers, and a body this small, which so always gets through.
-constexpr int64_t kFreeBodyBytes = 8 << 10;
-constexpr int64_t kBytesPerConnection = (128 << 10) + kBytesPerBodyByte * kFreeBodyBytes;
-// A log-probability of a reply counts as so many bytes of a body.
-constexpr int64_t kBodyBytesPerLogprob = 16;
 
 constexpr std::string_view kJson = "application/json";
 
@@ -34,39 +26,13 @@ std::string NameOf(const Config& config) {
   return (whole.has_filename() ? whole : whole.parent_path()).filename();
 }
 
-Json ErrorJson(const Failure& failure) {
-  const int status = failure.status();
-  const char* type = status == 401   ? "authentication_error"
-                     : status == 429 ? "rate_limit_error"
-                     : status >= 500 ? "server_error"
-                                     : "invalid_request_error";
-  return {{"error",
-           {{"message", failure.what()},
-            {"type", type},
-            {"param", failure.field().empty() ? Json() : Json(failure.field())},
-            {"code", std::to_string(status)}}}};
-}
-
-int64_t LogprobsOf(const Order& order) {
-  int64_t count = 0;
-  for (const Call& call : order.calls) {
-    const Options& options = call.options;
-    if (!order.logprobs || !options.sampling) continue;
-    const int64_t tokens =
-        options.sampling->max_tokens + (options.prompt_logprobs ? std::ssize(call.tokens) : 0);
-    count += std::min<int64_t>(tokens, 1 << 30) * (1 + options.top_logprobs) * call.replies;
-  }
-  return count;
-}
-
 }  // namespace
 
 struct Routes::Shared {
   Model model;
   std::string api_key;
   std::function<void(std::string_view)> on_fault;
-  Quota places{model.config.server.queue};
-  Quota body_bytes{model.config.server.body_mib << 20};
+  Room room{model.config.server};
   Metrics metrics;
   int64_t started = std::time(nullptr);
 };
@@ -101,7 +67,7 @@ class Routes::Exchange {
       status = 500;
       body = Explain(Failure(status, fault.what()));
     }
-    places_.Release();
+    admission_.LeaveQueue();
     shared_.metrics.CountRequest(route_.empty() ? "other" : route_, status);
     if (connection_.streaming()) {
       connection_.Write(body);
@@ -185,14 +151,8 @@ class Routes::Exchange {
     return Dump(ErrorJson(failure));
   }
 
-  void Hold(int64_t body_bytes) {
-    if (bytes_.GrowTo(body_bytes - kFreeBodyBytes)) return;
-    throw Failure(429, fmt::format("other requests hold the {} MiB that server.body_mib allows",
-                                   model_.config.server.body_mib));
-  }
-
   Json ReadJson() {
-    return ParseBody(connection_.ReadBody([this](int64_t bytes) { Hold(body_bytes_ = bytes); }));
+    return ParseBody(connection_.ReadBody([this](int64_t bytes) { admission_.HoldBody(bytes); }));
   }
 
   std::string Health() { return R"({"status":"ok"})"; }
@@ -254,35 +214,8 @@ class Routes::Exchange {
         body.Refuse("return_progress", "needs stream to be true");
       order = kRead(body, model_);
     }
-    Admit(order);
+    admission_.Admit(order);
     return Relay(std::move(order), delivery, model_.service, connection_, shared_.metrics);
-  }
-
-  void Admit(const Order& order) {
-    int64_t text_bytes = body_bytes_;
-    for (const Call& call : order.calls) {
-      if (!call.context.empty()) text_bytes += model_.service.ContextBytes(call.context);
-    }
-    const int64_t allowed = shared_.body_bytes.total() + kFreeBodyBytes;
-    if (text_bytes > allowed) {
-      throw Failure(400,
-                    fmt::format("the request has {} bytes with its context, and server.body_mib "
-                                "allows {} MiB",
-                                text_bytes, model_.config.server.body_mib),
-                    "context");
-    }
-    const int64_t logprobs = LogprobsOf(order);
-    const int64_t most = (allowed - text_bytes) / kBodyBytesPerLogprob;
-    if (logprobs > most) {
-      throw Failure(
-          400,
-          fmt::format("the reply could have {} log-probabilities, and server.body_mib allows {}",
-                      logprobs, most));
-    }
-    Hold(text_bytes + logprobs * kBodyBytesPerLogprob);
-    if (places_.GrowTo(std::ssize(order.calls) * order.calls.front().replies)) return;
-    throw Failure(429, fmt::format("the queue is full, with up to {} answers (server.queue)",
-                                   shared_.places.total()));
   }
 
   Shared& shared_;
@@ -290,14 +223,8 @@ class Routes::Exchange {
   Connection& connection_;
   std::string_view route_;
   std::string_view type_ = kJson;
-  int64_t body_bytes_ = 0;
-  Lease places_{shared_.places};
-  Lease bytes_{shared_.body_bytes};
+  Admission admission_{shared_.room, model_};
 };
-
-int64_t Routes::Bytes(const ServerSettings& settings) {
-  return kBytesPerBodyByte * (settings.body_mib << 20) + kBytesPerConnection * settings.connections;
-}
 
 Routes::Routes(const Config& config, Service& service, std::string api_key,
                std::function<void(std::string_view)> on_fault)

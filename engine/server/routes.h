@@ -14,9 +14,6 @@ namespace longhaul::server {
 // Answers the requests of every connection, within the server's limits. Any thread may use it.
 class Routes {
  public:
-  // The main memory that requests can take within those limits, apart from the engine's own.
-  static int64_t Bytes(const ServerSettings& settings);
-
   // `api_key` may be empty. `on_fault` hears of each request that fails through no fault of its
   // own.
   Routes(const Config& config, Service& service, std::string api_key,

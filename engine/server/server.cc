@@ -4,6 +4,7 @@
 #include <mutex>
 #include <optional>
 
+#include "engine/server/admission.h"
 #include "engine/server/listener.h"
 #include "engine/server/routes.h"
 #include "longhaul/service.h"
@@ -29,7 +30,7 @@ void Serve(const Config& config, const Monitor& monitor, const ServeOptions& opt
   }
   std::optional<Service> service;
   try {
-    service.emplace(config, shared, Routes::Bytes(config.server));
+    service.emplace(config, shared, Room::Bytes(config.server));
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kDoesNotFit) throw;
     throw Error(error.code(),

@@ -72,7 +72,7 @@ std::unique_ptr<Job> Errand::MakeJob(Shelf& shelf, Completion& completion, bool 
   const Rules& rules = runtime_.setup().rules;
   ReadJob::Order order = {
       .prompt = prompt_.encoding.ids,
-      .document_tokens = std::min(prompt_.passages_begin, prompt_.question_begin),
+      .document_tokens = prompt_.document_end(),
       .added_tokens = prompt_.question_end > rules.exact_tokens ? rules.reread_tokens : 0,
       .label = prompter_->label(),
       .mends = mends};

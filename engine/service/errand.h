@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/decode/question.h"
+#include "engine/decode/read_context.h"
 #include "engine/decode/shelf.h"
 #include "longhaul/service.h"
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <numeric>
 #include <optional>
 
@@ -12,6 +11,7 @@
 #include "engine/settings/toml_reader.h"
 #include "engine/settings/validate.h"
 #include "io/file.h"
+#include "io/strings.h"
 #include "longhaul/error.h"
 
 namespace longhaul {
@@ -93,21 +93,12 @@ void Assign(const Setting& setting, const std::vector<SettingValue>& readings) {
   Check(setting);
 }
 
-template <typename Number>
-std::optional<SettingValue> ReadNumber(std::string_view text) {
-  Number number = 0;
-  const char* end = text.data() + text.size();
-  const std::from_chars_result read = std::from_chars(text.data(), end, number);
-  if (read.ec != std::errc() || read.ptr != end) return std::nullopt;
-  return number;
-}
-
 // What text from a command line could mean: TOML, a number that TOML is too strict for (.5, 007),
 // or a string without its quotes.
 std::vector<SettingValue> Readings(std::string_view text) {
   std::optional<SettingValue> value = ReadTomlValue(text);
-  if (!value) value = ReadNumber<int64_t>(text);
-  if (!value) value = ReadNumber<double>(text);
+  if (!value) value = ParseNumber<int64_t>(text);
+  if (!value) value = ParseNumber<double>(text);
   if (!value || std::holds_alternative<std::monostate>(*value)) return {std::string(text)};
   if (std::holds_alternative<std::string>(*value)) return {*value};
   return {*value, std::string(text)};

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 
 #include "engine/settings/capacity.h"
 #include "engine/text/utf8.h"
+#include "io/strings.h"
 #include "io/system.h"
 
 namespace longhaul {
@@ -147,13 +147,9 @@ Field SeedField(uint64_t& member) {
               [&member](const SettingValue& value) {
                 // TOML's integers end at 2^63, so a larger seed comes as a string.
                 const auto* text = std::get_if<std::string>(&value);
-                const std::string digits = text != nullptr ? *text : ShowValue(value);
-                const char* end = digits.data() + digits.size();
-                uint64_t seed = 0;
-                const std::from_chars_result read = std::from_chars(digits.data(), end, seed);
-                if (read.ec != std::errc() || read.ptr != end) return false;
-                member = seed;
-                return true;
+                const auto seed = ParseNumber<uint64_t>(text != nullptr ? *text : ShowValue(value));
+                if (seed) member = *seed;
+                return seed.has_value();
               },
           .valid = [] { return true; },
           .show = [&member] { return std::to_string(member); }};
@@ -232,9 +228,8 @@ Field CapacityField(Capacity& member, bool zero_allowed) {
 Field TextListField(std::vector<std::string>& member) {
   Field field = ListField(member, "a list of UTF-8 strings, none empty");
   field.valid = [&member] {
-    return std::all_of(member.begin(), member.end(), [](const std::string& text) {
-      return !text.empty() && ValidUtf8Bytes(text) == text.size();
-    });
+    return std::all_of(member.begin(), member.end(),
+                       [](const std::string& text) { return !text.empty() && IsUtf8(text); });
   };
   return field;
 }

@@ -14,7 +14,7 @@ namespace longhaul {
 // question, and keeps only a window. So it costs the same for any document, and stays in memory.
 class DraftModel {
  public:
-  // Refuses a model whose tokens aren't the target's, if both have a tokenizer. Loads no weights.
+  // Refuses a model whose tokens aren't the target's, if `tokenizer` is given. Loads no weights.
   DraftModel(const Setup& target, const Tokenizer* tokenizer, const std::string& path,
              Reporter& reporter);
 
@@ -28,8 +28,6 @@ class DraftModel {
 
   // The model outlives its drafter. It never writes to `disk`.
   std::unique_ptr<Drafter> Load(int64_t step_rows, int64_t candidates, DiskStore& disk);
-
-  const Setup& setup() const { return setup_; }
 
  private:
   int64_t PoolBlocks(int64_t step_rows, int64_t sequences, int64_t tokens) const;

@@ -1,6 +1,5 @@
 #include "engine/speculation/self_drafter.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace longhaul {

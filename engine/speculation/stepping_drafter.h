@@ -9,8 +9,8 @@
 #include <span>
 #include <vector>
 
-#include "engine/decode/picker.h"
 #include "engine/model/transformer.h"
+#include "engine/sampling/picker.h"
 #include "engine/speculation/drafter.h"
 
 namespace longhaul {

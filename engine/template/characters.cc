@@ -2,7 +2,7 @@
 
 #include <utf8proc.h>
 
-#include <array>
+#include "engine/text/utf8.h"
 
 namespace longhaul::jinja {
 namespace {
@@ -42,15 +42,12 @@ int64_t SkipCharacters(std::string_view text, int64_t count) {
 }
 
 std::string EncodeCharacter(int32_t code) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data())};
+  std::string text;
+  AppendUtf8(code, text);
+  return text;
 }
 
-bool IsSpace(int32_t code) {
-  if (code < 0x80) return (code >= 0x09 && code <= 0x0D) || (code >= 0x1C && code <= 0x20);
-  const utf8proc_category_t category = utf8proc_category(code);
-  return code == 0x85 || (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
-}
+bool IsSpace(int32_t code) { return IsPythonSpace(code); }
 
 bool IsPrintable(int32_t code) {
   // The separators and the "other" categories come last, but for the unassigned.

@@ -1,5 +1,4 @@
 // The filters of strings, numbers and single values.
-#include <charconv>
 #include <cmath>
 
 #include "engine/template/builtins.h"
@@ -7,6 +6,7 @@
 #include "engine/template/printing.h"
 #include "engine/template/sequences.h"
 #include "engine/template/strings.h"
+#include "io/strings.h"
 
 namespace longhaul::jinja {
 namespace {
@@ -85,11 +85,7 @@ std::optional<Number> ReadNumber(const Text& text, Budget& budget) {
   const Text stripped = Strip(text, None{}, Side::kBoth, budget);
   std::string_view digits = stripped.view();
   if (digits.starts_with('+')) digits.remove_prefix(1);
-  Number number = 0;
-  const char* end = digits.data() + digits.size();
-  const std::from_chars_result result = std::from_chars(digits.data(), end, number);
-  if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
-  return number;
+  return ParseNumber<Number>(digits);
 }
 
 std::optional<double> AsFloat(const Value& value, Budget& budget) {

@@ -19,10 +19,8 @@ bool IsLetter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') 
 
 // Jinja reads CRLF and CR as LF, and drops one final newline.
 std::string NormalizeNewlines(std::string_view source) {
-  std::string out;
-  for (size_t i = 0; i < source.size(); ++i) {
-    if (source.substr(i, 2) != "\r\n") out += source[i] == '\r' ? '\n' : source[i];
-  }
+  std::string out(source);
+  UnifyLineEnds(out);
   if (out.ends_with('\n')) out.pop_back();
   return out;
 }

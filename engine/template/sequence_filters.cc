@@ -1,6 +1,5 @@
 // The filters that iterate over their subject.
 #include <algorithm>
-#include <charconv>
 #include <numeric>
 
 #include "engine/template/builtins.h"
@@ -8,6 +7,7 @@
 #include "engine/template/printing.h"
 #include "engine/template/sequences.h"
 #include "engine/template/strings.h"
+#include "io/strings.h"
 
 namespace longhaul::jinja {
 namespace {
@@ -19,12 +19,8 @@ Value Follow(Value item, const Value& path, Budget& budget) {
   if (path.is_none()) return item;
   if (!path.is_text()) return GetItem(item, path, budget);
   for (const Value& key : Split(path.text(), Text("."), -1, Side::kLeft, budget)) {
-    const std::string_view name = key.text().view();
-    const char* end = name.data() + name.size();
-    uint32_t index = 0;
-    const std::from_chars_result read = std::from_chars(name.data(), end, index);
-    const bool is_index = read.ec == std::errc() && read.ptr == end;
-    item = GetItem(item, is_index ? Value(int64_t{index}) : key, budget);
+    const auto index = ParseNumber<uint32_t>(key.text().view());
+    item = GetItem(item, index ? Value(int64_t{*index}) : key, budget);
   }
   return item;
 }

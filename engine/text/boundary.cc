@@ -43,10 +43,7 @@ Boundary BoundaryAt(std::string_view text, size_t at) {
 }  // namespace
 
 ByteRange Trimmed(std::string_view text) {
-  const auto blank = [&](size_t at) {
-    const char32_t c = CharAt(text, at);
-    return IsWhiteSpace(c) || (c >= 0x1C && c <= 0x1F);
-  };
+  const auto blank = [&](size_t at) { return IsPythonSpace(CharAt(text, at)); };
   size_t begin = 0;
   size_t end = text.size();
   while (begin < end && blank(begin)) begin += CharBytes(text[begin]);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace longhaul {
 
@@ -11,5 +12,9 @@ struct ByteRange {
 
   bool operator==(const ByteRange&) const = default;
 };
+
+inline std::string_view Slice(std::string_view text, ByteRange range) {
+  return text.substr(range.begin, range.end - range.begin);
+}
 
 }  // namespace longhaul

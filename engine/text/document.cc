@@ -43,7 +43,7 @@ std::vector<Source> Document::Locate(ByteRange range) const {
     const int64_t begin = std::max(range.begin, file.range.begin);
     const int64_t end = std::min(range.end, file.range.end);
     if (begin >= end) continue;
-    const std::string_view part = std::string_view{text_}.substr(begin, end - begin);
+    const std::string_view part = Slice(text_, {begin, end});
     if (part.find_first_not_of(kBlank) == std::string_view::npos) continue;
     const char* first = part.data() + part.find_first_not_of(kBlank);
     const char* last = part.data() + part.find_last_not_of(kBlank);

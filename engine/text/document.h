@@ -41,9 +41,7 @@ class Document {
 
   const std::string& text() const { return text_; }
   const std::vector<File>& files() const { return files_; }
-  std::string_view TextOf(const File& file) const {
-    return std::string_view{text_}.substr(file.range.begin, file.range.end - file.range.begin);
-  }
+  std::string_view TextOf(const File& file) const { return Slice(text_, file.range); }
 
   // The lines of each file that a range of text() touches, less the blank ones at its edges.
   std::vector<Source> Locate(ByteRange range) const;

@@ -4,20 +4,12 @@
 
 #include <algorithm>
 
+#include "io/strings.h"
+
 namespace longhaul {
 namespace {
 
 constexpr std::string_view kAnyDepth = "**";
-
-std::vector<std::string> Split(std::string_view text, char separator) {
-  std::vector<std::string> parts;
-  for (size_t start = 0; start <= text.size();) {
-    const size_t end = std::min(text.find(separator, start), text.size());
-    parts.emplace_back(text.substr(start, end - start));
-    start = end + 1;
-  }
-  return parts;
-}
 
 // Each pair of a pattern's part and a name is tried at most once, however many `**` there are.
 bool Matches(const std::vector<std::string>& parts, const std::vector<std::string>& names) {
@@ -39,8 +31,7 @@ bool Matches(const std::vector<std::string>& parts, const std::vector<std::strin
 }  // namespace
 
 void IgnoreRules::Add(std::string_view base, std::string_view text) {
-  for (const std::string& whole : Split(text, '\n')) {
-    std::string_view line = whole;
+  for (std::string_view line : SplitAt(text, '\n')) {
     while (line.ends_with(' ') && !line.ends_with("\\ ")) line.remove_suffix(1);
     if (line.starts_with('#')) continue;
     Rule rule = {std::string(base), {}, line.starts_with('!'), line.ends_with('/')};
@@ -48,7 +39,7 @@ void IgnoreRules::Add(std::string_view base, std::string_view text) {
     if (rule.folders_only) line.remove_suffix(1);
     if (line.empty()) continue;
     const bool anchored = line.find('/') != std::string_view::npos;
-    rule.parts = Split(line.substr(line.starts_with('/') ? 1 : 0), '/');
+    rule.parts = SplitAt<std::string>(line.substr(line.starts_with('/') ? 1 : 0), '/');
     // "a/**" is what is inside a, and not a itself.
     if (rule.parts.back() == kAnyDepth) rule.parts.emplace_back("*");
     if (!anchored) rule.parts.emplace(rule.parts.begin(), kAnyDepth);
@@ -63,7 +54,7 @@ bool IgnoreRules::Ignores(std::string_view path, bool is_folder) const {
     if ((rule->folders_only && !is_folder) || !path.starts_with(rule->base)) continue;
     if (base == nullptr || *base != rule->base) {
       base = &rule->base;
-      names = Split(path.substr(base->size()), '/');
+      names = SplitAt<std::string>(path.substr(base->size()), '/');
     }
     if (Matches(rule->parts, names)) return !rule->negated;
   }

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <system_error>
 
 #include "engine/text/utf8.h"
 #include "io/file.h"
@@ -158,23 +157,13 @@ DecodedText DecodeBytes(std::string bytes, std::string_view name) {
     decoded.guess = UnmarkedUtf16(bytes).value();
     const size_t taken = Converter(decoded.guess).Append(bytes, decoded.text);
     if (taken < bytes.size() || HasManyControls(decoded.text)) RefuseBinary(name, kHasNuls);
-  } else if (ValidUtf8Bytes(bytes) < bytes.size()) {
+  } else if (!IsUtf8(bytes)) {
     decoded = DecodeNarrow(bytes, bytes.starts_with(kUtf8Mark), name);
   } else {
     decoded.text = std::move(bytes);
   }
   if (decoded.text.find('\0') != std::string::npos) RefuseBinary(name, kHasNuls);
   return decoded;
-}
-
-void UnifyLineEnds(std::string& text) {
-  size_t kept = text.find('\r');
-  if (kept == std::string::npos) return;
-  for (size_t at = kept; at < text.size(); ++at) {
-    if (text[at] == '\r' && text[at + 1] == '\n') continue;
-    text[kept++] = text[at] == '\r' ? '\n' : text[at];
-  }
-  text.resize(kept);
 }
 
 }  // namespace

@@ -153,10 +153,6 @@ Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
-Tokenizer Tokenizer::FromFile(const std::filesystem::path& tokenizer_json) {
-  return FromJson(ReadFile(tokenizer_json, kMostJsonBytes), tokenizer_json.string());
-}
-
 Tokenizer Tokenizer::FromJson(std::string_view json, std::string_view name) {
   RejectLfsPointer(json, name);
   try {

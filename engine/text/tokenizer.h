@@ -1,8 +1,8 @@
 // The BPE tokenizers that Hugging Face's tokenizer.json describes. docs/text.md lists what is read.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
@@ -26,6 +26,16 @@ struct Encoding {
   int64_t dropped_bytes = 0;
 };
 
+// The first token that starts at or after `byte`.
+inline int64_t TokenAt(const Encoding& encoding, int64_t byte) {
+  return std::ranges::lower_bound(encoding.starts, byte) - encoding.starts.begin();
+}
+
+// The last that starts at or before it.
+inline int64_t TokenOver(const Encoding& encoding, int64_t byte) {
+  return TokenAt(encoding, byte + 1) - 1;
+}
+
 // Control tokens are the special added tokens, and the other added tokens that are markup, such as
 // <think> or [INST]. No text that a user wrote becomes one.
 //
@@ -34,7 +44,6 @@ class Tokenizer {
  public:
   static constexpr int64_t kMostJsonBytes = 256 << 20;
 
-  static Tokenizer FromFile(const std::filesystem::path& tokenizer_json);
   // `name` is for error messages.
   static Tokenizer FromJson(std::string_view json, std::string_view name);
 

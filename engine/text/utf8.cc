@@ -79,6 +79,16 @@ std::string TakeUtf8(std::string& bytes, bool at_end) {
   return text;
 }
 
+void UnifyLineEnds(std::string& text) {
+  size_t kept = text.find('\r');
+  if (kept == std::string::npos) return;
+  for (size_t at = kept; at < text.size(); ++at) {
+    if (text[at] == '\r' && text[at + 1] == '\n') continue;
+    text[kept++] = text[at] == '\r' ? '\n' : text[at];
+  }
+  text.resize(kept);
+}
+
 void AppendUtf8(char32_t code_point, std::string& text) {
   std::array<uint8_t, 4> bytes{};
   const auto size = utf8proc_encode_char(static_cast<int32_t>(code_point), bytes.data());

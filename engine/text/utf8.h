@@ -10,6 +10,8 @@ namespace longhaul {
 // The length of the longest prefix that is whole, valid UTF-8.
 size_t ValidUtf8Bytes(std::string_view text);
 
+inline bool IsUtf8(std::string_view text) { return ValidUtf8Bytes(text) == text.size(); }
+
 // Throws Error (kBadInput) with the offset of the first bad byte. `what` is "the question", say.
 void RequireUtf8(std::string_view text, std::string_view what);
 
@@ -17,10 +19,19 @@ void RequireUtf8(std::string_view text, std::string_view what);
 // Standard recommends. Unless `at_end`, a last character that more bytes could finish stays behind.
 std::string TakeUtf8(std::string& bytes, bool at_end);
 
+// Makes each CRLF and each CR an LF.
+void UnifyLineEnds(std::string& text);
+
 void AppendUtf8(char32_t code_point, std::string& text);
 
 // Whether a code point has the White_Space property.
 bool IsWhiteSpace(char32_t code_point);
+
+// What Python's strip() removes, and so a chat template's trim.
+inline bool IsPythonSpace(char32_t code_point) {
+  if (code_point >= 0x80) return IsWhiteSpace(code_point);
+  return (code_point >= '\t' && code_point <= '\r') || (code_point >= 0x1C && code_point <= ' ');
+}
 
 // Letters, marks, digits, connectors such as '_', and the two joiners.
 bool IsWordChar(char32_t code_point);

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <chrono>
 #include <nlohmann/json.hpp>
 #include <thread>
@@ -12,6 +11,7 @@
 #include "io/hub/digest.h"
 #include "io/json.h"
 #include "io/printable.h"
+#include "io/strings.h"
 
 namespace longhaul {
 namespace {
@@ -23,10 +23,8 @@ constexpr int64_t kMaxRetryAfterSeconds = 60;
 constexpr milliseconds kTickInterval{50};
 
 std::optional<int64_t> ParseCount(std::string_view text) {
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || value < 0) return std::nullopt;
-  return value;
+  const auto count = ParseNumber<int64_t>(text);
+  return count >= 0 ? count : std::nullopt;
 }
 
 std::string ReadToken(const HubOptions& options) {

@@ -4,10 +4,10 @@
 #include <strings.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <initializer_list>
 
+#include "io/strings.h"
 #include "io/system.h"
 #include "longhaul/error.h"
 
@@ -53,9 +53,8 @@ bool IsTrue(const std::string& value) {
 void ReadSeconds(const char* name, std::chrono::milliseconds& timeout) {
   const std::string text = Variable({name});
   if (text.empty()) return;
-  int seconds = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
-  if (error != std::errc() || *end != '\0' || seconds < 0) {
+  const int seconds = ParseNumber<int>(text).value_or(-1);
+  if (seconds < 0) {
     throw Error(ErrorCode::kBadInput,
                 fmt::format("{} is '{}', and must be a whole number of seconds", name, text));
   }

@@ -17,18 +17,8 @@ namespace longhaul::cpu {
 
 namespace avx512_vnni {
 
-#include "kernels/cpu/avx512-inl.h"
-
-constexpr ByteDot kByteDot = ByteDot::kUnsigned;
-
-inline IntVec DotBytes(IntVec sums, IntVec codes, int32_t weights) {
-  return reinterpret_cast<IntVec>(
-      _mm512_dpbusd_epi32(Raw(sums), Raw(codes), _mm512_set1_epi32(weights)));
-}
-
-inline IntVec AddSums(IntVec totals, IntVec sums) { return totals + sums; }
-
 // clang-format off
+#include "kernels/cpu/avx512_vnni-inl.h"
 #include "kernels/cpu/tile-inl.h"
 #include "kernels/cpu/integer_product-inl.h"
 // clang-format on

@@ -6,6 +6,7 @@
 #include "kernels/cpu/product-inl.h"
 #include "kernels/cpu/integer_product-inl.h"
 #include "kernels/cpu/rope-inl.h"
+#include "kernels/cpu/append-inl.h"
 #include "kernels/cpu/q8_block-inl.h"
 #include "kernels/cpu/attention-inl.h"
 #include "kernels/cpu/scan_query-inl.h"

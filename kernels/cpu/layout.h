@@ -96,8 +96,6 @@ inline int64_t SliceBytes(const HeadShape& shape) {
 
 // A strip with a slice per token ends in a sketch: [channel / 8][16 blocks][token] bytes, whose bit
 // i is set if channel i is positive.
-inline constexpr int64_t kMaxBlockTokens = 128;
-
 inline int64_t SketchOffset(const HeadShape& shape) {
   return shape.block_tokens * SliceBytes(shape);
 }
@@ -109,13 +107,6 @@ inline int64_t SketchPlaneBytes(const HeadShape& shape) {
 inline int64_t StripBytes(const HeadShape& shape, bool per_token) {
   if (!per_token) return SliceBytes(shape);
   return SketchOffset(shape) + shape.index_channels() / 8 * SketchPlaneBytes(shape);
-}
-
-// In an index of so many full pages, each query head scores one slice in this many: those of about
-// 32K tokens. Up to 128K, where sifting would save nothing, it scores them all.
-inline int64_t SlicesPerSifted(const HeadShape& shape, int64_t pages) {
-  const int64_t tokens = pages * kIndexPageBlocks * shape.block_tokens;
-  return tokens <= 128 << 10 ? 1 : std::min<int64_t>(64, tokens / (32 << 10));
 }
 
 }  // namespace longhaul::cpu

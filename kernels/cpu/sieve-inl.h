@@ -1,6 +1,13 @@
 // The coarse half of a long scan. A strip's sketch has only the sign of each channel, and from that
 // a sieve picks the few slices that are worth scoring.
 
+// In an index of so many full pages, each query head scores one slice in this many: those of about
+// 32K tokens. Up to 128K, where sifting would save nothing, it scores them all.
+inline int64_t SlicesPerSifted(const HeadShape& shape, int64_t pages) {
+  const int64_t tokens = pages * kIndexPageBlocks * shape.block_tokens;
+  return tokens <= 128 << 10 ? 1 : std::min<int64_t>(64, tokens / (32 << 10));
+}
+
 // Slice numbers.
 struct SliceList {
   uint8_t numbers[kMaxBlockTokens];

@@ -57,7 +57,7 @@ struct CacheRig {
         std::memcpy(sequence.Data(stripe, lane), Contents(names[stripe], lane).data(),
                     kGeometry.block_bytes);
       }
-      sequence.Commit(kGeometry.block_tokens);
+      sequence.Settle(sequence.tokens() + kGeometry.block_tokens);
       if (StripeFile* file = sequence.segment().file();
           file != nullptr && file->saved() != nullptr) {
         sequence.segment().WriteBehind();

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "engine/decode/generate.h"
-#include "engine/decode/question.h"
+#include "engine/decode/read_context.h"
 #include "tests/engine/rig.h"
 #include "tests/gpusim/control.h"
 #include "tests/support/errors.h"
@@ -140,8 +140,8 @@ TEST_F(CudaFaults, ThePeakStaysInsideThePlanAtAnyLength) {
   for (const int64_t tokens : {300, 1200, 4800}) {
     const std::unique_ptr<Runtime> runtime = Start();
     sim_->peak_bytes = 0;
-    const Plan plan = runtime->Admit(
-        {tokens + ReadContext::QuestionAllowance(runtime->setup().rules, tokens), kAnswerTokens});
+    const Plan plan =
+        runtime->Admit({tokens + runtime->setup().rules.QuestionAllowance(tokens), kAnswerTokens});
     ReadContext(*runtime, Document::FromText(Prose(tokens), "text")).Ask("Who?", {}, {});
     EXPECT_LE(sim_->peak_bytes - kBackendBytes, plan.device_memory_bytes) << tokens;
     EXPECT_GT(sim_->peak_bytes - kBackendBytes, plan.device_memory_bytes * 9 / 10) << tokens;

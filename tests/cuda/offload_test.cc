@@ -1,7 +1,7 @@
 // Weights that don't fit the GPU. Only the stand-in can be given so little memory.
 #include <gmock/gmock.h>
 
-#include "engine/decode/question.h"
+#include "engine/decode/read_context.h"
 #include "tests/engine/rig.h"
 #include "tests/gpusim/control.h"
 #include "tests/support/errors.h"

@@ -1,11 +1,12 @@
 // The device's sampler, held against the host's. They draw the same noise.
+#include "engine/sampling/sampler.h"
+
 #include <gtest/gtest.h>
 
 #include <cmath>
 #include <random>
 #include <set>
 
-#include "engine/decode/sampler.h"
 #include "kernels/cuda/gpu.h"
 
 namespace longhaul::testing {

@@ -2,7 +2,7 @@ add_subdirectory(settings)
 add_subdirectory(text)
 add_subdirectory(template)
 add_subdirectory(model)
-add_subdirectory(decode)
+add_subdirectory(sampling)
 add_subdirectory(cli)
 add_subdirectory(server)
 

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "engine/decode/question.h"
+#include "engine/decode/read_context.h"
 #include "tests/engine/rig.h"
 #include "tests/support/errors.h"
 

@@ -8,7 +8,7 @@
 #include <cmath>
 #include <random>
 
-#include "engine/decode/question.h"
+#include "engine/decode/read_context.h"
 #include "engine/decode/reader.h"
 #include "tests/kernels/backends.h"
 

@@ -32,8 +32,6 @@ File InMemory(std::string_view bytes) {
   return file;
 }
 
-bool IsUtf8(std::string_view text) { return ValidUtf8Bytes(text) == text.size(); }
-
 void ReadLedger(std::string bytes) {
   // No fuzzer would find the checksum, and damage isn't the only way to get a strange header.
   bytes.resize(std::max<size_t>(bytes.size(), Ledger::kHeaderBytes));

@@ -115,9 +115,7 @@ TEST(FormatBytes, RoundsIntoTheRightUnit) {
 }
 
 TEST(Json, KeepsKeyOrderAndSkipsAByteOrderMark) {
-  const TempDir dir;
-  EXPECT_EQ(ReadJsonFile(dir.Write("c.json", "\xEF\xBB\xBF{\"b\": 1,\r\n\"a\": 2}")).dump(),
-            R"({"b":1,"a":2})");
+  EXPECT_EQ(ParseJson("\xEF\xBB\xBF{\"b\": 1,\r\n\"a\": 2}", "c.json").dump(), R"({"b":1,"a":2})");
 }
 
 TEST(Json, ErrorsNameTheFileAndThePlace) {

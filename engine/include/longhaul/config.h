@@ -52,6 +52,11 @@ struct CacheSettings {
   std::string io = "auto";
   std::string kv = "auto";
   bool persist = true;
+
+  // Whether reads are kept on disk.
+  bool persists() const {
+    return persist && (disk.unit == Capacity::Unit::kAuto || disk.amount > 0);
+  }
 };
 
 struct SpeculationSettings {

@@ -34,12 +34,14 @@ struct ChatState;
 using TextCallback = std::function<void(std::string_view piece)>;
 
 struct Options {
+  static constexpr int64_t kMostTopLogprobs = 20;
+
   std::optional<SamplingSettings> sampling;  // In place of the engine's.
   bool prompt_logprobs = false;              // For Generate.
   // The question and the answer attend to all of the text as it was read, and no passage is read
   // again.
   bool exact_attention = false;
-  int64_t top_logprobs = 0;  // How many alternatives come with each log-probability, up to 20.
+  int64_t top_logprobs = 0;  // How many alternatives come with each log-probability.
 };
 
 // One question or prompt of a batch.

@@ -25,7 +25,7 @@ struct Plan {
   // The layers whose weights don't fit the GPU, and cross the bus in every step.
   int64_t streamed_layers = 0;
   int64_t kv_bytes = 0;    // Of the text and one answer, wherever they live.
-  int64_t disk_bytes = 0;  // 0 when the KV fits in memory.
+  int64_t disk_bytes = 0;  // What is saved, and what spills.
   int64_t disk_allowed_bytes = 0;
   // Estimates, from a moment's timing of this machine's kernels.
   double read_s = 0;

@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "engine/decode/question.h"
+#include "engine/decode/read_context.h"
 #include "io/units.h"
 #include "tests/engine/rig.h"
 #include "tests/support/errors.h"

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "engine/decode/generate.h"
-#include "engine/decode/question.h"
+#include "engine/decode/read_context.h"
 #include "tests/engine/rig.h"
 #include "tests/support/errors.h"
 #include "tests/support/faulty_device.h"

@@ -1,7 +1,7 @@
 // A text is read once. Each Start() stands for a new process.
 #include <gmock/gmock.h>
 
-#include "engine/decode/question.h"
+#include "engine/decode/read_context.h"
 #include "tests/engine/rig.h"
 #include "tests/support/errors.h"
 

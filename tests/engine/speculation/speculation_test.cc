@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "engine/decode/question.h"
+#include "engine/decode/read_context.h"
 #include "io/checksum.h"
 #include "tests/engine/rig.h"
 #include "tests/engine/speculation/scripted_drafter.h"

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "engine/model/open.h"
 #include "engine/template/chat_template.h"
 #include "engine/text/tokenizer.h"
 #include "io/model_files.h"
@@ -17,7 +18,7 @@ class SmolLm2Template : public ::testing::Test {
   const std::unique_ptr<ModelFiles> files_ =
       OpenModelFiles("HuggingFaceTB/SmolLM2-135M-Instruct", {});
   const ChatTemplate chat_ = ChatTemplate::Load(*files_).value();
-  const Tokenizer tokenizer_ = Tokenizer::FromFile(files_->Find("tokenizer.json").value());
+  const Tokenizer tokenizer_ = LoadTokenizer(*files_);
 };
 
 TEST_F(SmolLm2Template, GivesTheTextAndTheIdsOfTransformers) {

@@ -9,7 +9,7 @@ namespace longhaul::testing {
 
 std::vector<RecordedCase> ReadRecorded(const std::string& section) {
   const std::filesystem::path folder = "tests/engine/template/data";
-  const nlohmann::ordered_json all = ReadJsonFile(folder / "recorded.json");
+  const nlohmann::ordered_json all = ParseJson(ReadFile(folder / "recorded.json"), "recorded.json");
   std::vector<RecordedCase> cases;
   for (const auto& json : all.at(section)) {
     RecordedCase one{.group = json.value("group", ""),

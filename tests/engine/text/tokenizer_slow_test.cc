@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "engine/model/open.h"
 #include "engine/text/tokenizer.h"
 #include "io/model_files.h"
 #include "tests/engine/text/recorded.h"
@@ -22,7 +23,7 @@ INSTANTIATE_TEST_SUITE_P(Tokenizer, LongTexts,
 
 TEST(Tokenizer, PublishedSmolLm2GivesTheIdsOfHuggingFace) {
   const auto files = OpenModelFiles("HuggingFaceTB/SmolLM2-135M-Instruct", {});
-  const Tokenizer tokenizer = Tokenizer::FromFile(files->Find("tokenizer.json").value());
+  const Tokenizer tokenizer = LoadTokenizer(*files);
   ExpectRecordedSamples(tokenizer, "published_smollm2");
   ExpectRecordedLongTexts(tokenizer, "published_smollm2");
   EXPECT_EQ(tokenizer.EncodeText("a\x04 b\x06").dropped_bytes, 2);

@@ -1,4 +1,4 @@
-#include "engine/decode/picker.h"
+#include "engine/sampling/picker.h"
 
 #include <cmath>
 

@@ -28,7 +28,7 @@ struct ContextOptions {
   std::string why_unsaved;
 };
 
-// The engine's mutex is held while it is made, used and destroyed.
+// It is made, used and destroyed by the thread that runs its runtime.
 class ReadContext final : public JobSource {
  public:
   ReadContext(Runtime& runtime, Document document, const ContextOptions& options = {});
@@ -37,9 +37,6 @@ class ReadContext final : public JobSource {
               std::shared_ptr<const Reading> reading);
   ReadContext(const ReadContext&) = delete;
   ReadContext& operator=(const ReadContext&) = delete;
-
-  // What a plan allows for a question, its passages and the template around them.
-  static int64_t QuestionAllowance(const Rules& rules, int64_t document_tokens);
 
   bool starts_text() const override { return true; }
   std::unique_ptr<Job> MakeJob(std::string_view question, Completion& completion) override;

@@ -1,4 +1,4 @@
-#include "engine/model/platform.h"
+#include "engine/platform.h"
 
 #include <fmt/core.h>
 

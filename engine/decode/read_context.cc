@@ -1,15 +1,9 @@
-#include "engine/decode/question.h"
+#include "engine/decode/read_context.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 namespace longhaul {
-namespace {
-
-constexpr int64_t kUsualQuestionTokens = 128;
-
-}  // namespace
 
 ReadContext::ReadContext(Runtime& runtime, Document document, const ContextOptions& options)
     : runtime_(runtime),
@@ -20,11 +14,6 @@ ReadContext::ReadContext(Runtime& runtime, std::shared_ptr<const Prompter> promp
                          std::shared_ptr<const Reading> reading)
     : runtime_(runtime), prompter_(std::move(prompter)), reading_(std::move(reading)) {}
 
-int64_t ReadContext::QuestionAllowance(const Rules& rules, int64_t document_tokens) {
-  const bool rereads = document_tokens + kUsualQuestionTokens > rules.exact_tokens;
-  return kUsualQuestionTokens + (rereads ? std::min(rules.reread_tokens, document_tokens) : 0);
-}
-
 Reading ReadContext::Read(const ContextOptions& options) {
   const Rules& rules = runtime_.setup().rules;
   const std::span<const int32_t> head = prompter_->head();
@@ -33,7 +22,7 @@ Reading ReadContext::Read(const ContextOptions& options) {
   if (tokens() > 0 && runtime_.Saves()) reading.saving = {prompter_->label(), options.spare_bytes};
   // With room for a question and its answer, so that a long read isn't followed by a refusal.
   const Plan plan =
-      runtime_.Admit({std::ssize(head) + QuestionAllowance(rules, std::ssize(head)),
+      runtime_.Admit({std::ssize(head) + rules.QuestionAllowance(std::ssize(head)),
                       runtime_.setup().config.sampling.max_tokens,
                       options.base != nullptr ? rules.SharedTokens(options.base->tokens, whole) : 0,
                       reading.saving.has_value()});

@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "engine/decode/sampler.h"
 #include "engine/model/transformer.h"
+#include "engine/sampling/sampler.h"
 
 namespace longhaul {
 

@@ -1,4 +1,4 @@
-#include "kernels/views.h"
+#include "kernels/rope.h"
 
 #include <cmath>
 #include <numbers>

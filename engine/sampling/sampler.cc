@@ -1,4 +1,4 @@
-#include "engine/decode/sampler.h"
+#include "engine/sampling/sampler.h"
 
 #include <algorithm>
 #include <array>

@@ -1,0 +1,121 @@
+// Why a demand doesn't fit, and what would.
+#include <fmt/core.h>
+
+#include "engine/plan/planner.h"
+#include "io/units.h"
+#include "longhaul/error.h"
+
+namespace longhaul {
+
+namespace {
+
+// The largest value in [0, most] that fits, if any does. Smaller values fit whenever larger do.
+template <typename Fits>
+std::optional<int64_t> Largest(int64_t most, const Fits& fits) {
+  if (!fits(0)) return std::nullopt;
+  int64_t low = 0;
+  while (low < most) {
+    const int64_t middle = low + (most - low + 1) / 2;
+    if (fits(middle)) {
+      low = middle;
+    } else {
+      most = middle - 1;
+    }
+  }
+  return low;
+}
+
+}  // namespace
+
+// Every setting named has been tried.
+std::string Planner::Remedy(const Demand& demand, const Limits& limits,
+                            std::optional<int64_t> step_rows) const {
+  // Sets of tiers to make automatic, as bits, the smallest sets first.
+  for (const int tiers : {1, 2, 4, 3, 5, 6, 7}) {
+    const bool disk = (tiers & 1) != 0;
+    const bool host = (tiers & 2) != 0;
+    const bool device = (tiers & 4) != 0;
+    const Limits changed = {device ? Capacity{} : limits.device, host ? Capacity{} : limits.host,
+                            disk ? DiskBytes({}) : limits.disk_bytes};
+    if (!FitWithin(demand, changed, step_rows)) continue;
+    return fmt::format("this would fit:{}{}{}", device ? " --set cache.device=auto" : "",
+                       host ? " --set cache.host=auto" : "", disk ? " --set cache.disk=auto" : "");
+  }
+  Demand unsaved = demand;
+  unsaved.saves = false;
+  if (demand.saves && FitWithin(unsaved, limits, step_rows)) {
+    return "this would fit: --set cache.persist=false";
+  }
+  // Only before the weights have loaded.
+  for (const char* type : {"q8", "q4"}) {
+    if (step_rows) break;
+    const WeightSizes quantised(setup_, false, type);
+    Limits smaller = limits;
+    smaller.weights = &quantised;
+    if (FitWithin(demand, smaller, step_rows)) {
+      return fmt::format("this would fit: --set model.weights={}", type);
+    }
+  }
+  Limits undrafted = limits;
+  undrafted.drafts = false;
+  if (!drafts_.empty() && FitWithin(demand, undrafted, step_rows)) {
+    return "this would fit: --set speculation.mode=lookup";
+  }
+  const auto fits = [&](int64_t tokens, int64_t answer_tokens) {
+    Demand less = demand;
+    less.tokens = tokens;
+    less.answer_tokens = answer_tokens;
+    return FitWithin(less, limits, step_rows).has_value();
+  };
+  const auto answer =
+      Largest(demand.answer_tokens, [&](int64_t n) { return fits(demand.tokens, n); });
+  if (answer > 0) return fmt::format("this would fit: --set sampling.max_tokens={}", *answer);
+  const auto text =
+      Largest(demand.tokens, [&](int64_t n) { return fits(n, demand.answer_tokens); });
+  if (text > 0) return fmt::format("this would fit: a text of up to {} tokens", *text);
+  if (on_gpu_) return "free some memory, use a smaller model, or try --device cpu";
+  return "no setting would make it fit: free some memory, or use a smaller model";
+}
+
+void Planner::Refuse(const Demand& demand, const Limits& limits,
+                     std::optional<int64_t> step_rows) const {
+  // What is short once the GPU has been given all the relief that it needs, or that there is.
+  const int64_t rows = step_rows.value_or(kNarrowestRows);
+  Plan plan = Size(demand, limits, rows).plan;
+  for (Demand more = demand; !FitsDevice(plan) && ++more.streamed_layers <= setup_.spec.layers;) {
+    Plan other = Size(more, limits, rows).plan;
+    if (other.device_memory_bytes < plan.device_memory_bytes) plan = std::move(other);
+  }
+  const bool device_is_short = !FitsDevice(plan);
+  const int64_t tokens = demand.tokens + demand.answer_tokens + demand.other_tokens;
+  std::string message;
+  if (!device_is_short && FitsMemory(plan)) {
+    message =
+        fmt::format("the KV of {} tokens {}, so it needs {} in {} (cache.dir), and {} are allowed",
+                    tokens, demand.saves ? "is to be kept" : "doesn't fit the block cache",
+                    FormatBytes(plan.disk_bytes), setup_.cache_dir.string(),
+                    FormatBytes(plan.disk_allowed_bytes));
+  } else {
+    const char* drafts = drafts_.size() > 1 ? "its drafts" : "its draft";
+    const std::string who =
+        drafts_.empty()
+            ? (tokens > 0 ? fmt::format("the model and {} tokens need", tokens) : "the model needs")
+        : tokens > 0 ? fmt::format("the model, {} and {} tokens need", drafts, tokens)
+                     : fmt::format("the model and {} need", drafts);
+    message =
+        fmt::format("{} {} on {}, and {} are allowed", who,
+                    FormatBytes(device_is_short ? plan.device_memory_bytes : plan.memory_bytes),
+                    (device_is_short ? setup_.device() : setup_.host()).name(),
+                    FormatBytes(device_is_short ? plan.device_memory_allowed_bytes
+                                                : plan.memory_allowed_bytes));
+  }
+  const char* separator = "\n  ";
+  for (const Plan::Item& item : device_is_short ? plan.device_memory : plan.memory) {
+    if (item.bytes == 0) continue;
+    message += fmt::format("{}{} {}", separator, item.name, FormatBytes(item.bytes));
+    separator = ", ";
+  }
+  throw Error(ErrorCode::kDoesNotFit, message + "\n  " + Remedy(demand, limits, step_rows));
+}
+
+}  // namespace longhaul

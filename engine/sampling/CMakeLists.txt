@@ -1,0 +1,1 @@
+target_sources(longhaul_engine PRIVATE picker.cc sampler.cc)

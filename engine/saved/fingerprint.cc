@@ -1,0 +1,39 @@
+#include "engine/saved/fingerprint.h"
+
+#include <fmt/format.h>
+
+#include <string>
+
+#include "io/checksum.h"
+
+namespace longhaul {
+
+namespace {
+
+// Raise it with any change that alters the bits of KV or of the copy heads' scores.
+constexpr int kArithmeticVersion = 1;
+
+}  // namespace
+
+uint64_t ModelFingerprint(const Setup& setup, uint64_t weights_checksum) {
+  const ModelSpec& spec = setup.spec;
+  const Retention& retention = setup.rules.retention;
+  // Blocks and sets decide the order of attention's sums, even where it is exact.
+  return TextChecksum(fmt::format(
+      "{} {} {} {} {} {} {} {} {} {} {} {}{}", kArithmeticVersion, setup.backend().name(),
+      weights_checksum, spec.heads, spec.kv_heads, spec.norm_epsilon,
+      fmt::join(spec.sliding_window, ","), fmt::join(spec.rope_frequencies, ","),
+      spec.rope_magnitude, setup.rules.block_tokens, retention.sink_stripes,
+      retention.window_stripes, setup.shape.q8 ? " q8" : ""));
+}
+
+uint64_t KvFingerprint(const Setup& setup, uint64_t weights_checksum) {
+  const Rules& rules = setup.rules;
+  std::string shaping =
+      fmt::format("{} {}", ModelFingerprint(setup, weights_checksum), rules.exact_tokens);
+  if (rules.first_run)
+    shaping += fmt::format(" {} {} {}", rules.top_k, rules.copy_lanes, rules.carry);
+  return TextChecksum(shaping);
+}
+
+}  // namespace longhaul

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace longhaul {
+
+// Nothing, unless all of the text is one number that the type can hold.
+template <typename Number>
+std::optional<Number> ParseNumber(std::string_view text) {
+  Number number = 0;
+  const char* end = text.data() + text.size();
+  const std::from_chars_result read = std::from_chars(text.data(), end, number);
+  if (read.ec != std::errc() || read.ptr != end) return std::nullopt;
+  return number;
+}
+
+// Empty parts count, so there is always at least one.
+template <typename Part = std::string_view>
+std::vector<Part> SplitAt(std::string_view text, char separator) {
+  std::vector<Part> parts;
+  for (size_t at = 0; (at = text.find(separator)) != std::string_view::npos;) {
+    parts.emplace_back(text.substr(0, at));
+    text.remove_prefix(at + 1);
+  }
+  parts.emplace_back(text);
+  return parts;
+}
+
+}  // namespace longhaul
