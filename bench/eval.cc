@@ -45,7 +45,7 @@ void RunEval(Session& session, const EvalOptions& options) {
   std::string context_text;  // Neighbouring lines often ask about one book.
   std::vector<Row> rows;
   ForEachExample(options, [&](const Example& example, const std::string& key, const auto& name) {
-    if (session.journal.Find(key) == nullptr) {
+    const auto make = [&]() -> Row {
       if (!context || example.context != context_text) {
         context.reset();
         context = engine.ReadText(example.context);
@@ -54,14 +54,13 @@ void RunEval(Session& session, const EvalOptions& options) {
       const Answer answer =
           context->Ask(example.question, {}, LimitedTo(session.config, example.answer_tokens));
       const double score = example.score(answer.text);
-      session.journal.Add("eval", key,
-                          {{"task", fmt::format("{} ({})", example.task, example.metric)},
-                           {"score", score},
-                           {"prompt_tokens", answer.prompt_tokens},
-                           {"answer", answer.text}});
       fmt::print(stderr, "{}: {:.2f}\n", name, score);
-    }
-    rows.push_back(*session.journal.Find(key));
+      return {{"task", fmt::format("{} ({})", example.task, example.metric)},
+              {"score", score},
+              {"prompt_tokens", answer.prompt_tokens},
+              {"answer", answer.text}};
+    };
+    rows.push_back(session.journal.FindOrAdd("eval", key, make));
   });
   fmt::print("{}", ToText(Summarise(rows)));
 }

@@ -5,7 +5,7 @@
 
 #include "bench/benchmarks.h"
 #include "bench/measure.h"
-#include "bench/tasks/needles.h"
+#include "bench/tasks/planted_facts.h"
 #include "io/system.h"
 #include "longhaul/engine.h"
 
@@ -37,7 +37,7 @@ void RunFacts(Session& session, const FactsOptions& options) {
           whole ? haystack.text
                 : Excerpt(haystack.text, offset, bytes * options.excerpt_tokens / tokens, depth);
       const std::string key = KeyOf(fmt::format("{} {} {}", KeyOf(own), whole, needle.question));
-      if (session.journal.Find(key) == nullptr) {
+      const auto make = [&]() -> Row {
         if (!whole || !context) {
           context.reset();
           context = engine.ReadText(own);
@@ -53,9 +53,9 @@ void RunFacts(Session& session, const FactsOptions& options) {
           row.emplace_back("source", SourceRank(answer, own, offset));
           row.emplace_back("resident_mib", PeakResidentBytes() >> 20);
         }
-        session.journal.Add("facts", key, row);
-      }
-      const Row& row = rows.emplace_back(*session.journal.Find(key));
+        return row;
+      };
+      const Row& row = rows.emplace_back(session.journal.FindOrAdd("facts", key, make));
       fmt::print(stderr, "{} at {:.0f}% of {}: {}\n", needle.value, 100 * depth,
                  whole ? "the text" : "an excerpt", NumberOf(row, "score") > 0 ? "right" : "wrong");
     }

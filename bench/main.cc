@@ -8,7 +8,7 @@
 #include "bench/benchmarks.h"
 #include "bench/results/provenance.h"
 #include "bench/results/report.h"
-#include "bench/tasks/needles.h"
+#include "bench/tasks/planted_facts.h"
 #include "engine/cli/arguments.h"
 #include "engine/cli/console.h"
 #include "longhaul/engine.h"

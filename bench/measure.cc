@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/plan/estimate.h"
 #include "engine/sampling/picker.h"
 #include "engine/stopwatch.h"
 #include "io/checksum.h"
@@ -88,18 +87,6 @@ size_t BytesOfTokens(const Config& config, const std::string& text, int64_t toke
   Reporter reporter({});
   return EncodeAtLeast(LoadTokenizer(*OpenModel(config, reporter)), text, tokens + 1)
       .starts[tokens];
-}
-
-// Every layer but the last, where reading stops once the keys and values are made.
-double ReadFlops(const ModelSpec& spec, int64_t tokens) {
-  const int64_t layer =
-      2 * LayerParameters(spec) / spec.layers + 2 * tokens * spec.heads * spec.head_dim;
-  const int64_t projections = 2 * spec.hidden * (spec.heads + 2 * spec.kv_heads) * spec.head_dim;
-  return static_cast<double>((spec.layers - 1) * layer + projections);
-}
-
-int64_t DecodeBytes(const Setup& setup, int64_t tokens) {
-  return WeightSizes(setup, true).step_bytes + tokens * setup.geometry.token_bytes();
 }
 
 }  // namespace longhaul::bench

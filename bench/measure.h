@@ -1,4 +1,4 @@
-// What the benchmarks share: one timing, the work that it must do, and ways to ask and to score.
+// What the benchmarks share: one timing, and ways to ask and to score.
 #pragma once
 
 #include <cstdint>
@@ -41,11 +41,5 @@ Encoding EncodeAtLeast(const Tokenizer& tokenizer, std::string_view text, int64_
 
 // The length of the first `tokens` tokens of a text, which must have more.
 size_t BytesOfTokens(const Config& config, const std::string& text, int64_t tokens);
-
-// What reading does for the mean token of a short prompt.
-double ReadFlops(const ModelSpec& spec, int64_t tokens);
-
-// What decoding reads for a token that attends to `tokens`.
-int64_t DecodeBytes(const Setup& setup, int64_t tokens);
 
 }  // namespace longhaul::bench

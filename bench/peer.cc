@@ -78,25 +78,24 @@ void RunPeer(Session& session, const PeerOptions& options) {
   for (int round = 0; round < options.rounds; ++round) {
     const std::string key = session.Key(
         fmt::format("{} {} {} {} {}", options.program, file, options.flash, depth, round));
-    if (session.journal.Find(key) == nullptr) {
+    const auto make = [&]() -> Row {
       if (!document) {
         document.emplace(ReadDocument(runtime, std::span(all).first(depth), plan));
         measure(options.rounds);  // llama-bench warms up too.
       }
       const Speeds ours = measure(round);
       const Speeds peer = MeasurePeer(options, file, setup.threads);
-      session.journal.Add("peer", key,
-                          {{"depth", depth},
-                           {"read", ours.read},
-                           {"peer_read", peer.read},
-                           {"read_ratio", ours.read / peer.read},
-                           {"decode", ours.decode},
-                           {"peer_decode", peer.decode},
-                           {"decode_ratio", ours.decode / peer.decode},
-                           {"logits", fmt::format("{:016x}", ours.logits_hash)}});
       fmt::print(stderr, "round {} of {} is done\n", round + 1, options.rounds);
-    }
-    rows.push_back(*session.journal.Find(key));
+      return {{"depth", depth},
+              {"read", ours.read},
+              {"peer_read", peer.read},
+              {"read_ratio", ours.read / peer.read},
+              {"decode", ours.decode},
+              {"peer_decode", peer.decode},
+              {"decode_ratio", ours.decode / peer.decode},
+              {"logits", fmt::format("{:016x}", ours.logits_hash)}};
+    };
+    rows.push_back(session.journal.FindOrAdd("peer", key, make));
   }
   Row median = {{"logits", "(the medians)"}};
   for (const Cell& cell : rows.front()) {

@@ -51,16 +51,15 @@ void RunPerplexity(Session& session, const PerplexityOptions& options) {
     for (const Reach reach : {Reach::kWindow, Reach::kRetrieve}) {
       const std::string key = session.Key(
           fmt::format("perplexity {} {} {}", position, count, reach == Reach::kRetrieve));
-      if (session.journal.Find(key) == nullptr) {
+      const auto make = [&]() -> Row {
         if (!reading) {
           const Plan plan = runtime.Admit({options.tokens + count, 0});
           const auto document = std::span(tokens).first(RoundDown(options.tokens, block_tokens));
           reading.emplace(ReadDocument(runtime, document, plan));
         }
-        session.journal.Add("perplexity", key,
-                            Score(runtime, *reading, tokens, position, count, reach));
-      }
-      rows.push_back(*session.journal.Find(key));
+        return Score(runtime, *reading, tokens, position, count, reach);
+      };
+      rows.push_back(session.journal.FindOrAdd("perplexity", key, make));
     }
   }
   fmt::print("{}", ToText(Summarise(rows)));

@@ -1,8 +1,6 @@
 // The same prompts as an in-process batch, as streams from the server, and as streams from
 // llama.cpp's. They take turns, and ratios are taken within a round. Nothing drafts or is reused.
-#include <arpa/inet.h>
 #include <fmt/core.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -11,42 +9,14 @@
 #include <thread>
 
 #include "bench/benchmarks.h"
+#include "bench/loopback.h"
 #include "bench/measure.h"
 #include "bench/program.h"
 #include "engine/server/server.h"
 #include "engine/text/boundary.h"
-#include "io/file.h"
 
 namespace longhaul::bench {
 namespace {
-
-// Port 0 binds to a free one. Any other connects.
-File OpenLoopback(int port) {
-  File file(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "a socket");
-  const sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
-  if ((port == 0 ? bind : connect)(file.descriptor(), reinterpret_cast<const sockaddr*>(&address),
-                                   sizeof address) != 0) {
-    throw FileError(errno, "reach", fmt::format("port {}", port));
-  }
-  return file;
-}
-
-int FreePort() {
-  sockaddr_in address = {};
-  socklen_t size = sizeof address;
-  getsockname(OpenLoopback(0).descriptor(), reinterpret_cast<sockaddr*>(&address), &size);
-  return ntohs(address.sin_port);
-}
-
-// The whole reply, with its head.
-std::string Exchange(int port, const std::string& start, const std::string& body) {
-  const File socket = OpenLoopback(port);
-  const std::string request = fmt::format(
-      "{} HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{}", start,
-      body.size(), body);
-  send(socket.descriptor(), request.data(), request.size(), MSG_NOSIGNAL);
-  return ReadToEnd(socket.descriptor(), "a server's reply", int64_t{1} << 30);
-}
 
 double StreamSeconds(int port, const std::vector<Request>& prompts, int64_t tokens) {
   const auto stream = [&](const std::string& prompt) {
@@ -170,7 +140,7 @@ void RunServing(Session& session, const ServeOptions& options) {
     const std::string key = session.Key(
         fmt::format("serve {} {} {} {} {} {}", options.program, options.file, options.flash,
                     options.prompt_tokens, options.decode_tokens, round));
-    if (session.journal.Find(key) == nullptr) {
+    const auto make = [&]() -> Row {
       if (!contest) contest.emplace(config, session.monitor, options);
       std::vector<Request> prompts;
       for (int64_t i = round * streams; i < (round + 1) * streams; ++i) {
@@ -179,9 +149,9 @@ void RunServing(Session& session, const ServeOptions& options) {
         };
         prompts.push_back({session.text.substr(start(i), start(i + 1) - start(i))});
       }
-      session.journal.Add("serve", key, contest->Round(prompts, round % 2 == 1));
-    }
-    rows.push_back(*session.journal.Find(key));
+      return contest->Round(prompts, round % 2 == 1);
+    };
+    rows.push_back(session.journal.FindOrAdd("serve", key, make));
   }
   fmt::print("Tokens generated a second, with the reading of the prompts\n{}",
              ToText(Summarise(rows)));

@@ -11,6 +11,7 @@
 #include "bench/limits.h"
 #include "bench/measure.h"
 #include "engine/decode/read_context.h"
+#include "engine/plan/estimate.h"
 #include "io/disk_speed.h"
 #include "io/system.h"
 
@@ -25,6 +26,20 @@ constexpr std::array kQuestions = {"Who is the oldest person here?",
                                    "What do they eat and drink?",
                                    "Who falls ill?",
                                    "Which animals appear?"};
+
+// For the mean token of a short prompt. In the last layer, reading stops once the keys and values
+// are made.
+double ReadFlops(const ModelSpec& spec, int64_t tokens) {
+  const int64_t layer =
+      2 * LayerParameters(spec) / spec.layers + 2 * tokens * spec.heads * spec.head_dim;
+  const int64_t projections = 2 * spec.hidden * (spec.heads + 2 * spec.kv_heads) * spec.head_dim;
+  return static_cast<double>((spec.layers - 1) * layer + projections);
+}
+
+// What decoding reads for a token that attends to `tokens`.
+int64_t DecodeBytes(const Setup& setup, int64_t tokens) {
+  return WeightSizes(setup, true).step_bytes + tokens * setup.geometry.token_bytes();
+}
 
 // One engine that has read the text to the greatest depth.
 class Course {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -30,6 +31,11 @@ class Journal {
   const Row* Find(const std::string& key) const;
   // It is on the disk when this returns.
   const Row& Add(std::string_view kind, const std::string& key, Row cells);
+  const Row& FindOrAdd(std::string_view kind, const std::string& key,
+                       const std::function<Row()>& measure) {
+    const Row* row = Find(key);
+    return row != nullptr ? *row : Add(kind, key, measure());
+  }
 
  private:
   void Write(const Row& row);

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "bench/results/journal.h"
-#include "tests/engine/cli/child.h"
 #include "tests/engine/rig.h"
+#include "tests/support/child.h"
 
 namespace longhaul::testing {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "cache/sequence.h"
 #include "cache/wave.h"
-#include "tests/io/faulty_file.h"
 #include "tests/support/faulty_device.h"
+#include "tests/support/faulty_file.h"
 
 namespace longhaul::testing {
 

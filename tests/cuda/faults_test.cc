@@ -5,8 +5,7 @@
 
 #include "engine/decode/generate.h"
 #include "engine/decode/read_context.h"
-#include "tests/engine/rig.h"
-#include "tests/gpusim/control.h"
+#include "tests/cuda/on_stand_in.h"
 #include "tests/support/errors.h"
 
 namespace longhaul::testing {
@@ -19,28 +18,14 @@ using ::testing::HasSubstr;
 // What the back end takes for its arguments, before a plan looks at what is free.
 constexpr int64_t kBackendBytes = 1 << 20;
 
-class CudaFaults : public Rig {
+class CudaFaults : public OnStandIn {
  protected:
-  void SetUp() override {
-    if (sim_ == nullptr) GTEST_SKIP() << "this is a real GPU";
-    usual_ = *sim_;
-  }
-
-  void TearDown() override {
-    if (sim_ == nullptr) return;
-    EXPECT_EQ(sim_->live_bytes + sim_->pinned_bytes, 0) << "leaked";
-    *sim_ = usual_;
-  }
-
   std::vector<float> Logits() {
     const std::unique_ptr<Runtime> runtime = Start();
     std::vector<float> logits = TailLogits(*runtime, ByteTokens(Prose(400)), 8);
     EXPECT_EQ(runtime->cache().counters().misses > 0, config.cache.device != Capacity{});
     return logits;
   }
-
-  gpusim::Control* sim_ = gpusim::FindControl();
-  gpusim::Control usual_ = {};
 };
 
 TEST_F(CudaFaults, WithoutAGpuAutoSaysWhyItTakesTheCpuAndCudaIsAnError) {

@@ -2,8 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "engine/decode/read_context.h"
-#include "tests/engine/rig.h"
-#include "tests/gpusim/control.h"
+#include "tests/cuda/on_stand_in.h"
 #include "tests/support/errors.h"
 
 namespace longhaul::testing {
@@ -12,21 +11,11 @@ namespace {
 using ::testing::Contains;
 using ::testing::HasSubstr;
 
-class Offload : public Rig {
+class Offload : public OnStandIn {
  protected:
   static constexpr int64_t kLayers = 7;
 
-  void SetUp() override {
-    if (sim_ == nullptr) GTEST_SKIP() << "this is a real GPU";
-    usual_ = *sim_;
-    Write({.family = "qwen2", .layers = kLayers, .trained_tokens = 192});
-  }
-
-  void TearDown() override {
-    if (sim_ == nullptr) return;
-    EXPECT_EQ(sim_->live_bytes + sim_->pinned_bytes, 0) << "leaked";
-    *sim_ = usual_;
-  }
+  Offload() { Write({.family = "qwen2", .layers = kLayers, .trained_tokens = 192}); }
 
   std::vector<float> Logits(int64_t streamed_layers) {
     const std::unique_ptr<Runtime> runtime = Start();
@@ -40,9 +29,6 @@ class Offload : public Rig {
     return dir.Write(name + "/config.json", R"({"model_type": "llama", )" + sizes + "}")
         .parent_path();
   }
-
-  gpusim::Control* sim_ = gpusim::FindControl();
-  gpusim::Control usual_ = {};
 };
 
 TEST_F(Offload, AnyNumberOfStreamedLayersGivesTheSameLogitsInAnyOrderOfTheStreams) {

@@ -18,8 +18,9 @@ add_library(
 target_link_libraries(longhaul_engine_suite PUBLIC longhaul_rig longhaul_reference)
 
 longhaul_test(engine_test
-              SOURCES decode/dialogue_test.cc plan/memory_test.cc retrieval/passages_test.cc
-                      saved/named_test.cc service/dispatcher_test.cc speculation/policy_test.cc
+              SOURCES decode/chat_test.cc decode/dialogue_test.cc decode/row_dealer_test.cc
+                      plan/memory_test.cc retrieval/passages_test.cc saved/named_test.cc
+                      service/dispatcher_test.cc speculation/policy_test.cc
               LIBRARIES longhaul_engine_suite longhaul_cpu_backends)
 longhaul_test(engine_slow_test SLOW SOURCES plan/large_vocabulary_test.cc retrieval/recall_test.cc
               LIBRARIES longhaul_rig longhaul_bench_parts longhaul_cpu_backends)

@@ -11,7 +11,7 @@
 
 #include "engine/runtime.h"
 #include "longhaul/engine.h"
-#include "tests/io/faulty_file.h"
+#include "tests/support/faulty_file.h"
 #include "tests/support/files.h"
 #include "tests/support/tiny_model.h"
 

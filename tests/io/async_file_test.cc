@@ -19,8 +19,8 @@
 #include <vector>
 
 #include "io/io_queue.h"
-#include "tests/io/faulty_file.h"
 #include "tests/support/errors.h"
+#include "tests/support/faulty_file.h"
 #include "tests/support/files.h"
 
 namespace {

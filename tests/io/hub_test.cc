@@ -6,9 +6,9 @@
 #include <optional>
 
 #include "tests/io/mock_hub.h"
-#include "tests/io/scoped_variable.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
+#include "tests/support/scoped_variable.h"
 
 namespace longhaul::testing {
 namespace {

@@ -7,9 +7,9 @@
 #include <string>
 #include <thread>
 
-#include "tests/io/scoped_variable.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
+#include "tests/support/scoped_variable.h"
 
 namespace longhaul::testing {
 namespace {

@@ -23,7 +23,7 @@ class FaultyDevice final : public Device {
     live_bytes += bytes;
     peak_bytes = std::max(peak_bytes, live_bytes);
     void* data = ::operator new(bytes, kPage);
-    return static_cast<std::byte*>(std::memset(data, fill, bytes));
+    return static_cast<std::byte*>(std::memset(data, 0xFF, bytes));
   }
 
   void Free(std::byte* data, int64_t bytes) override {
@@ -40,7 +40,6 @@ class FaultyDevice final : public Device {
   // Allocations are counted from 0. This many in a row fail.
   int64_t first_failure = 0;
   int64_t failures = 0;
-  int fill = 0xFF;
 
   int64_t allocations = 0;
   int64_t live_bytes = 0;

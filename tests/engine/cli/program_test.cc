@@ -10,7 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "tests/engine/cli/child.h"
+#include "tests/support/child.h"
 #include "tests/support/tiny_model.h"
 
 namespace longhaul::testing {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "bench/tasks/needles.h"
+#include "bench/tasks/planted_facts.h"
 #include "tests/engine/rig.h"
 
 namespace longhaul::testing {

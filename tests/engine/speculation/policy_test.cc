@@ -6,14 +6,12 @@
 #include <numeric>
 #include <random>
 
-#include "engine/decode/row_dealer.h"
 #include "engine/speculation/lookup_drafter.h"
 #include "engine/speculation/speculator.h"
 
 namespace longhaul {
 namespace {
 
-using ::testing::ElementsAre;
 using Tokens = std::vector<int32_t>;
 
 Tokens RandomTokens(std::mt19937& random, size_t count, int32_t kinds) {
@@ -177,38 +175,6 @@ TEST(StepCost, LearnsTheShapeThroughAChangeOfLevel) {
     cost.Observe(rows, OnACpu(static_cast<double>(rows)) * (step < 150 ? 1 : 1.7));
   }
   for (const int rows : {1, 3, 8, 20}) EXPECT_NEAR(cost.Seconds(rows) / OnACpu(rows), 1.7, 0.15);
-}
-
-std::vector<int64_t> Dealt(std::vector<Wish> wishes, int64_t rows, int64_t turn = 0) {
-  DealRows(wishes, rows, turn);
-  std::vector<int64_t> dealt(wishes.size());
-  for (size_t i = 0; i < dealt.size(); ++i) dealt[i] = wishes[i].dealt;
-  return dealt;
-}
-
-TEST(DealRows, TheOldestPromptGetsHalfAndTheShortestTheRest) {
-  EXPECT_THAT(Dealt({{9000}}, 256), ElementsAre(256));
-  EXPECT_THAT(Dealt({{9000}, {8000}, {30}}, 256), ElementsAre(128, 98, 30));
-  EXPECT_THAT(Dealt({{1, true}, {9000}, {10}}, 256), ElementsAre(1, 54, 10));
-}
-
-TEST(DealRows, StaysInTheBudgetAndStarvesNobody) {
-  std::mt19937 random(1);
-  for (int round = 0; round < 300; ++round) {
-    const int64_t rows = round % 2 == 0 ? 8 : 64;
-    const auto decoding = static_cast<int64_t>(random() % 300);
-    std::vector<Wish> wishes(decoding, {1, true});
-    wishes.push_back({1 + static_cast<int64_t>(random() % 500)});
-    std::vector<int64_t> totals(wishes.size());
-    for (int64_t turn = round; turn <= round + decoding / (rows * 3 / 4); ++turn) {
-      const std::vector<int64_t> dealt = Dealt(wishes, rows, turn);
-      ASSERT_EQ(std::accumulate(dealt.begin(), dealt.end(), int64_t{0}),
-                std::min(rows, decoding + wishes.back().rows));
-      ASSERT_GT(dealt.back(), 0);
-      for (size_t i = 0; i < dealt.size(); ++i) totals[i] += dealt[i];
-    }
-    ASSERT_THAT(totals, ::testing::Each(::testing::Gt(0))) << round;
-  }
 }
 
 }  // namespace

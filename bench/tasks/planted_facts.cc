@@ -1,4 +1,4 @@
-#include "bench/tasks/needles.h"
+#include "bench/tasks/planted_facts.h"
 
 #include <fmt/core.h>
 
@@ -79,7 +79,7 @@ constexpr std::array<Wording, kMostNeedles> kWordings = {{
      "How is the freezer that stores the cactus seeds marked?"},
 }};
 
-std::string Draw(std::mt19937& random, std::string_view alphabet, int length) {
+std::string RandomString(std::mt19937& random, std::string_view alphabet, int length) {
   std::string text;
   while (std::ssize(text) < length) text += alphabet[random() % alphabet.size()];
   return text;
@@ -100,7 +100,8 @@ std::vector<Needle> MakeNeedles(int count, uint32_t seed) {
       value = std::to_string(1'000'000 + random() % 9'000'000);
     } else {
       for (int part = 0; part < 3; ++part) {
-        value += (part > 0 ? "-" : "") + Draw(random, "ABCDEFGHJKLMNPQRSTUVWXYZ23456789", 4);
+        value +=
+            (part > 0 ? "-" : "") + RandomString(random, "ABCDEFGHJKLMNPQRSTUVWXYZ23456789", 4);
       }
     }
     const Wording& wording = kWordings.at(i);

@@ -1,4 +1,4 @@
-#include "tests/engine/cli/child.h"
+#include "tests/support/child.h"
 
 #include <fcntl.h>
 #include <spawn.h>

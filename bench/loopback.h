@@ -1,0 +1,13 @@
+// Just enough of an HTTP client for servers that a benchmark has started.
+#pragma once
+
+#include <string>
+
+namespace longhaul::bench {
+
+int FreePort();
+
+// `start` is the method and the path. Gives the whole reply, with its head.
+std::string Exchange(int port, const std::string& start, const std::string& body);
+
+}  // namespace longhaul::bench
