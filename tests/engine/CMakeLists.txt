@@ -27,8 +27,10 @@ longhaul_test(engine_slow_test SLOW SOURCES plan/large_vocabulary_test.cc retrie
 
 add_executable(ask_example ${PROJECT_SOURCE_DIR}/docs/examples/ask.cc)
 target_link_libraries(ask_example PRIVATE longhaul::longhaul)
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/example.toml
+     "model.path = 'HuggingFaceTB/SmolLM2-135M-Instruct'\ncache.persist = false\n")
 add_test(NAME Example.AnswersFromAFile WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-         COMMAND ask_example configs/smollm2-135m.toml docs/examples/harbour.txt
+         COMMAND ask_example ${CMAKE_CURRENT_BINARY_DIR}/example.toml docs/examples/harbour.txt
                  "What is the name of the ferry?")
-set_tests_properties(Example.AnswersFromAFile PROPERTIES LABELS slow PASS_REGULAR_EXPRESSION
-                                                         "Marigold.*tokens/s")
+set_tests_properties(Example.AnswersFromAFile PROPERTIES LABELS slow TIMEOUT 1200
+                     PASS_REGULAR_EXPRESSION "Marigold.*tokens/s")

@@ -35,7 +35,8 @@ class Hub : public ::testing::Test {
          {"HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_ENDPOINT", "HF_HUB_OFFLINE",
           "TRANSFORMERS_OFFLINE", "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH",
           "HF_HUB_DISABLE_IMPLICIT_TOKEN", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "http_proxy",
-          "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY"}) {
+          "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY", "HF_HUB_ETAG_TIMEOUT",
+          "HF_HUB_DOWNLOAD_TIMEOUT"}) {
       Set(name, nullptr);
     }
     mock_.files = {{"config.json", {kConfigEtag, "{}"}},
@@ -109,6 +110,7 @@ TEST_F(Hub, FillsTheStandardCacheAndThenNeedsNoNetwork) {
 }
 
 TEST_F(Hub, ATagDownloadsThePartsOfOneGgufModelAndThenNeedsNoNetwork) {
+  Set("HF_HOME", cache_.path().c_str());
   Set("HF_HUB_CACHE", cache_.path().c_str());
   Set("HF_ENDPOINT", mock_.hub.url().c_str());
   const auto finding = [&](const std::string& tag) {

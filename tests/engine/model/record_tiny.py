@@ -121,7 +121,7 @@ def uniform(name: str, seed: int, shape: tuple[int, ...]) -> torch.Tensor:
     start = 0xCBF29CE484222325
     for byte in name.encode():
         start = (start ^ byte) * 0x100000001B3 % 2**64
-    steps = np.arange(1, math.prod(shape) + 1, dtype=np.uint64)
+    steps: np.ndarray = np.arange(1, math.prod(shape) + 1, dtype=np.uint64)
     bits = np.uint64(start ^ seed) + steps * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -38,6 +38,7 @@ TEST_F(Limits, HealthAnswersDuringALongReadWhichEndsWithItsClient) {
     EXPECT_EQ(Post(kText, {{"prompt", "a"}}).status, 200);
   }
   AwaitMetric("answers_running", 0);
+  EXPECT_GE(Metric("kv_tokens"), 0);
   EXPECT_LT(Metric("kv_tokens"), 900'000);
 }
 
@@ -183,7 +184,8 @@ TEST_F(Limits, APortThatIsTakenIsAnErrorThatNamesIt) {
   Connect();
   Config second = config;
   second.server.port = port();
-  EXPECT_THAT([&] { server::Serve(second, {}, {}); }, Fails(ErrorCode::kBadInput));
+  EXPECT_THAT([&] { server::Serve(second, {}, {}); },
+              Fails(ErrorCode::kBadInput, std::to_string(port())));
 }
 
 }  // namespace

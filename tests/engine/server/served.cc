@@ -101,7 +101,7 @@ Client Served::Connect() {
     try {
       server::Serve(config, monitor,
                     {api_key, [&](const std::string& url) { ready->set_value(url); }});
-    } catch (const Error&) {
+    } catch (...) {
       ready->set_exception(std::current_exception());
     }
   });

@@ -11,6 +11,7 @@
 #include "engine/settings/validate.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
+#include "tests/support/scoped_variable.h"
 
 namespace longhaul {
 namespace {
@@ -43,7 +44,7 @@ std::string ToToml(Config config) {
 }
 
 TEST(ConfigFile, ReadsEverySectionAndType) {
-  setenv("HOME", "/home/reader", 1);
+  const testing::ScopedVariable home("HOME", "/home/reader");
   const Config config = FromText(R"(
 [model]
 path = "HuggingFaceTB/SmolLM2-360M-Instruct"
