@@ -109,7 +109,7 @@ class Course {
   static Platform PlatformFor(const SpeedOptions& options) {
     Platform platform;
     if (options.random) {
-      platform.files = MakeRandomModel(*options.random, std::filesystem::temp_directory_path());
+      platform.files = MakeRandomModel(*options.random);
     }
     return platform;
   }

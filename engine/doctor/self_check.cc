@@ -18,12 +18,12 @@ std::vector<float> SelfCheckLogits(const Config& config, Platform platform, cons
                               .top_k = kStripes,
                               .reread_tokens = 0,
                               .copy_heads = 1},
-                .cache = {.dir = config.cache.dir, .io = config.cache.io}};
+                .cache = {.dir = config.cache.dir, .io = config.cache.io, .persist = false}};
   if (tight) {
     own.cache.host = {Capacity::Unit::kBlocks, 2};
     if (platform.device && platform.device->link() != nullptr) own.cache.device = own.cache.host;
   }
-  platform.files = MakeRandomModel(kTinyShape, std::filesystem::temp_directory_path());
+  platform.files = MakeRandomModel(kTinyShape);
   Runtime runtime(own, {.on_notice = monitor.on_notice, .cancelled = monitor.cancelled},
                   std::move(platform));
 

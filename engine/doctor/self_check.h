@@ -8,7 +8,7 @@ namespace longhaul {
 
 // Runs a small random model: reading, then retrieving, in a batch and token by token. Gives the
 // logits of the tokens that retrieve. With `tight`, every cache has room for two blocks, so the KV
-// comes back from the disk. Takes the disk's settings from `config`.
+// comes back from the disk. Takes cache.dir and cache.io from `config`, and leaves the store alone.
 std::vector<float> SelfCheckLogits(const Config& config, Platform platform, const Monitor& monitor,
                                    bool tight);
 

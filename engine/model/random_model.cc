@@ -8,13 +8,10 @@
 #include <random>
 #include <string>
 
-#include "io/file.h"
 #include "io/mix.h"
 
 namespace longhaul {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr const char* kTokenizer =
     R"({"model": {"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []},
@@ -22,18 +19,14 @@ constexpr const char* kTokenizer =
 
 class RandomModel final : public ModelFiles {
  public:
-  RandomModel(const RandomShape& shape, const fs::path& parent)
-      : dir_(parent / fmt::format("random-{:08x}", std::random_device()())) {
-    CreatePrivateDirectories(dir_);
-    WriteFileAtomically(dir_ / "tokenizer.json", kTokenizer);
-    WriteFileAtomically(
-        dir_ / "config.json",
+  explicit RandomModel(const RandomShape& shape) {
+    config_ =
         fmt::format(R"({{"model_type": "llama", "torch_dtype": "bfloat16", "rope_theta": 500000,
             "max_position_embeddings": 131072, "num_hidden_layers": {}, "hidden_size": {},
             "intermediate_size": {}, "num_attention_heads": {}, "num_key_value_heads": {},
             "head_dim": {}, "vocab_size": {}}})",
                     shape.layers, shape.hidden, shape.intermediate, shape.heads, shape.kv_heads,
-                    shape.head_dim, shape.vocab));
+                    shape.head_dim, shape.vocab);
     const int64_t hidden = shape.hidden;
     Add("model.embed_tokens", {shape.vocab, hidden});
     Add("model.norm", {hidden});
@@ -52,16 +45,16 @@ class RandomModel final : public ModelFiles {
     }
   }
 
-  ~RandomModel() override {
-    std::error_code ignored;
-    fs::remove_all(dir_, ignored);
-  }
-
   const std::string& name() const override { return name_; }
 
-  std::optional<fs::path> Find(const std::string& file) override {
-    if (file != "config.json" && file != "tokenizer.json") return std::nullopt;
-    return dir_ / file;
+  std::optional<std::filesystem::path> Find(const std::string& /*file*/) override {
+    return std::nullopt;
+  }
+
+  std::optional<ModelText> Read(const std::string& file, int64_t /*most_bytes*/) override {
+    if (file == "config.json") return ModelText{file, config_};
+    if (file == "tokenizer.json") return ModelText{file, kTokenizer};
+    return std::nullopt;
   }
 
   const TensorInfo* Tensor(const std::string& name) override {
@@ -99,15 +92,15 @@ class RandomModel final : public ModelFiles {
   }
 
   std::string name_ = "a model with random weights";
-  fs::path dir_;
+  std::string config_;
   std::map<std::string, TensorInfo> tensors_;
   int64_t total_bytes_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<ModelFiles> MakeRandomModel(const RandomShape& shape, const fs::path& parent) {
-  return std::make_unique<RandomModel>(shape, parent);
+std::unique_ptr<ModelFiles> MakeRandomModel(const RandomShape& shape) {
+  return std::make_unique<RandomModel>(shape);
 }
 
 std::vector<int32_t> RandomTokens(const RandomShape& shape, int64_t count) {

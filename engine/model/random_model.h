@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <vector>
 
@@ -29,9 +28,8 @@ inline constexpr RandomShape kTinyShape = {.layers = 2,
                                            .vocab = 256};
 
 // A Llama whose bf16 weights are made up as they are read, for checks and benchmarks that have no
-// model at hand. Its two small files are in a folder below `parent` while it lives.
-std::unique_ptr<ModelFiles> MakeRandomModel(const RandomShape& shape,
-                                            const std::filesystem::path& parent);
+// model at hand.
+std::unique_ptr<ModelFiles> MakeRandomModel(const RandomShape& shape);
 
 std::vector<int32_t> RandomTokens(const RandomShape& shape, int64_t count);
 

@@ -324,6 +324,14 @@ TEST_F(Program, DoctorChecksTheMachineAndNamesWhatFails) {
   EXPECT_THAT(outcome.out, HasSubstr("cpu check  agrees with the reference"));
 }
 
+TEST_F(Program, DoctorNeedsNeitherTheStoreNorATemporaryFolder) {
+  dir_.Write("store/format", "longhaul store 7\n");
+  const Outcome outcome = Run({"doctor", "--set", "cache.dir=store"},
+                              {.shell_setup = "export TMPDIR=/dev/null/absent"});
+  EXPECT_EQ(outcome.code, 0) << outcome.out << outcome.err;
+  EXPECT_FALSE(std::filesystem::exists(dir_ / "store/lock"));
+}
+
 TEST_F(Program, BadInputIsNamedAndExitsWithTwo) {
   dir_.Write("photo.png", std::string("\x89PNG\r\n\x1A\n\0\0\0\rIHDR\0\0\0\1", 20));
   for (const auto& bad : std::vector<std::pair<Words, std::string>>{
