@@ -15,11 +15,12 @@ Answer Conversation::Ask(std::string_view question, const TextCallback& on_text,
     const Prompt prompt = context_->prompter().Render(turns_, {}, question);
     const std::span<const int32_t> ids = prompt.encoding.ids;
     const auto past = ids.first(RoundDown(prompt.document_end(), rules.block_tokens));
-    const int64_t shared = rules.SharedTokens(reading_->tokens, past);
-    if (shared < std::ssize(past)) {
+    const int64_t common = rules.SharedTokens(reading_->tokens, past);
+    if (common < std::ssize(past)) {
+      const int64_t shared = TokensToShare(rules, *reading_, common);
       const Plan plan = runtime_.Admit({std::ssize(ids), 0, shared});
-      reading_ =
-          std::make_shared<Reading>(ReadDocument(runtime_, past, plan, {.base = reading_.get()}));
+      reading_ = std::make_shared<Reading>(
+          ReadDocument(runtime_, past, plan, {.base = reading_.get(), .shared_tokens = shared}));
     }
   }
   Answer answer = RunAlone(runtime_, *this, question, on_text, options);

@@ -1,27 +1,12 @@
 #include "engine/decode/read_job.h"
 
 #include <utility>
-#include <vector>
 
 namespace longhaul {
 namespace {
 
 // A shorter prompt is read again sooner than its files are made and found.
 constexpr int64_t kLeastSavedTokens = 96;
-
-// A fork has a segment more than its source, and each may have an open file. So that a long chat
-// doesn't run out of those, its last short segments are now and then read again as one. Gives how
-// many of its first `stripes` to share.
-int64_t Shallower(const Sequence& kv, int64_t stripes) {
-  constexpr size_t kMostSegments = 16;
-  std::vector<int64_t> starts;
-  for (int64_t at = 0; at < stripes; at = kv.SegmentEnd(at)) starts.push_back(at);
-  if (starts.size() < kMostSegments) return stripes;
-  // One joins in unless it is over twice as long as all after it, so few tokens are read often.
-  size_t first = starts.size() - 1;
-  while (first > 0 && starts[first] - starts[first - 1] <= 2 * (stripes - starts[first])) --first;
-  return starts[first];
-}
 
 }  // namespace
 
@@ -51,9 +36,7 @@ bool ReadJob::Ready() {
     source_ = {};
     return true;
   }
-  const int64_t block_tokens = runtime_.setup().rules.block_tokens;
-  source_.tokens =
-      Shallower(source_.reading.lock()->track.kv, source_.tokens / block_tokens) * block_tokens;
+  source_.tokens = TokensToShare(runtime_.setup().rules, *source_.reading.lock(), source_.tokens);
   return true;
 }
 

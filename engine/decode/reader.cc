@@ -36,6 +36,18 @@ void NoticeWhatIsSaved(Runtime& runtime, const Reading& reading, const std::stri
 
 }  // namespace
 
+int64_t TokensToShare(const Rules& rules, const Reading& source, int64_t tokens) {
+  constexpr size_t kMostSegments = 16;
+  const int64_t stripes = tokens / rules.block_tokens;
+  std::vector<int64_t> starts;
+  for (int64_t at = 0; at < stripes; at = source.track.kv.SegmentEnd(at)) starts.push_back(at);
+  if (starts.size() < kMostSegments) return tokens;
+  // One joins in unless it is over twice as long as all after it, so few tokens are read often.
+  size_t first = starts.size() - 1;
+  while (first > 0 && starts[first] - starts[first - 1] <= 2 * (stripes - starts[first])) --first;
+  return starts[first] * rules.block_tokens;
+}
+
 Reader::Reader(Runtime& runtime, Reading& reading, const Plan& plan,
                const std::optional<Saving>& saving)
     : runtime_(runtime), reading_(reading) {
@@ -114,8 +126,8 @@ void Reader::Finish() {
 Reading ReadDocument(Runtime& runtime, std::span<const int32_t> tokens, const Plan& plan,
                      DocumentOptions options) {
   const Rules& rules = runtime.setup().rules;
-  const int64_t shared =
-      options.base != nullptr ? rules.SharedTokens(options.base->tokens, tokens) : 0;
+  const int64_t shared = options.shared_tokens.value_or(
+      options.base != nullptr ? rules.SharedTokens(options.base->tokens, tokens) : 0);
   for (int mendings = 0;; ++mendings) {
     try {
       Reading reading = {

@@ -22,6 +22,11 @@ struct Reading {
   double tokens_per_s = 0;
 };
 
+// A fork has a segment more than its source, and each may have an open file. So that a long chat
+// doesn't run out of those, its last short segments are now and then read again as one. Gives how
+// many of the first `tokens`, which are whole stripes, to fork from.
+int64_t TokensToShare(const Rules& rules, const Reading& source, int64_t tokens);
+
 // How a reading is kept on disk.
 struct Saving {
   Label label;
@@ -58,6 +63,7 @@ struct DocumentOptions {
   const Reading* base = nullptr;  // If set, what the tokens share with it is not read again.
   // For the notice, if the text was expected to be on the disk and isn't.
   std::string why_unsaved;
+  std::optional<int64_t> shared_tokens;  // Of the base's, if not all that can be.
 };
 
 // Reads admitted tokens alone, in the widest steps.

@@ -183,7 +183,11 @@ void Scheduler::ComposeReading() {
     jobs_ = {job.get()};
     spans_ = {span};
   }
-  if (!spans_.empty()) spans_[0] = runtime_.Cut(spans_[0], std::ssize(spans_[0].tokens));
+  if (spans_.empty()) return;
+  if (Try(jobs_[0], [&] { spans_[0] = runtime_.Cut(spans_[0], std::ssize(spans_[0].tokens)); }))
+    return;
+  jobs_.clear();
+  spans_.clear();
 }
 
 void Scheduler::AddDrafts() {

@@ -6,8 +6,17 @@
 
 namespace longhaul {
 
-Shelf::Match Shelf::Find(std::span<const int32_t> tokens) {
+void Shelf::ForgetExpired() {
   std::erase_if(shown_, [](const auto& reading) { return reading.expired(); });
+}
+
+void Shelf::Show(const std::shared_ptr<const Reading>& reading) {
+  ForgetExpired();  // Prompts that are scored are shown, and never call Find.
+  shown_.push_back(reading);
+}
+
+Shelf::Match Shelf::Find(std::span<const int32_t> tokens) {
+  ForgetExpired();
   Match best;
   for (const std::weak_ptr<const Reading>& reading : shown_) {
     const int64_t common = rules_.SharedTokens(reading.lock()->tokens, tokens);

@@ -28,7 +28,7 @@ class Shelf {
   Match Find(std::span<const int32_t> tokens);
 
   // It can be found for as long as something else holds it.
-  void Show(const std::shared_ptr<const Reading>& reading) { shown_.push_back(reading); }
+  void Show(const std::shared_ptr<const Reading>& reading);
   // Holds one that has been shown and is complete, or renews its credit.
   void Keep(std::shared_ptr<const Reading> reading);
   // Lets go of the one with the least credit, of those no longer than this. False if there is none.
@@ -38,6 +38,8 @@ class Shelf {
   int64_t size() const { return std::ssize(kept_); }
 
  private:
+  void ForgetExpired();
+
   struct Kept {
     std::shared_ptr<const Reading> reading;
     int64_t credit = 0;

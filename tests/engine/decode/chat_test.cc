@@ -44,6 +44,24 @@ TEST_F(Chatting, ATurnSeesThoseBeforeAndOnlyItsOwnEndIsRead) {
   EXPECT_TRUE(Identical(other.Ask("When?").logprobs, third.logprobs));
 }
 
+TEST_F(Chatting, ALongChatThatSpillsKeepsFewFilesOpenAndItsAnswers) {
+  const auto descriptors = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+  };
+  config.sampling.max_tokens = 1;
+  config.attention.reread_tokens = 0;
+  Chat roomy = Read().StartChat();
+  SetCaches("2 blocks");
+  const auto before = descriptors();
+  Chat tight = Read().StartChat();
+  const auto each = descriptors() - before;
+  ASSERT_GT(each, 0);
+  for (int turn = 0; turn < 30; ++turn) {
+    ASSERT_TRUE(Identical(tight.Ask("Who?").logprobs, roomy.Ask("Who?").logprobs)) << turn;
+    ASSERT_LE(descriptors() - before, 16 * each) << turn;
+  }
+}
+
 TEST_F(Chatting, AnAddedFileIsReadOntoTheEndAndLeavesTheContextAlone) {
   config.attention.copy_heads = 0;
   Context context = Read();
