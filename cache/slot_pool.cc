@@ -39,8 +39,8 @@ void SlotPool::Grow() {
   Buffer slab = Buffer::Try(device_, count * slot_bytes_);
   if (slab.data() == nullptr) {
     limit_ = size();
-    notice_(fmt::format("{} has no more memory to give, so the block cache stays at {}",
-                        device_.name(), FormatBytes(size() * slot_bytes_)));
+    Notify(notice_, fmt::format("{} has no more memory to give, so the block cache stays at {}",
+                                device_.name(), FormatBytes(size() * slot_bytes_)));
     return;
   }
   const int64_t first = size();

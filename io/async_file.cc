@@ -231,7 +231,7 @@ class QueuedFile final : public AsyncFile {
 
   void Notify(std::string_view about_folder) const {
     const fs::path folder = file_.path().has_parent_path() ? file_.path().parent_path() : ".";
-    if (notice_) notice_(fmt::format("{} {}", folder.string(), about_folder));
+    longhaul::Notify(notice_, fmt::format("{} {}", folder.string(), about_folder));
   }
 
   File file_;
@@ -258,7 +258,7 @@ std::unique_ptr<IoQueue> MakeQueue(IoMethod method, const NoticeFn& notice) {
       throw Error(error.code(),
                   fmt::format("{}\n  this would work: --set cache.io=threads", error.what()));
     }
-    if (notice) notice(fmt::format("{}; using threads for the disk instead", error.what()));
+    Notify(notice, fmt::format("{}; using threads for the disk instead", error.what()));
     return MakeThreadQueue();
   }
 }

@@ -39,7 +39,8 @@ std::vector<std::string> GgufParts(const std::string& name) {
   return parts;
 }
 
-std::vector<std::string> MatchGguf(std::span<const std::string> files, std::string_view tag) {
+std::vector<std::string> MatchGguf(std::span<const std::string> files, std::string_view tag,
+                                   bool must_end) {
   const std::string word = "-" + Lower(tag) + "-";
   std::set<std::string> ending;
   std::set<std::string> inside;
@@ -62,7 +63,7 @@ std::vector<std::string> MatchGguf(std::span<const std::string> files, std::stri
     if (tag.empty() || whole_name || text.ends_with(word)) ending.insert(first);
     if (text.find(word) != std::string::npos) inside.insert(first);
   }
-  const std::set<std::string>& best = ending.empty() ? inside : ending;
+  const std::set<std::string>& best = ending.empty() && !must_end ? inside : ending;
   return {best.begin(), best.end()};
 }
 

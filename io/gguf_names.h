@@ -13,7 +13,9 @@ namespace longhaul {
 std::vector<std::string> GgufParts(const std::string& name);
 
 // The first part of each model among `files` whose name has `tag` as a word, in any case. Those
-// that end with it go before all others. An empty tag matches every model.
-std::vector<std::string> MatchGguf(std::span<const std::string> files, std::string_view tag);
+// that end with it go before all others, which `must_end` rules out. An empty tag matches every
+// model.
+std::vector<std::string> MatchGguf(std::span<const std::string> files, std::string_view tag,
+                                   bool must_end = false);
 
 }  // namespace longhaul

@@ -43,10 +43,20 @@ std::vector<fs::path> FindGgufInFolder(const fs::path& path) {
 
 std::vector<fs::path> FindGgufOnHub(const HubId& id, const std::string& tag,
                                     FetchCallbacks callbacks) {
+  const NoticeFn notice = callbacks.notice;
   const auto source = OpenHubSource(id, HubOptions::FromEnvironment(), std::move(callbacks));
-  std::vector<std::string> models = MatchGguf(source->List(true), tag);
+  std::vector<std::string> files = source->List(true);
+  // For a file that only has the tag inside its name, the hub may have a better.
+  std::vector<std::string> models = MatchGguf(files, tag, true);
   if (models.size() == 1) return FindParts(*source, models.front(), id.repo);
-  const std::vector<std::string> files = source->List(false);
+  try {
+    files = source->List(false);
+  } catch (const Error& error) {
+    models = MatchGguf(files, tag);
+    if (error.code() == ErrorCode::kCancelled || models.size() != 1) throw;
+    Notify(notice, fmt::format("using {} for {}, since the hub can't be asked for a closer name",
+                               models.front(), tag));
+  }
   models = MatchGguf(files, tag);
   if (models.size() == 1) return FindParts(*source, models.front(), id.repo);
   const bool several = models.size() > 1;

@@ -266,7 +266,7 @@ void HubClient::Retry(const std::string& file, const Tick& tick,
                                 "  check the network and run again; what has arrived is kept",
                                 file, repo_, error.what()));
       }
-      if (failures == 0 && notice_) notice_(fmt::format("{}; trying {} again", error.what(), file));
+      if (failures == 0) Notify(notice_, fmt::format("{}; trying {} again", error.what(), file));
       Sleep(
           std::max<milliseconds>(options_.first_retry_delay * (1 << failures), error.retry_after()),
           tick);

@@ -84,7 +84,8 @@ class HubSource final : public FileSource {
       why_unreachable_ = error.what();
       why_unreachable_ = why_unreachable_.substr(0, why_unreachable_.find('\n'));
     }
-    Notify(fmt::format("assuming that {} has no {} ({})", id_.repo, file,
+    Notify(callbacks_.notice,
+           fmt::format("assuming that {} has no {} ({})", id_.repo, file,
                        options_.offline ? "HF_HUB_OFFLINE is set" : why_unreachable_));
     return {};
   }
@@ -125,7 +126,8 @@ class HubSource final : public FileSource {
     try {
       cache_.RecordAbsent(commit_, file);
     } catch (const Error& error) {
-      Notify(fmt::format("{}; the hub will be asked about {} again", error.what(), file));
+      Notify(callbacks_.notice,
+             fmt::format("{}; the hub will be asked about {} again", error.what(), file));
     }
   }
 
@@ -133,7 +135,9 @@ class HubSource final : public FileSource {
     const int64_t total = remote.bytes.value_or(0);
     File lock = cache_.OpenLock(remote.etag);
     for (bool first = true; !lock.TryLock(); first = false) {
-      if (first) Notify(fmt::format("waiting for another process that is downloading {}", file));
+      if (first)
+        Notify(callbacks_.notice,
+               fmt::format("waiting for another process that is downloading {}", file));
       Tick(file, 0, total);
       std::this_thread::sleep_for(kProgressInterval / 2);
     }
@@ -172,7 +176,7 @@ class HubSource final : public FileSource {
       partial.Truncate(0);
       const std::string fault = fmt::format("{} of {} does not match its checksum", file, id_.repo);
       if (!first) throw Error(ErrorCode::kIo, fault + ", after two downloads");
-      Notify(fault + "; downloading it again");
+      Notify(callbacks_.notice, fault + "; downloading it again");
     }
     partial.Sync();
     if (std::rename(partial.path().c_str(), blob.c_str()) != 0) {
@@ -185,7 +189,8 @@ class HubSource final : public FileSource {
     for (const DigestKind kind : {DigestKind::kSha256, DigestKind::kGitSha1}) {
       if (IsDigest(remote.etag, kind)) return DigestFile(local, kind, tick) == remote.etag;
     }
-    Notify(fmt::format("{} gives no checksums, so files are not verified", options_.endpoint));
+    Notify(callbacks_.notice,
+           fmt::format("{} gives no checksums, so files are not verified", options_.endpoint));
     return true;
   }
 
@@ -193,10 +198,6 @@ class HubSource final : public FileSource {
     if (!callbacks_.progress || Clock::now() - last_progress_ < kProgressInterval) return;
     last_progress_ = Clock::now();
     callbacks_.progress(file, done, total);
-  }
-
-  void Notify(const std::string& text) const {
-    if (callbacks_.notice) callbacks_.notice(text);
   }
 
   HubId id_;

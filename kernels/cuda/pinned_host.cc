@@ -22,7 +22,8 @@ std::byte* PinnedHost::Allocate(int64_t bytes) {
   if (status == cudaSuccess) return data;
   cudaGetLastError();
   if (!std::exchange(said_, true)) {
-    notice_(
+    Notify(
+        notice_,
         fmt::format("no more host memory can be pinned ({}), so blocks reach the GPU more slowly",
                     cudaGetErrorString(status)));
   }

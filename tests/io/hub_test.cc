@@ -135,6 +135,21 @@ TEST_F(Hub, ATagDownloadsThePartsOfOneGgufModelAndThenNeedsNoNetwork) {
   EXPECT_THAT(finding("Q8_0"), Fails(ErrorCode::kBadInput, "HF_HUB_OFFLINE"));
 }
 
+TEST_F(Hub, ACachedFileWithTheTagInsideItsNameStandsInOnlyOfflineAndWithANotice) {
+  Set("HF_HOME", cache_.path().c_str());
+  Set("HF_ENDPOINT", mock_.hub.url().c_str());
+  mock_.files = {{"t-Q8_0.gguf", {kEmptyEtag, ""}}, {"t-Q8_0-f16.gguf", {kConfigEtag, "{}"}}};
+  const auto found = [&](const std::string& tag) {
+    return FindGguf("acme/tiny:" + tag, callbacks_).at(0).filename();
+  };
+  EXPECT_EQ(found("Q8_0-f16"), "t-Q8_0-f16.gguf");
+  Set("HF_HUB_OFFLINE", "1");
+  EXPECT_EQ(found("Q8_0"), "t-Q8_0-f16.gguf");
+  EXPECT_THAT(notices_, ::testing::ElementsAre(::testing::HasSubstr("using t-Q8_0-f16.gguf")));
+  Set("HF_HUB_OFFLINE", "0");
+  EXPECT_EQ(found("Q8_0"), "t-Q8_0.gguf");
+}
+
 TEST_F(Hub, AnIdDownloadsOnlyWhatIsAskedFor) {
   Set("HF_HOME", cache_.path().c_str());
   Set("HF_ENDPOINT", (mock_.hub.url() + "/").c_str());
