@@ -11,6 +11,7 @@
 #include "bench/tasks/planted_facts.h"
 #include "engine/cli/arguments.h"
 #include "engine/cli/console.h"
+#include "engine/cli/outcome.h"
 #include "longhaul/engine.h"
 
 namespace longhaul::bench {
@@ -236,17 +237,17 @@ int Main(int argc, char** argv) {
   report.add_option("results", options.results, "Files that --results wrote")->required();
   report.add_option("-o,--output", options.folder, "A folder");
   report.callback([&] { WriteReport(options.results, options.folder); });
-  try {
-    app.parse(argc, argv);
-    return 0;
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  } catch (const Error& error) {
-    fmt::print(stderr, "error: {}\n", cli::EscapeControls(error.what()));
-    return error.code() == ErrorCode::kBadInput     ? 2
-           : error.code() == ErrorCode::kDoesNotFit ? 3
-                                                    : 1;
-  }
+  int usage = 0;
+  const auto [code, failure] = cli::Attempt([&] {
+    try {
+      app.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      usage = app.exit(error) == 0 ? 0 : 2;
+    }
+  });
+  if (code == 0) return usage;
+  fmt::print(stderr, "error: {}\n", cli::EscapeControls(failure));
+  return code;
 }
 
 }  // namespace

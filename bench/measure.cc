@@ -7,6 +7,7 @@
 
 #include "engine/sampling/picker.h"
 #include "engine/stopwatch.h"
+#include "engine/text/utf8.h"
 #include "io/checksum.h"
 #include "longhaul/error.h"
 
@@ -83,10 +84,15 @@ Encoding EncodeAtLeast(const Tokenizer& tokenizer, std::string_view text, int64_
                                                 encoding.ids.size(), tokens));
 }
 
+size_t StartOfCharacter(std::string_view text, size_t at) {
+  return at < text.size() ? PreviousChar(text, at + 1) : text.size();
+}
+
 size_t BytesOfTokens(const Config& config, const std::string& text, int64_t tokens) {
   Reporter reporter({});
-  return EncodeAtLeast(LoadTokenizer(*OpenModel(config, reporter)), text, tokens + 1)
-      .starts[tokens];
+  const Encoding encoding =
+      EncodeAtLeast(LoadTokenizer(*OpenModel(config, reporter)), text, tokens + 1);
+  return StartOfCharacter(text, encoding.starts[tokens]);
 }
 
 }  // namespace longhaul::bench

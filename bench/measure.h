@@ -39,7 +39,10 @@ void LogSoftmax(std::span<const float> logits, std::vector<float>& out);
 // Refuses a text of fewer tokens.
 Encoding EncodeAtLeast(const Tokenizer& tokenizer, std::string_view text, int64_t tokens);
 
-// The length of the first `tokens` tokens of a text, which must have more.
+// Where the character starts that has the byte `at`.
+size_t StartOfCharacter(std::string_view text, size_t at);
+
+// The length of the first `tokens` tokens of a text, which must have more, in whole characters.
 size_t BytesOfTokens(const Config& config, const std::string& text, int64_t tokens);
 
 }  // namespace longhaul::bench

@@ -164,7 +164,7 @@ void RunKeeping(Session& session, int rounds) {
   int64_t tokens = 0;
   size_t begin = 0;
   for (int round = 0; round <= rounds; ++round) {
-    const size_t end = text.find(' ', begin + piece_bytes);
+    const size_t end = StartOfCharacter(text, begin + piece_bytes);
     std::array<double, 2> seconds = {};
     int64_t piece_tokens = 0;
     for (const int side : {round % 2, 1 - round % 2}) {

@@ -62,7 +62,9 @@ class Course {
       for (const int64_t depth : depths) {
         const auto [context, fresh] = contexts_.try_emplace(
             depth, runtime_,
-            Document::FromText(session.text.substr(0, encoding.starts[depth]), "text"),
+            Document::FromText(
+                session.text.substr(0, StartOfCharacter(session.text, encoding.starts[depth])),
+                "text"),
             ContextOptions{.base = reading_.get()});
         if (reading_ == nullptr) reading_ = context->second.reading();
       }

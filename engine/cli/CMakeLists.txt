@@ -2,8 +2,8 @@ find_package(CLI11 REQUIRED)
 pkg_check_modules(edit REQUIRED IMPORTED_TARGET libedit)
 
 # All but main() and the commands, so that tests can reach the parts.
-add_library(longhaul_cli_parts STATIC arguments.cc batch_file.cc console.cc progress_meter.cc
-                                      report.cc signals.cc)
+add_library(longhaul_cli_parts STATIC arguments.cc batch_file.cc console.cc outcome.cc
+                                      progress_meter.cc report.cc signals.cc)
 target_link_libraries(longhaul_cli_parts PUBLIC longhaul_engine
                       PRIVATE longhaul_version CLI11::CLI11 nlohmann_json::nlohmann_json)
 

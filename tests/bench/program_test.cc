@@ -116,5 +116,16 @@ TEST_F(Harness, TheOtherBenchmarksEachLeaveTheirResults) {
   EXPECT_EQ(Results({"speculation", "--questions", "1"}).size(), 1);
 }
 
+TEST_F(Harness, ATextWithoutSpacesIsCutBetweenCharacters) {
+  std::string text;
+  while (text.size() < 7000) text += "渡船";
+  dir.Write("prose.txt", text);
+  EXPECT_EQ(Results({"batch", "--tokens", "64"}).size(), 1);
+  EXPECT_EQ(Results({"keep", "--rounds", "1"}).size(), 1);
+  EXPECT_EQ(Results({"speed", "--depths", "256", "--rounds", "1", "--prompt", "8", "--decode", "1"})
+                .size(),
+            2);
+}
+
 }  // namespace
 }  // namespace longhaul::testing
