@@ -328,12 +328,14 @@ std::string DescribeVersion() {
                      version.back_ends);
 }
 
-Config ReadConfig(const std::filesystem::path& name) {
+bool NamesPreset(const std::filesystem::path& name) {
+  if (name.empty() || name.has_parent_path() || name.extension() == ".toml") return false;
   std::error_code absent;
-  // A folder of that name is more likely the model's.
-  const bool is_file = name.has_parent_path() || name.extension() == ".toml" ||
-                       (exists(name, absent) && !is_directory(name, absent));
-  return is_file ? Config::FromFile(name) : Config::FromPreset(name.string());
+  return !exists(name, absent) || is_directory(name, absent);  // A folder is likely the model's.
+}
+
+Config ReadConfig(const std::filesystem::path& name) {
+  return NamesPreset(name) ? Config::FromPreset(name.string()) : Config::FromFile(name);
 }
 
 Config LoadConfig(const Arguments& arguments) {

@@ -62,7 +62,8 @@ std::string DescribeVersion();
 inline constexpr const char* kConfigHelp =
     "A TOML file of settings, or a preset such as smollm2-360m";
 
-// A file if there is one of that name or it looks like a path, and otherwise a preset.
+// For the value of --config: unless there is a file of that name, or it looks like a path.
+bool NamesPreset(const std::filesystem::path& name);
 Config ReadConfig(const std::filesystem::path& name);
 
 // The defaults, then the file, then --set, then the flags. The result is valid, and names a model

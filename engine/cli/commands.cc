@@ -27,9 +27,11 @@ bool IsStandardInput(const fs::path& path) { return path == "-" || path == "/dev
 
 void CheckInputs(const Arguments& arguments, Console& console) {
   std::vector<fs::path> paths = arguments.files;
-  for (const auto& path : {arguments.text_file, arguments.batch_file, arguments.config_file}) {
+  for (const auto& path : {arguments.text_file, arguments.batch_file}) {
     if (path) paths.push_back(*path);
   }
+  if (arguments.config_file && !NamesPreset(*arguments.config_file))
+    paths.push_back(*arguments.config_file);
   if (arguments.config_file == "-") Refuse("--config takes a file; for a pipe, give /dev/stdin");
   for (const fs::path& path : paths) {
     if (path.empty()) Refuse("a file's name is empty");

@@ -332,6 +332,14 @@ TEST_F(Program, DoctorNeedsNeitherTheStoreNorATemporaryFolder) {
   EXPECT_FALSE(std::filesystem::exists(dir_ / "store/lock"));
 }
 
+TEST_F(Program, APresetIsFoundByNameFromAnyFolder) {
+  const auto planning = [&](const char* name) {
+    return Child(dir_.path(), {"plan", "--config", name}).Wait();
+  };
+  ExpectFailure(planning("qwen2-7b"), 2, "Qwen/Qwen2-7B-Instruct");  // It is offline.
+  ExpectFailure(planning("qwen"), 2, "the presets are");
+}
+
 TEST_F(Program, BadInputIsNamedAndExitsWithTwo) {
   dir_.Write("photo.png", std::string("\x89PNG\r\n\x1A\n\0\0\0\rIHDR\0\0\0\1", 20));
   for (const auto& bad : std::vector<std::pair<Words, std::string>>{
