@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cache/wave.h"
+#include "kernels/integers.h"
 
 namespace longhaul {
 namespace {
@@ -52,7 +53,7 @@ KeyIndex KeyIndex::Fork(int64_t blocks) const {
   fork.page_data_.assign(page_data_.begin(), page_data_.begin() + full_pages);
   if (fork.blocks_ % kIndexPageBlocks != 0) {
     fork.AddPage();
-    layout_->device.Copy(fork.pages_.back()->data(), page_data_[full_pages], layout_->page_bytes);
+    layout_->device.Copy(fork.pages_.back().get(), page_data_[full_pages], layout_->page_bytes);
   }
   return fork;
 }
@@ -83,7 +84,7 @@ void KeyIndex::CatchUp(const IndexLayout& layout, const Sequence& sequence, int6
       entries.clear();
       for (const BlockRef& block : blocks) {
         entries.push_back({block, StatisticsOf(lane), layout.per_token[lane],
-                           pages_.back()->data() + layout.strip_offsets[lane],
+                           pages_.back().get() + layout.strip_offsets[lane],
                            blocks_ % kIndexPageBlocks});
         ++lane;
       }
@@ -100,7 +101,7 @@ void KeyIndex::RestoreStatistics(const IndexLayout& layout, const std::byte* byt
 
 void KeyIndex::RestorePage(const std::byte* bytes) {
   AddPage();
-  layout_->device.CopyIn(pages_.back()->data(), bytes, layout_->page_bytes);
+  layout_->device.CopyIn(pages_.back().get(), bytes, layout_->page_bytes);
   blocks_ += kIndexPageBlocks;
 }
 
@@ -115,8 +116,20 @@ float* KeyIndex::StatisticsOf(int64_t lane) const {
 }
 
 void KeyIndex::AddPage() {
-  pages_.push_back(std::make_shared<Buffer>(layout_->device, layout_->page_bytes, "the index"));
-  page_data_.push_back(pages_.back()->data());
+  if (spare_pages_.empty()) {
+    Device& device = layout_->device;
+    const int64_t stride = RoundUp(layout_->page_bytes, 256);
+    int64_t count = std::clamp<int64_t>(own_pages_ / kPagesPerSpare, 1, 64);
+    // The plan counts single pages, and a GPU may round a slab up further than those.
+    if (device.Footprint(count * stride) > count * device.Footprint(layout_->page_bytes)) count = 1;
+    const auto slab = std::make_shared<Buffer>(device, count * stride, "the index");
+    for (int64_t i = count - 1; i >= 0; --i)
+      spare_pages_.emplace_back(slab, slab->data() + i * stride);
+  }
+  pages_.push_back(spare_pages_.back());
+  page_data_.push_back(pages_.back().get());
+  spare_pages_.pop_back();
+  ++own_pages_;
 }
 
 }  // namespace longhaul

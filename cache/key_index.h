@@ -36,6 +36,10 @@ struct IndexLayout {
 // It is made from the stored keys, so it can lag behind the sequence and catch up when needed.
 class KeyIndex {
  public:
+  // A scan takes a little from every page, which is quicker in huge pages of memory. So a long
+  // index grows by slabs, and may have one page to spare for so many that it has added.
+  static constexpr int64_t kPagesPerSpare = 16;
+
   // An index of the first `blocks` blocks at most, which shares this one's full pages.
   KeyIndex Fork(int64_t blocks) const;
 
@@ -61,9 +65,11 @@ class KeyIndex {
 
   const IndexLayout* layout_ = nullptr;
   std::shared_ptr<Buffer> statistics_;
-  std::vector<std::shared_ptr<Buffer>> pages_;
+  std::vector<std::shared_ptr<std::byte>> pages_;  // Each keeps its slab.
   std::vector<const std::byte*> page_data_;
   int64_t blocks_ = 0;
+  std::vector<std::shared_ptr<std::byte>> spare_pages_;  // The next is last.
+  int64_t own_pages_ = 0;
 };
 
 }  // namespace longhaul

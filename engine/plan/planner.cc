@@ -148,7 +148,7 @@ int64_t Planner::IndexBytes(int64_t stripes, int64_t longest_stripes, int64_t se
   // A question has its own copy of the last page, and the copy heads' highest votes. Each sequence
   // beside it may also have pages that are partly empty, for its reading and for its answer.
   const int64_t pages = CeilDiv(stripes, kIndexPageBlocks) + 1 + 4 * (sequences - 1);
-  return pages * setup_.device().Footprint(IndexPageBytes()) +
+  return (pages + pages / KeyIndex::kPagesPerSpare) * setup_.device().Footprint(IndexPageBytes()) +
          sequences * (IndexLayout::StatisticsBytes(setup_.shape, lanes) +
                       copy_lanes * longest_stripes * int64_t{sizeof(float)});
 }
