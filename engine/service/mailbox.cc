@@ -48,7 +48,8 @@ void Mailbox::End(size_t index, Reply::Stage stage, Result result) {
   Reply& reply = replies_[index];
   reply.stage = stage;
   if (result.error) {
-    reply.result.error = std::move(result.error);
+    // Copies of an exception share its text, by a count that ThreadSanitizer can't see.
+    reply.result.error.emplace(result.error->code(), result.error->what());
   } else {
     reply.result = std::move(result);
   }
