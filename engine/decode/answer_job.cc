@@ -25,6 +25,12 @@ Track Continuation::Fork(Runtime& runtime) const {
   return track;
 }
 
+Claim Continuation::ClaimFor(const Completion& completion,
+                             const std::optional<Track>& track) const {
+  return {text.size(), completion.sampling().max_tokens,
+          track ? track->kv.tokens() : std::ssize(text.shared)};
+}
+
 Span Continuation::Rest(Track& track, int64_t end) const {
   const int64_t position = track.kv.tokens();
   const bool document = position < retrieve_from;
@@ -41,11 +47,6 @@ AnswerJob::AnswerJob(Runtime& runtime, Completion& completion, Continuation prom
   guessing_.passages_begin = passages_begin;
   guessing_.sampling = &completion.sampling();
   guessing_.end_tokens = completion.end_tokens();
-}
-
-Claim AnswerJob::claim() const {
-  return {guessing_.prompt_tokens, completion().sampling().max_tokens,
-          track_ ? track_->kv.tokens() : std::ssize(prompt_.text.shared)};
 }
 
 void AnswerJob::Start(const Plan& /*plan*/) {

@@ -18,6 +18,8 @@ struct Continuation {
                std::span<const int32_t> prompt, int64_t retrieve_from);
 
   Track Fork(Runtime& runtime) const;
+  // Of a job that answers it, on that fork once there is one.
+  Claim ClaimFor(const Completion& completion, const std::optional<Track>& track) const;
   // What a track still lacks of the first `end` tokens, as far as it has one reach.
   Span Rest(Track& track, int64_t end) const;
 
@@ -34,7 +36,7 @@ class AnswerJob final : public Job {
   // `passages_begin` is as for Guessing.
   AnswerJob(Runtime& runtime, Completion& completion, Continuation prompt, int64_t passages_begin);
 
-  Claim claim() const override;
+  Claim claim() const override { return prompt_.ClaimFor(completion(), track_); }
   void Start(const Plan& plan) override;
   Span Pending() override;
   Guessing* guessing() override;

@@ -15,11 +15,6 @@ VoteJob::VoteJob(Runtime& runtime, Completion& completion, Continuation prompt, 
   if (rules.Retrieves(end) && rules.copy_lanes > 0) blocks_ = rules.Candidates(end - 1);
 }
 
-Claim VoteJob::claim() const {
-  return {prompt_.text.size(), completion().sampling().max_tokens,
-          track_ ? track_->kv.tokens() : std::ssize(prompt_.text.shared)};
-}
-
 void VoteJob::Start(const Plan& /*plan*/) {
   if (blocks_ == 0) return;
   const Setup& setup = runtime_.setup();

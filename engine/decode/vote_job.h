@@ -20,7 +20,7 @@ class VoteJob final : public Job {
   VoteJob(Runtime& runtime, Completion& completion, Continuation prompt, int64_t end,
           NextStage next);
 
-  Claim claim() const override;
+  Claim claim() const override { return prompt_.ClaimFor(completion(), track_); }
   void Start(const Plan& plan) override;
   Span Pending() override { return track_ ? prompt_.Rest(*track_, end_) : Span{}; }
   void Apply(const Span& /*span*/, int64_t /*first_row*/) override {}
