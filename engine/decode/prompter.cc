@@ -207,7 +207,12 @@ std::string Prompter::Reread(std::string_view question, std::span<const float> v
           return piece.text.end;
         })->shift;
     for (Source& source : document_.Locate({passage.begin - shift, passage.end - shift})) {
-      sources.push_back(std::move(source));
+      // A long line can hold several passages.
+      const bool listed = std::ranges::any_of(sources, [&](const Source& other) {
+        return other.path == source.path && other.first_line == source.first_line &&
+               other.last_line == source.last_line;
+      });
+      if (!listed) sources.push_back(std::move(source));
     }
   }
   std::string text;
