@@ -93,7 +93,6 @@ Order ReadChat(const Fields& body, const Model& model) {
 
   Call call = ReadOpenAiCall(body, model);
   call.messages = ReadMessages(body);
-  call.context = body.Text("context").value_or("");
   call.options.top_logprobs =
       body.Integer("top_logprobs", 0, Options::kMostTopLogprobs).value_or(0);
   Order order = {.logprobs = body.Flag("logprobs")};

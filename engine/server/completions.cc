@@ -104,6 +104,7 @@ std::vector<Echo> ReadEchoes(const Json& prompts, const std::vector<Call>& calls
 Order ReadCompletion(const Fields& body, const Model& model) {
   body.Forbid({"suffix", "prompt_embeds"});
   Call call = ReadOpenAiCall(body, model);
+  if (!call.context.empty()) body.Refuse("context", "can be named only in a chat");
   if (body.Integer("best_of", 1, model.config.server.queue) > call.replies) {
     body.Refuse("best_of", "above n is not supported");
   }

@@ -3,16 +3,12 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <limits>
-#include <random>
 #include <utility>
 
 #include "engine/server/failure.h"
 
 namespace longhaul::server {
 namespace {
-
-constexpr int64_t kMostCount = int64_t{1} << 40;
 
 void CheckShape(std::string_view body) {
   constexpr int64_t kDeepest = 64;
@@ -45,21 +41,6 @@ std::optional<int64_t> AsInteger(const Json& value, int64_t low, int64_t high) {
     return std::nullopt;
   }
   return static_cast<int64_t>(number);
-}
-
-std::vector<std::string> ReadStops(const Fields& fields, const Json& value) {
-  constexpr size_t kMostStops = 64;
-  constexpr size_t kMostBytes = 1024;
-  std::vector<std::string> stops;
-  for (const Json& stop : value) {  // A string is a range of itself.
-    if (value.is_object() || !stop.is_string() || stops.size() == kMostStops ||
-        stop.get_ref<const std::string&>().size() > kMostBytes) {
-      fields.Refuse("stop", fmt::format("must be a string, or up to {} strings, of up to {} bytes",
-                                        kMostStops, kMostBytes));
-    }
-    if (!stop.get_ref<const std::string&>().empty()) stops.push_back(stop);
-  }
-  return stops;
 }
 
 }  // namespace
@@ -157,41 +138,6 @@ void Fields::Refuse(std::string_view key, std::string_view complaint) const {
 
 std::string Fields::NameOf(std::string_view key) const {
   return name_.empty() ? std::string(key) : fmt::format("{}.{}", name_, key);
-}
-
-SamplingSettings ReadSampling(const Fields& fields, SamplingSettings settings,
-                              std::initializer_list<std::string_view> max_tokens_keys,
-                              std::string_view seed_key) {
-  fields.Forbid({"logit_bias", "stop_token_ids", "min_tokens", "min_new_tokens", "no_stop_trim",
-                 "include_stop_str_in_output", "json_schema", "regex", "ebnf", "grammar",
-                 "guided_json", "guided_regex", "guided_choice", "guided_grammar",
-                 "structured_outputs", "use_beam_search", "truncate_prompt_tokens"});
-  for (const std::string_view key : max_tokens_keys) {  // The last wins.
-    settings.max_tokens = fields.Integer(key, 0, kMostCount).value_or(settings.max_tokens);
-  }
-  for (const auto& [key, member] : {std::pair{"temperature", &settings.temperature},
-                                    {"top_p", &settings.top_p},
-                                    {"min_p", &settings.min_p},
-                                    {"repetition_penalty", &settings.repetition_penalty},
-                                    {"presence_penalty", &settings.presence_penalty},
-                                    {"frequency_penalty", &settings.frequency_penalty}}) {
-    *member = fields.Number(key).value_or(*member);
-  }
-  // Other servers have -1 for off, and a top_p of 0 for the likeliest token alone.
-  settings.top_k =
-      std::max<int64_t>(0, fields.Integer("top_k", -1, kMostCount).value_or(settings.top_k));
-  if (settings.top_p == 0) settings.top_p = std::numeric_limits<float>::min();
-  settings.ignore_eos = fields.Flag("ignore_eos", settings.ignore_eos);
-  if (const Json* stop = fields.Find("stop")) settings.stop = ReadStops(fields, *stop);
-
-  if (const Json* seed = fields.Find(seed_key)) {
-    if (!seed->is_number_integer()) fields.Refuse(seed_key, "must be a whole number of 64 bits");
-    settings.seed = seed->get<uint64_t>();
-  } else if (settings.seed == 0) {
-    std::random_device random;
-    settings.seed = uint64_t{random()} << 32 | random();
-  }
-  return settings;
 }
 
 }  // namespace longhaul::server

@@ -10,8 +10,6 @@
 #include <string_view>
 #include <vector>
 
-#include "longhaul/config.h"
-
 namespace longhaul::server {
 
 using Json = nlohmann::json;
@@ -47,11 +45,5 @@ class Fields {
   const Json& value_;
   std::string name_;
 };
-
-// The fields that every API here spells alike, over the server's own settings. A request with no
-// seed gets a new one, unless the server has one.
-SamplingSettings ReadSampling(const Fields& fields, SamplingSettings settings,
-                              std::initializer_list<std::string_view> max_tokens_keys,
-                              std::string_view seed_key);
 
 }  // namespace longhaul::server

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "engine/server/dialect.h"
+#include "engine/server/sampling_fields.h"
 
 namespace longhaul::server {
 namespace {
@@ -95,6 +96,7 @@ class GenerateDialect final : public Dialect {
 Order ReadGenerate(const Fields& body, const Model& model) {
   body.Forbid({"image_data", "audio_data", "video_data", "input_embeds", "lora_path",
                "token_ids_logprob", "return_hidden_states", "custom_logit_processor"});
+  if (body.Find("context") != nullptr) body.Refuse("context", "can be named only in a chat");
   const Fields sampling = body.Object("sampling_params");
   Call call = {.replies = sampling.Integer("n", 1, model.config.server.queue).value_or(1)};
   call.options.sampling =

@@ -54,12 +54,16 @@ class Fleet(contextlib.ExitStack):
         self.callback(process.kill)
         return process
 
-    def worker(self, *settings: str, env: dict[str, str] | None = None) -> Worker:
-        words = [str(self.build / "bin/longhaul"), "serve", "--json", "--port", "0"]
+    def command(self, name: str, *settings: str) -> list[str]:
+        """It has a cache folder of its own, unless a setting gives one."""
+        words = [str(self.build / "bin/longhaul"), name, "--json"]
         words += ["-m", self.model, "--device", "cpu", "--threads", "1"]
         for setting in (f"cache.dir={tempfile.mkdtemp(dir=self.folder)}", *settings):
             words += ["--set", setting]
-        return Worker(self.start(words, env))
+        return words
+
+    def worker(self, *settings: str, env: dict[str, str] | None = None) -> Worker:
+        return Worker(self.start([*self.command("serve", *settings), "--port", "0"], env))
 
     def router(self, workers: list[Worker]) -> str:
         """As docs/server.md has it. Gives its URL once it knows every worker."""

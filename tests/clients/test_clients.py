@@ -2,6 +2,7 @@
 
 import random
 import signal
+import subprocess
 import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
@@ -87,6 +88,23 @@ class Clients(unittest.TestCase):
         for seed in (3, 0, 0, 5, 1, 4, 2):
             usage = ask(client, book(seed), f"Who is number {seed}?").usage
             self.assertGreater(usage.prompt_tokens_details.cached_tokens, 4800)
+
+    def test_a_named_context_gets_through_the_router_as_the_model(self):
+        text = self.fleet.folder / "book.txt"
+        text.write_text(book(1))
+        settings = (*SMALL, f"cache.dir={self.fleet.folder / 'saved'}")
+        subprocess.run(
+            self.fleet.command("read", *settings) + ["-f", text, "--name", "book"], check=True
+        )
+        client = self.connect(self.fleet.router([self.fleet.worker(*settings)]))
+        reply = client.chat.completions.create(
+            model="context:book", messages=[{"role": "user", "content": "Who?"}], max_tokens=1
+        )
+        self.assertGreater(reply.usage.prompt_tokens_details.cached_tokens, 4800)
+        # Every passage is from the text's one line.
+        self.assertEqual(
+            reply.choices[0].sources, [{"path": str(text), "first_line": 1, "last_line": 1}]
+        )
 
     def test_the_router_finishes_the_work_of_a_worker_that_is_killed(self):
         workers = [self.fleet.worker(*SMALL, "batch.size=1") for _ in range(2)]

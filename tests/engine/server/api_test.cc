@@ -192,6 +192,11 @@ TEST_F(Api, WhatIsBadOrLackingIsA400ThatNamesIt) {
       {kChat, Chat("a", {{"stop", {1}}}), "stop"},
       {kChat, Chat("a", {{"top_logprobs", 2}}), "logprobs"},
       {kChat, Chat("a", {{"context", "../x"}}), "can't name a context"},
+      {kChat, Chat("a", {{"model", "context:"}}), "no name"},
+      {kChat, Chat("a", {{"model", "context:b"}, {"context", "c"}}), "differs"},
+      {kText, {{"prompt", "a"}, {"context", "b"}}, "only in a chat"},
+      {kText, {{"prompt", "a"}, {"model", "context:b"}}, "only in a chat"},
+      {"/generate", {{"text", "a"}, {"context", "b"}}, "only in a chat"},
       {kChat, Chat(" "), "empty"},
       {kChat, Chat(5), "messages[0].content"},
       {kChat, json::object(), "messages"},
@@ -226,10 +231,19 @@ TEST_F(Api, WhatIsBadOrLackingIsA400ThatNamesIt) {
 
 TEST_F(Api, AFailureInAStreamIsAnErrorEvent) {
   Write({.trained_tokens = 192, .nan_tensor = "model.norm.weight"});
+  config.batch.size = 1;
   EXPECT_EQ(Post(kText, {{"prompt", "a"}}).status, 500);
-  const Response response = Post(kText, {{"prompt", Prose(3000)}, {"stream", true}});
-  const json error = response.status == 200 ? response.Events().back() : response.Json();
-  EXPECT_EQ(error["error"]["type"], "server_error");
+  // A long read holds the one seat, so the stream begins before it can fail.
+  std::optional<Client> reader = Connect();
+  reader->Post(kText, json{{"prompt", Prose(1'000'000)}}.dump());
+  AwaitMetric("answers_running", 1);
+  Client streamer = Connect();
+  streamer.Post(kText, json{{"prompt", "a"}, {"stream", true}}.dump());
+  Response response = streamer.ReadHead();
+  ASSERT_EQ(response.status, 200);
+  reader.reset();
+  for (std::string chunk; !(chunk = streamer.ReadChunk()).empty();) response.body += chunk;
+  EXPECT_EQ(response.Events().back()["error"]["type"], "server_error");
   EXPECT_EQ(Get("/health").status, 200);
 }
 
