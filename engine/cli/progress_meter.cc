@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/cli/report.h"
 
@@ -64,16 +65,24 @@ std::string Bar(const std::string& label, double share, const std::string& figur
 
 }  // namespace
 
+double ProgressMeter::Mark::RateSince(const Mark& earlier) const {
+  return static_cast<double>(done - earlier.done) / std::max(time_s - earlier.time_s, 1e-3);
+}
+
 std::optional<ProgressMeter::Line> ProgressMeter::Update(const Progress& progress, double now_s,
                                                          int columns) {
+  const Mark now = {progress.done, now_s};
   if (!stage_ || stage_->kind != progress.stage || stage_->name != progress.name ||
-      progress.done < stage_->last_done) {
-    stage_ = Stage{progress.stage, std::string(progress.name), progress.done, progress.done, now_s};
+      now.done < stage_->last.done) {
+    stage_ = Stage{progress.stage, std::string(progress.name), now};
   }
-  stage_->last_done = progress.done;
-  const double elapsed_s = now_s - stage_->start_s;
-  const double rate =
-      static_cast<double>(progress.done - stage_->first_done) / std::max(elapsed_s, 1e-3);
+  stage_->last = now;
+  const double elapsed_s = now_s - stage_->first.time_s;
+  // A longer stage gets a steadier figure.
+  if (now_s - stage_->newer.time_s >= std::max(5.0, elapsed_s / 20)) {
+    stage_->older = std::exchange(stage_->newer, now);
+  }
+  const double rate = now.RateSince(now.done == progress.total ? stage_->first : stage_->older);
   const std::string speed = Amount(progress, static_cast<int64_t>(rate)) + "/s";
 
   if (progress.done == progress.total) {

@@ -21,12 +21,21 @@ class ProgressMeter {
   std::optional<Line> Update(const Progress& progress, double now_s, int columns);
 
  private:
+  struct Mark {
+    double RateSince(const Mark& earlier) const;
+
+    int64_t done;
+    double time_s;
+  };
+
   struct Stage {
     Progress::Stage kind;
     std::string name;
-    int64_t first_done;
-    int64_t last_done;
-    double start_s;
+    Mark first;
+    Mark last = first;
+    // The speed changes with the depth and the machine's load, so it is taken from `older` on.
+    Mark older = first;
+    Mark newer = first;
     std::optional<double> shown_s;
   };
 

@@ -224,6 +224,19 @@ TEST(ProgressMeter, ALogGetsALineNowAndThen) {
                                  "reading: 30,000 tokens in 30s, 1,000 tokens/s"));
 }
 
+TEST(ProgressMeter, TheTimeLeftFollowsAChangeOfSpeed) {
+  ProgressMeter meter;
+  Words lines;
+  for (int64_t s = 0, done = 0; s <= 50; done += s++ < 10 ? 1000 : 100) {
+    const std::string line = Shown(meter, {Stage::kRead, "", done, 14'000}, s, 0);
+    if (!line.empty()) lines.push_back(line);
+  }
+  EXPECT_THAT(lines, ElementsAre("reading: 35% of 14,000 tokens, 1,000 tokens/s, 9s left",
+                                 "reading: 82% of 14,000 tokens, 100 tokens/s, 25s left",
+                                 "reading: 96% of 14,000 tokens, 100 tokens/s, 5s left",
+                                 "reading: 14,000 tokens in 50s, 280 tokens/s"));
+}
+
 TEST(ProgressMeter, AResumedDownloadCountsOnlyNewBytesForItsSpeed) {
   ProgressMeter meter;
   Shown(meter, {Stage::kDownload, "w", 490 << 20, 1000 << 20}, 0, 70);
