@@ -76,6 +76,21 @@ void PrintContexts(const Arguments& arguments, const Config& config, Console& co
   }
 }
 
+void Remove(const Arguments& arguments, const Config& config, Console& console) {
+  const std::vector<SavedContext> before = ListContexts(config);
+  for (const std::string& name : arguments.names) {
+    RemoveContext(config, name);
+    console.Say(fmt::format("removed \"{}\"", name));
+  }
+  if (arguments.unnamed) RemoveUnnamedContexts(config);
+  for (const SavedContext& left : ListContexts(config)) {
+    const bool is_new = std::ranges::count(before, left.name, &SavedContext::name) == 0;
+    if (left.named || !(is_new || arguments.unnamed)) continue;
+    console.Notice(fmt::format("{} stays as ({}), since a process or another text is using it",
+                               ShowBytes(left.bytes), left.name));
+  }
+}
+
 void PrintPlan(const Arguments& arguments, const Config& config, Console& console) {
   DeferInterrupts();
   const Monitor monitor = console.MakeMonitor();
@@ -147,9 +162,7 @@ void RunCommand(const Arguments& arguments, Console& console) {
     case Command::kList:
       return PrintContexts(arguments, config, console);
     case Command::kRemove:
-      for (const std::string& name : arguments.names) RemoveContext(config, name);
-      if (arguments.unnamed) RemoveUnnamedContexts(config);
-      return;
+      return Remove(arguments, config, console);
     default:
       return AnswerAll(arguments, config, console);
   }

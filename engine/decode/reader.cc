@@ -34,6 +34,20 @@ void NoticeWhatIsSaved(Runtime& runtime, const Reading& reading, const std::stri
   }
 }
 
+void ReadRest(Runtime& runtime, Reading& reading, Reader& reader) {
+  try {
+    runtime.Feed(reading.track, reader.rest(), Reach::kWindow, false,
+                 [&](int64_t /*position*/, int64_t /*rows*/) { reader.AfterStep(); });
+  } catch (const Error& error) {
+    StripeFile* file = reading.track.kv.segment().file();
+    if (error.code() == ErrorCode::kCancelled && file != nullptr && file->saved() != nullptr) {
+      runtime.reporter().Notice("what was read is saved, and the next read goes on from there");
+    }
+    throw;
+  }
+  reader.Finish();
+}
+
 }  // namespace
 
 int64_t TokensToShare(const Rules& rules, const Reading& source, int64_t tokens) {
@@ -136,9 +150,7 @@ Reading ReadDocument(Runtime& runtime, std::span<const int32_t> tokens, const Pl
       if (mendings > 0 && !options.saving) Mend(runtime, reading);
       Reader reader(runtime, reading, plan, options.saving);
       if (shared == 0) NoticeWhatIsSaved(runtime, reading, options.why_unsaved);
-      runtime.Feed(reading.track, reader.rest(), Reach::kWindow, false,
-                   [&](int64_t /*position*/, int64_t /*rows*/) { reader.AfterStep(); });
-      reader.Finish();
+      ReadRest(runtime, reading, reader);
       return reading;
     } catch (const Damage&) {
       if (mendings == kMostMendings) throw;

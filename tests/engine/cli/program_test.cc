@@ -229,6 +229,23 @@ TEST_F(Program, ANamedContextIsReadAskedRefreshedListedAndRemoved) {
   ExpectFailure(Run({"contexts", "list"}), 2, "format version 7");
 }
 
+TEST_F(Program, RemovingAContextThatIsInUseSaysWhatStays) {
+  One({"read", "-f", "page.txt", "--name", "page"});
+  Channel out;
+  Child user(dir_.path(),
+             WithConfig({"ask", "--context", "page", "--max-tokens", "100000", "--set",
+                         "sampling.ignore_eos=true", "Who?"}),
+             {.out_fd = out.ends[1]});
+  out.Close(1);
+  ASSERT_NE(out.Read(), "");
+  EXPECT_THAT(Run({"contexts", "rm", "page"}).err,
+              ::testing::ContainsRegex("removed \"page\"\n.*iB stays as .*is using it"));
+  user.Signal(SIGINT);
+  user.Wait();
+  EXPECT_EQ(Run({"contexts", "rm", "--unnamed"}).err, "");
+  EXPECT_THAT(RunJson({"contexts", "list"}), ::testing::IsEmpty());
+}
+
 TEST_F(Program, ChatTakesTurnsAndCommands) {
   const json alone = One({"ask", "-f", "page.txt", "Why?"});
   dir_.Write("more notes.txt", "More.");

@@ -66,8 +66,15 @@ TEST_F(UnfinishedRead, AFullDiskNamesThePathAndTheBytesAndARerunResumes) {
 
 TEST_F(UnfinishedRead, GoesOnAfterACancellation) {
   CancelAfter(300);
+  EXPECT_THAT(notices, Contains(HasSubstr("what was read is saved")));
   EXPECT_TRUE(Identical(Ask(text_).logprobs, expected_.logprobs));
   EXPECT_THAT(notices, Contains(HasSubstr("going on from an earlier read")));
+}
+
+TEST_F(UnfinishedRead, ThatOnlySpilledIsNotCalledSaved) {
+  config.cache.persist = false;
+  CancelAfter(300);
+  EXPECT_THAT(notices, ::testing::Not(Contains(HasSubstr("saved"))));
 }
 
 using Requests = Rig;
