@@ -68,4 +68,10 @@ void Admission::Admit(const Order& order) {
                                  room_.places.total()));
 }
 
+void Admission::Finish(int64_t reply_bytes) {
+  places_.ShrinkTo(0);
+  // Sending may copy it once.
+  bytes_.ShrinkTo(2 * reply_bytes / kBytesPerBodyByte - kFreeBodyBytes);
+}
+
 }  // namespace longhaul::server

@@ -27,7 +27,9 @@ class Admission {
   // As much of the body as has arrived.
   void HoldBody(int64_t bytes) { Hold(body_bytes_ = bytes); }
   void Admit(const Order& order);
-  void LeaveQueue() { places_.Release(); }
+  // Keeps only what the reply takes. It comes before that is sent, or the client's next request
+  // could be refused on account of this one.
+  void Finish(int64_t reply_bytes);
 
  private:
   void Hold(int64_t body_bytes);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 
@@ -25,7 +26,7 @@ class Lease {
   explicit Lease(Quota& quota) : quota_(quota) {}
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
-  ~Lease() { Release(); }
+  ~Lease() { ShrinkTo(0); }
 
   // False, and no change, if there isn't enough left.
   bool GrowTo(int64_t amount) {
@@ -38,9 +39,10 @@ class Lease {
     return true;
   }
 
-  void Release() {
-    quota_.used_ -= held_;
-    held_ = 0;
+  void ShrinkTo(int64_t amount) {
+    const int64_t kept = std::clamp<int64_t>(amount, 0, held_);
+    quota_.used_ -= held_ - kept;
+    held_ = kept;
   }
 
  private:

@@ -67,7 +67,7 @@ class Routes::Exchange {
       status = 500;
       body = Explain(Failure(status, fault.what()));
     }
-    admission_.LeaveQueue();
+    admission_.Finish(std::ssize(body));
     shared_.metrics.CountRequest(route_.empty() ? "other" : route_, status);
     if (connection_.streaming()) {
       connection_.Write(body);

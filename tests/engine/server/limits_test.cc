@@ -65,6 +65,20 @@ TEST_F(Limits, LargeBodiesShareOneLimitAndSmallOnesGetThrough) {
   EXPECT_EQ(Post(kText, {{"prompt", "a"}}).status, 200);
 }
 
+TEST_F(Limits, ARequestThatHasBeenAnsweredHoldsNothingAgainstTheNext) {
+  config.server.body_mib = 1;
+  const std::string body = R"({"prompt": "a"})" + std::string((1 << 20) - 200, ' ');
+  // The first request's thread may still be at work once its client has the reply.
+  for (int i = 0; i < 20; ++i) {
+    Client first = Connect();
+    Client next = Connect();
+    first.Post("/tokenize", body);
+    ASSERT_EQ(first.Read().status, 200);
+    next.Post("/tokenize", body);
+    ASSERT_EQ(next.Read().status, 200);
+  }
+}
+
 TEST_F(Limits, ANamedContextCountsAsIfItHadBeenSent) {
   config.cache.persist = true;
   config.server.body_mib = 1;
