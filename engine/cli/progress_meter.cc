@@ -73,10 +73,10 @@ std::optional<ProgressMeter::Line> ProgressMeter::Update(const Progress& progres
                                                          int columns) {
   const Mark now = {progress.done, now_s};
   if (!stage_ || stage_->kind != progress.stage || stage_->name != progress.name ||
-      now.done < stage_->last.done) {
+      now.done < stage_->last_done) {
     stage_ = Stage{progress.stage, std::string(progress.name), now};
   }
-  stage_->last = now;
+  stage_->last_done = now.done;
   const double elapsed_s = now_s - stage_->first.time_s;
   // A longer stage gets a steadier figure.
   if (now_s - stage_->newer.time_s >= std::max(5.0, elapsed_s / 20)) {

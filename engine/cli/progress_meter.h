@@ -32,7 +32,7 @@ class ProgressMeter {
     Progress::Stage kind;
     std::string name;
     Mark first;
-    Mark last = first;
+    int64_t last_done = first.done;
     // The speed changes with the depth and the machine's load, so it is taken from `older` on.
     Mark older = first;
     Mark newer = first;

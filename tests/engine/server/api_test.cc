@@ -239,11 +239,10 @@ TEST_F(Api, AFailureInAStreamIsAnErrorEvent) {
   AwaitMetric("answers_running", 1);
   Client streamer = Connect();
   streamer.Post(kText, json{{"prompt", "a"}, {"stream", true}}.dump());
-  Response response = streamer.ReadHead();
-  ASSERT_EQ(response.status, 200);
+  const Response begun = streamer.ReadHead();
+  ASSERT_EQ(begun.status, 200);
   reader.reset();
-  for (std::string chunk; !(chunk = streamer.ReadChunk()).empty();) response.body += chunk;
-  EXPECT_EQ(response.Events().back()["error"]["type"], "server_error");
+  EXPECT_EQ(streamer.ReadBody(begun).Events().back()["error"]["type"], "server_error");
   EXPECT_EQ(Get("/health").status, 200);
 }
 

@@ -53,8 +53,7 @@ std::string Client::ReadChunk() {
   return chunk;
 }
 
-Response Client::Read() {
-  Response response = ReadHead();
+Response Client::ReadBody(Response response) {
   if (const size_t at = response.head.find("Content-Length: "); at != std::string::npos) {
     response.body = Take(std::stoul(response.head.substr(at + 16)));
   } else if (response.head.find("chunked") != std::string::npos) {

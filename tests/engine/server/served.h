@@ -38,7 +38,9 @@ class Client {
   Response ReadHead();
   // The next piece of a stream, or nothing at its end.
   std::string ReadChunk();
-  Response Read();
+  // All that follows the head which `response` has.
+  Response ReadBody(Response response);
+  Response Read() { return ReadBody(ReadHead()); }
   bool IsClosed() { return buffer_.empty() && !Fill(); }
 
  private:
