@@ -14,6 +14,7 @@ add_library(
   quantised_packing.cc
   rope.cc
   cpu/cpu_backend.cc
+  cpu/encoder_kernels.cc
   cpu/index_build.cc
   cpu/isa.cc
   cpu/thread_pool.cc

@@ -53,6 +53,12 @@ struct KernelTable {
   void (*rms_norm)(const float* in, int64_t width, const float* weight, float epsilon, float* out);
   void (*gate)(const float* gate, const float* up, int64_t width, float* out);
 
+  // For encoders. Each works in place, and the softmax is of the row times a positive `scale`.
+  void (*layer_norm)(float* row, int64_t width, const float* weight, const float* bias,
+                     float epsilon);
+  void (*gelu)(float* row, int64_t width);
+  void (*softmax)(float* row, int64_t width, float scale);
+
   // Writes kMaxHeadDim / 2 values at most to each.
   void (*angles)(const Rope& rope, int64_t position, float* cosines, float* sines);
   void (*append_kv)(const HeadShape& shape, const float* projections, const float* key_bias,

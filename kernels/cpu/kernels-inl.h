@@ -2,6 +2,7 @@
 
 // clang-format off
 #include "kernels/cpu/rowwise-inl.h"
+#include "kernels/cpu/encoder-inl.h"
 #include "kernels/cpu/tile-inl.h"
 #include "kernels/cpu/product-inl.h"
 #include "kernels/cpu/integer_product-inl.h"
@@ -23,6 +24,9 @@ constexpr KernelTable kTable = {
     .multiply_integers = MultiplyIntegers,
     .rms_norm = RmsNorm,
     .gate = Gate,
+    .layer_norm = LayerNorm,
+    .gelu = Gelu,
+    .softmax = Softmax,
     .angles = Angles,
     .append_kv = AppendKv,
     .attend = Attend,
