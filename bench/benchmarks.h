@@ -70,6 +70,38 @@ struct FactsOptions {
 // Facts planted through the text, beside exact attention on an excerpt around each.
 void RunFacts(Session& session, const FactsOptions& options);
 
+struct MethodOptions {
+  std::vector<std::string> names;  // If none, all that the text allows.
+  int64_t characters = 1500;       // A rival search adds passages until it has so many.
+  bool sources_only = false;       // The language model doesn't run.
+};
+
+struct QaOptions {
+  std::string file;
+  int64_t limit = 0;  // 0 is all.
+  MethodOptions methods;
+};
+
+// Questions that people wrote about the text, beside searches in front of the same model.
+void RunQa(Session& session, const QaOptions& options);
+
+struct QuoteOptions {
+  int count = 16;
+  int64_t bytes = 2400;
+  MethodOptions methods = {.characters = 3200};
+};
+
+// Quotations that are longer than a passage, beside the same searches.
+void RunQuote(Session& session, const QuoteOptions& options);
+
+struct SearchOptions {
+  int questions = 20;
+  int64_t read_tokens = 2048;  // That are read, to learn the speed of a read.
+};
+
+// The time to index the text, beside that of reading it, and the time of a question's search.
+void RunSearch(Session& session, const SearchOptions& options);
+
 struct EvalOptions {
   std::vector<std::string> files;
   std::string task;   // For lines that name none. If empty, the file's name.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "bench/benchmarks.h"
+#include "bench/methods.h"
 #include "bench/results/provenance.h"
 #include "bench/results/report.h"
 #include "bench/tasks/planted_facts.h"
@@ -93,6 +94,9 @@ void AddCount(CLI::App& command, const char* flag, Count& count, const char* des
 }
 
 struct Options {
+  QaOptions qa;
+  QuoteOptions quote;
+  SearchOptions search;
   RecallOptions recall;
   FactsOptions facts;
   EvalOptions eval;
@@ -109,6 +113,35 @@ struct Options {
   std::vector<std::string> results;
   std::string folder = "report";
 };
+
+void AddMethods(CLI::App& command, MethodOptions& options) {
+  command.add_option("--methods", options.names, "By default, all that the text allows")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::IsMember(MethodNames()));
+  AddCount(command, "--characters", options.characters, "Of passages, for bm25 and reranked");
+}
+
+void AddQuestions(Benchmarks& all, Options& o) {
+  CLI::App& qa = all.Add("qa", "Questions that people wrote, beside searches on the same model",
+                         [&](Session& session) { RunQa(session, o.qa); });
+  qa.add_option("questions", o.qa.file, "JSON Lines with question, answers and evidence_lines")
+      ->required();
+  AddCount(qa, "--limit", o.qa.limit, "Only the first questions");
+  AddMethods(qa, o.qa.methods);
+  qa.add_flag("--sources-only", o.qa.methods.sources_only, "Only search, and answer nothing");
+
+  CLI::App& quote = all.Add("quote", "Quotations longer than a passage, beside the same searches",
+                            [&](Session& session) { RunQuote(session, o.quote); });
+  AddCount(quote, "--count", o.quote.count, "How many", 1000);
+  AddCount(quote, "--bytes", o.quote.bytes, "The length of each");
+  AddMethods(quote, o.quote.methods);
+
+  CLI::App& search = all.Add("search", "The time to index a text, and to search it",
+                             [&](Session& session) { RunSearch(session, o.search); });
+  AddCount(search, "--questions", o.search.questions, "How many", kMostNeedles);
+  AddTokens(search, "--read", o.search.read_tokens, "Tokens to read, for the speed of a read");
+}
 
 void AddScores(Benchmarks& all, Options& o) {
   CLI::App& recall = all.Add("recall", "RULER's tasks, passkeys, lookups and a grid of needles",
@@ -231,6 +264,7 @@ int Main(int argc, char** argv) {
   app.option_defaults()->always_capture_default();
   Benchmarks all(app);
   Options options;
+  AddQuestions(all, options);
   AddScores(all, options);
   AddSpeeds(all, options);
   CLI::App& report = *app.add_subcommand("report", "One HTML page and SVG charts, from results");

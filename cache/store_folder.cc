@@ -35,7 +35,7 @@ std::optional<RunName> ParseName(const fs::path& path) {
   std::from_chars(&stem[0], &stem[16], name.first, 16);
   std::from_chars(&stem[17], &stem[17] + 16, name.id, 16);
   if (stem != fmt::format("{:016x}-{:016x}", name.first, name.id)) return std::nullopt;
-  if (path != name.kv() && path != name.ledger() && path != name.index()) return std::nullopt;
+  if (std::ranges::count(name.files(), path) == 0) return std::nullopt;
   return name;
 }
 
@@ -112,7 +112,7 @@ std::vector<Run> StoreFolder::Runs() const {
   std::vector<Run> runs;
   for (const RunName& name : Names()) {
     Run& run = runs.emplace_back(Run{name});
-    run.bytes = FileBytes(name.kv()) + FileBytes(name.ledger()) + FileBytes(name.index());
+    for (const fs::path& path : name.files()) run.bytes += FileBytes(path);
     const std::optional<Ledger> ledger = Ledger::Open(name.ledger());
     if (!ledger) continue;
     run.header = ledger->header();
@@ -169,14 +169,19 @@ StoreFolder::Cuts StoreFolder::PlanCuts(int64_t bytes, const Pins& pins,
 }
 
 void StoreFolder::Apply(const Cuts& cuts) {
-  for (const auto& [run, stripes] : cuts.runs) CutRun(run.name, *run.header, stripes);
+  for (const auto& [run, stripes] : cuts.runs) {
+    CutRun(run.name, *run.header, stripes);
+    // It tells of the text that goes. What stays is indexed again when it is next asked about.
+    std::error_code ignored;
+    fs::remove(run.name.search(), ignored);
+  }
 }
 
 void CutRun(const RunName& name, const LedgerHeader& header, int64_t stripes) {
   std::error_code ignored;
   const Sizes sizes = SizesAfterCut(name, header, stripes);
   if (stripes == 0) {
-    for (const fs::path& path : {name.ledger(), name.kv(), name.index()}) fs::remove(path, ignored);
+    for (const fs::path& path : name.files()) fs::remove(path, ignored);
     return;
   }
   const fs::file_time_type last_use = fs::last_write_time(name.ledger(), ignored);

@@ -1,9 +1,10 @@
 // The cache folder as a whole, for any model: its version, its lock, its files, and which go first.
 //
-// Saved KV is a forest. A *run* is the consecutive stripes that one read added, in three files, and
+// Saved KV is a forest. A *run* is the consecutive stripes that one read added, in a few files, and
 // its parent has the stripes before them. A text is a path of runs.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -29,6 +30,8 @@ struct RunName {
   std::filesystem::path kv() const { return stem.string() + ".kv"; }
   std::filesystem::path ledger() const { return stem.string() + ".ledger"; }
   std::filesystem::path index() const { return stem.string() + ".index"; }
+  std::filesystem::path search() const { return stem.string() + ".search"; }
+  std::array<std::filesystem::path, 4> files() const { return {ledger(), kv(), index(), search()}; }
 };
 
 struct Run {

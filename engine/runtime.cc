@@ -41,7 +41,8 @@ Runtime::Runtime(const Config& config, const Monitor& monitor, Platform platform
       planner_(setup_, drafts_, WeightSizes(setup_, false)),
       disk_(setup_.geometry, setup_.cache_dir, setup_.platform.open_file, PinsFor(setup_)),
       host_cache_(setup_.host(), setup_.geometry, disk_, reporter_.NoticeCallback()),
-      speculator_(MeasuresCost(config.speculation), setup_.rules.block_tokens) {
+      speculator_(MeasuresCost(config.speculation), setup_.rules.block_tokens),
+      searcher_(config) {
   if (setup_.persists()) disk_.folder().CheckVersion();
   if (LooksUp(config.speculation)) speculator_.Add(MakeLookupDrafter());
   if (setup_.on_gpu()) {

@@ -17,6 +17,7 @@
 #include "engine/plan/planner.h"
 #include "engine/reporter.h"
 #include "engine/retrieval/track.h"
+#include "engine/search/searcher.h"
 #include "engine/speculation/draft_model.h"
 #include "engine/speculation/self_drafter.h"
 #include "engine/speculation/speculator.h"
@@ -50,6 +51,8 @@ class Runtime {
   std::optional<Plan> TryAdmit(const Claim& claim, std::span<const Claim> beside);
   // Refuses a sequence that wouldn't fit even if the cache held only `resident_tokens`.
   void RequireFit(const Claim& claim, int64_t resident_tokens) const;
+  // From now on, every plan has room for searching.
+  void ReserveSearch() { planner_.ReserveSearch(); }
   // Of every track, in any tier.
   int64_t cached_tokens() const;
 
@@ -95,6 +98,7 @@ class Runtime {
   Reporter& reporter() { return reporter_; }
   Transformer& transformer() { return *transformer_; }
   Speculator& speculator() { return speculator_; }
+  Searcher& searcher() { return searcher_; }
   DiskStore& disk() { return disk_; }
   // The one that the kernels read, and the one in main memory. On the CPU they are the same.
   BlockCache& cache() { return device_cache_ ? *device_cache_ : host_cache_; }
@@ -130,6 +134,7 @@ class Runtime {
   // By the last plan.
   bool indexes_ = false;
   bool self_drafts_ = false;
+  Searcher searcher_;  // Its thread uses the others, so it goes first.
 };
 
 }  // namespace longhaul

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
@@ -69,7 +70,8 @@ std::vector<fs::path> FindGgufOnHub(const HubId& id, const std::string& tag,
                         several ? "several files" : "no file", tag, fmt::join(models, ", ")));
 }
 
-std::unique_ptr<FileSource> OpenSource(const std::string& folder_or_id, FetchCallbacks callbacks) {
+std::unique_ptr<FileSource> OpenSource(const std::string& folder_or_id, FetchCallbacks callbacks,
+                                       bool optional) {
   constexpr const char* kExpected =
       "  a model is a GGUF file, a folder with a config.json, or a Hugging Face id such as "
       "HuggingFaceTB/SmolLM2-360M-Instruct";
@@ -86,7 +88,12 @@ std::unique_ptr<FileSource> OpenSource(const std::string& folder_or_id, FetchCal
   }
   if (status.type() != fs::file_type::not_found) throw FileError(error.value(), "open", path);
   if (std::optional<HubId> id = HubId::Parse(folder_or_id)) {
-    return OpenHubSource(std::move(*id), HubOptions::FromEnvironment(), std::move(callbacks));
+    HubOptions options = HubOptions::FromEnvironment();
+    if (optional) {
+      options.attempts = 2;
+      options.lookup_timeout = std::min(options.lookup_timeout, options.glance_timeout);
+    }
+    return OpenHubSource(std::move(*id), std::move(options), std::move(callbacks));
   }
   throw Error(ErrorCode::kBadInput,
               fmt::format("the model folder {} does not exist\n{}", folder_or_id, kExpected));
@@ -114,8 +121,9 @@ std::vector<fs::path> FindGguf(const std::string& name, FetchCallbacks callbacks
 }
 
 std::unique_ptr<ModelFiles> OpenModelFiles(const std::string& folder_or_id,
-                                           FetchCallbacks callbacks) {
-  return OpenSafetensorsModel(folder_or_id, OpenSource(folder_or_id, std::move(callbacks)));
+                                           FetchCallbacks callbacks, bool optional) {
+  return OpenSafetensorsModel(folder_or_id,
+                              OpenSource(folder_or_id, std::move(callbacks), optional));
 }
 
 }  // namespace longhaul

@@ -79,8 +79,9 @@ struct FetchCallbacks {
 // config.json, or "owner/name:TAG" on the hub, which is downloaded. Empty for any other name.
 std::vector<std::filesystem::path> FindGguf(const std::string& name, FetchCallbacks callbacks);
 
-// Takes a folder, or else a Hugging Face id: "owner/name" or "owner/name@revision".
+// Takes a folder, or else a Hugging Face id: "owner/name" or "owner/name@revision". For a
+// model that is `optional`, a hub that can't be reached is soon given up.
 std::unique_ptr<ModelFiles> OpenModelFiles(const std::string& folder_or_id,
-                                           FetchCallbacks callbacks);
+                                           FetchCallbacks callbacks, bool optional = false);
 
 }  // namespace longhaul

@@ -17,6 +17,14 @@ std::optional<Number> ParseNumber(std::string_view text) {
   return number;
 }
 
+// Whether it is one of the words of a list, each of which has a space on either side.
+inline bool IsAmong(std::string_view word, std::string_view list) {
+  for (size_t at = 0; !word.empty() && (at = list.find(word, at + 1)) != std::string_view::npos;) {
+    if (list[at - 1] == ' ' && list.substr(at + word.size()).starts_with(' ')) return true;
+  }
+  return false;
+}
+
 // Empty parts count, so there is always at least one.
 template <typename Part = std::string_view>
 std::vector<Part> SplitAt(std::string_view text, char separator) {

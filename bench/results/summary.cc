@@ -9,6 +9,8 @@
 #include <set>
 #include <utility>
 
+#include "bench/results/comparison.h"
+
 namespace longhaul::bench {
 namespace {
 
@@ -181,6 +183,7 @@ std::string ShortCount(double count) {
 Table Summarise(std::span<const Row> rows) {
   const std::string kind = rows.empty() ? "" : TextOf(rows.front(), "kind");
   if (kind == "recall" || kind == "eval" || kind == "facts") return ScoreTable(rows);
+  if (kind == "qa" || kind == "quote") return ComparisonTable(rows);
   return kind == "speed" ? SpeedTable(rows) : PlainTable(rows);
 }
 

@@ -10,6 +10,13 @@ namespace longhaul::bench {
 // RULER's: the share of the answers that the reply holds, in any case. With `any`, one is enough.
 double ShareHeld(std::string_view reply, std::span<const std::string> answers, bool any);
 
+// Whether the reply has every word of the answer, in any case and order, articles and possessives
+// aside. A Chinese character counts as a word.
+double HasEveryWord(std::string_view reply, std::string_view answer);
+
+// The share of the answer's runs of four words that the reply has, case and punctuation aside.
+double ShareQuoted(std::string_view reply, std::string_view answer);
+
 // Over words, without case, punctuation or articles, as in SQuAD.
 double WordF1(std::string_view reply, std::string_view answer);
 // Over characters, without case, punctuation or spaces. It is for Chinese.

@@ -69,7 +69,7 @@ class Printer {
     } else {
       console_.Print("\n");
       SaySources(result.answer, console_);
-      NoticeIfCutShort(result.answer, config_, console_);
+      NoticeShortfalls(result.answer, config_, console_);
     }
     ++next_;
     Advance();
@@ -111,7 +111,15 @@ void SaySources(const Answer& answer, Console& console) {
   }
 }
 
-void NoticeIfCutShort(const Answer& answer, const Config& config, Console& console) {
+void NoticeShortfalls(const Answer& answer, const Config& config, Console& console) {
+  if (answer.weak_match) {
+    console.Notice("nothing in the text matches the question well, so the answer may be invented");
+  }
+  if (answer.omitted_sources > 0) {
+    console.Notice(fmt::format(
+        "{} more lines match as well as these, and attention.reread_tokens has no room for them",
+        answer.omitted_sources));
+  }
   if (answer.finish_reason != FinishReason::kLength) return;
   console.Notice(fmt::format("stopped at the limit of {} tokens; --max-tokens raises it",
                              config.sampling.max_tokens));

@@ -32,7 +32,7 @@ constexpr std::array<SettingFlag, 7> kSettingFlags = {{
 }};
 
 constexpr const char* kFooter = R"(Examples:
-  longhaul ask -m HuggingFaceTB/SmolLM2-360M-Instruct -f book.txt "Whom does Lydia marry?"
+  longhaul ask -m HuggingFaceTB/SmolLM2-360M-Instruct -f story.txt "What is the mare called?"
   longhaul plan --config smollm2-1.7b --tokens 1000000 --set cache.host=4GiB
 
 "longhaul COMMAND --help" lists a command's options, and docs/settings.md every setting.

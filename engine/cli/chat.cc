@@ -64,7 +64,7 @@ class Session {
       console_.Say("starting afresh");
     } else if (line == "/sources") {
       SaySources(last_, console_);
-      if (last_.sources.empty()) console_.Say("no passage was read again for the last answer");
+      if (last_.sources.empty()) console_.Say("no passage was found for the last answer");
     } else if (line == "/quit" || line == "/exit") {
       return false;
     } else if (line == "/help") {
@@ -98,7 +98,7 @@ class Session {
     last_ = chat_.Ask(question, json_ ? TextCallback() : stream, options);
     mid_answer_ = false;
     Print(json_ ? AnswerJson(last_, false) : "\n");
-    if (!json_) NoticeIfCutShort(last_, config_, console_);
+    if (!json_) NoticeShortfalls(last_, config_, console_);
   }
 
   Chat chat_;

@@ -30,6 +30,8 @@ std::string Label(const Progress& progress) {
       return "opening the saved text";
     case Progress::Stage::kQuestion:
       return "reading the question";
+    case Progress::Stage::kIndex:
+      return "indexing";
     case Progress::Stage::kRead:
       break;
   }
@@ -41,7 +43,8 @@ bool CountsBytes(const Progress& progress) {
 }
 
 std::string Amount(const Progress& progress, int64_t amount) {
-  return CountsBytes(progress) ? ShowBytes(amount) : ShowCount(amount) + " tokens";
+  if (CountsBytes(progress)) return ShowBytes(amount);
+  return ShowCount(amount) + (progress.stage == Progress::Stage::kIndex ? " passages" : " tokens");
 }
 
 // Cuts between characters. A byte takes at most one column.

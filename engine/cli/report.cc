@@ -50,6 +50,8 @@ std::string AnswerJson(const Answer& answer, bool with_prompt_logprobs) {
                {"prompt_tokens", answer.prompt_tokens},
                {"cached_tokens", answer.cached_tokens},
                {"sources", sources},
+               {"weak_match", answer.weak_match},
+               {"omitted_sources", answer.omitted_sources},
                {"stats", StatsJson(answer.stats)}};
   if (with_prompt_logprobs) json["prompt_logprobs"] = answer.prompt_logprobs;
   return Line(json);

@@ -7,10 +7,13 @@ target_sources(
           dialogue.cc
           generate.cc
           prompter.cc
+          question.cc
           read_context.cc
           read_job.cc
           reader.cc
+          rereading.cc
           row_dealer.cc
           scheduler.cc
+          search_job.cc
           shelf.cc
           vote_job.cc)

@@ -20,7 +20,8 @@ Continuation::Continuation(const Runtime& runtime, std::shared_ptr<const Reading
 
 Track Continuation::Fork(Runtime& runtime) const {
   Track track = reading->track.Fork(std::ssize(text.shared) / runtime.setup().rules.block_tokens);
-  if (track.kv.tokens() < retrieve_from) runtime.Rejoin(track, text.shared);
+  if (track.kv.tokens() < retrieve_from && !apart()) runtime.Rejoin(track, text.shared);
+  track.frame = frame;
   track.retired = retired;
   return track;
 }
@@ -36,7 +37,10 @@ Span Continuation::Rest(Track& track, int64_t end) const {
   const bool document = position < retrieve_from;
   const int64_t count = (document ? retrieve_from : end) - position;
   return {&track, std::span(text.own).subspan(position - std::ssize(text.shared), count),
-          document ? Reach::kWindow : reach, document};
+          !document ? reach
+          : apart() ? Reach::kNear
+                    : Reach::kWindow,
+          document};
 }
 
 AnswerJob::AnswerJob(Runtime& runtime, Completion& completion, Continuation prompt,

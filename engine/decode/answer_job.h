@@ -22,12 +22,15 @@ struct Continuation {
   Claim ClaimFor(const Completion& completion, const std::optional<Track>& track) const;
   // What a track still lacks of the first `end` tokens, as far as it has one reach.
   Span Rest(Track& track, int64_t end) const;
+  // Whether its own tokens stand apart from the text, and so from the text's runs.
+  bool apart() const { return reach == Reach::kNear || frame.first_stripe > 0; }
 
   std::shared_ptr<const Reading> reading;
   Transcript text;
   int64_t retrieve_from;
-  Reach reach = Reach::kRetrieve;  // From there on.
-  std::span<const BlockRange> retired;
+  Reach reach = Reach::kRetrieve;       // From there on.
+  std::span<const BlockRange> retired;  // These two are as for Track.
+  Frame frame;
 };
 
 // A request's last stage: feeds the end of its prompt, then decodes.

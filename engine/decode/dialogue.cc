@@ -2,14 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
+#include "engine/decode/question.h"
+#include "engine/search/choice.h"
 #include "engine/text/boundary.h"
 
 namespace longhaul {
 namespace {
-
-constexpr size_t kMostQuestionBytes = 1024;
 
 void Check(std::span<const ChatMessage> messages) {
   for (size_t i = 0; i < messages.size(); ++i) {
@@ -25,53 +26,43 @@ void Check(std::span<const ChatMessage> messages) {
   }
 }
 
-// The start of the paragraph that ends at `end`, or npos if that is before `earliest`.
-size_t ParagraphStart(std::string_view text, size_t earliest, size_t end) {
-  bool blank = true;  // The line after `at`.
-  size_t start = std::string_view::npos;
-  for (size_t at = end; at-- > earliest;) {
-    if (text[at] != '\n') {
-      blank = blank && (IsSpace(text[at]) || text[at] == '\r');
-      continue;
-    }
-    if (blank && start != std::string_view::npos) return start;
-    if (!blank) start = at + 1;
-    blank = true;
+// An earlier turn's would match a follow-up better than any of the text. One that is longer, or
+// only seemed to be the question, may have facts of its own.
+bool IsOnlyAQuestion(std::string_view text) {
+  text = Slice(text, Trimmed(text));
+  return text.size() <= 200 && (text.ends_with('?') || text.ends_with("？"));
+}
+
+std::vector<std::string> EarlierQuestions(std::span<const ChatMessage> messages) {
+  std::vector<std::string> questions;
+  for (auto at = messages.rbegin() + 1;
+       at != messages.rend() && questions.size() < Query::kMostEarlier; ++at) {
+    if (at->role == "user") questions.emplace_back(Slice(at->content, FindQuestion(at->content)));
   }
-  return std::string_view::npos;
+  return questions;
 }
 
 }  // namespace
 
-size_t QuestionStart(std::string_view message) {
-  const auto end = static_cast<size_t>(Trimmed(message).end);
-  if (end <= kMostQuestionBytes) return 0;
-  const size_t earliest = end - kMostQuestionBytes;
-  const size_t last = ParagraphStart(message, earliest, end);
-  if (last == std::string_view::npos) {
-    return Snap(message.substr(0, end), static_cast<int64_t>(earliest), 1, kMostQuestionBytes - 64);
-  }
-  for (size_t start = last; start != std::string_view::npos;
-       start = ParagraphStart(message, earliest, start)) {
-    const std::string_view rest = message.substr(start);
-    if (rest.find('?') != std::string_view::npos || rest.find("？") != std::string_view::npos) {
-      return start;
-    }
-  }
-  return last;
-}
-
 Dialogue LayOut(std::span<const ChatMessage> messages, const Document& opening) {
   Check(messages);
   const std::string_view last = messages.back().content;
-  Dialogue dialogue = {.question = std::string(last.substr(QuestionStart(last)))};
+  const ByteRange asked = FindQuestion(last);
+  const bool restated = asked.end < std::ssize(last);
+  Dialogue dialogue = {
+      .question = {std::string(Slice(last, asked)), EarlierQuestions(messages), restated}};
   const ByteRange body = Trimmed(opening.text());
+  dialogue.question.about_text =
+      body.begin < body.end || std::ranges::any_of(messages, [](const ChatMessage& message) {
+        return message.role == "user" && message.content.size() > kMostQuestionBytes;
+      });
   std::string text = opening.text().substr(0, body.begin < body.end ? body.end : 0);
   std::vector<Document::File> files = opening.files();
   for (Document::File& file : files) {
     file.range = {std::min(file.range.begin, std::ssize(text)),
                   std::min(file.range.end, std::ssize(text))};
   }
+  std::vector<ByteRange> questions;
   bool joins = !text.empty();  // The next message goes on with the user's first.
   if (joins) dialogue.parts.push_back({"user"});
   for (size_t i = 0; i < messages.size(); ++i) {
@@ -82,14 +73,19 @@ Dialogue LayOut(std::span<const ChatMessage> messages, const Document& opening) 
     }
     if (joins) text += "\n\n";
     const int64_t begin = std::ssize(text);
-    text.append(content, 0,
-                content.size() - (i + 1 == messages.size() ? dialogue.question.size() : 0));
+    text.append(content, 0, i + 1 == messages.size() && !restated ? asked.begin : content.size());
     files.push_back({fmt::format("messages[{}]", i), begin, {begin, std::ssize(text)}});
+    if (role == "user" && content.size() > kMostQuestionBytes) {
+      const ByteRange own = FindQuestion(content);
+      if (i + 1 == messages.size() ? restated : IsOnlyAQuestion(Slice(content, own))) {
+        questions.push_back({begin + own.begin, begin + own.end});
+      }
+    }
     if (!joins) dialogue.parts.push_back({role, {begin}});
     dialogue.parts.back().text.end = std::ssize(text);
     joins = joins && role == "system";
   }
-  dialogue.document = Document(std::move(text), std::move(files));
+  dialogue.document = Document(std::move(text), std::move(files), std::move(questions));
   return dialogue;
 }
 

@@ -14,12 +14,8 @@ namespace longhaul {
 struct Dialogue {
   Document document;  // Each message is a file, named for its place in the list.
   std::vector<Part> parts;
-  std::string question;
+  Question question;
 };
-
-// Where the question starts in the user's last message: at its start or, if it is long, at its last
-// paragraph. If that asks nothing and one shortly before it does, it starts there.
-size_t QuestionStart(std::string_view message);
 
 // `opening`, unless it is empty, starts the user's first message, as it does for a context. Any
 // messages of the system before that then come after it, so that its saved KV still serves. Throws

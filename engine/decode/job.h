@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 
@@ -28,6 +29,8 @@ class Job {
   virtual void GoAlone() {}
 
   virtual void Start(const Plan& plan) = 0;
+  // True while another thread works for it, after waiting that long at most.
+  virtual bool Busy(std::chrono::milliseconds /*patience*/) { return false; }
   // The tokens that it has to feed next with one reach, however many. None once it is done.
   virtual Span Pending() = 0;
   // Set while those are a token that it has just picked.

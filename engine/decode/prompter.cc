@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/retrieval/passages.h"
 #include "engine/text/boundary.h"
 #include "engine/text/utf8.h"
 #include "io/checksum.h"
@@ -30,8 +29,8 @@ Prompter::Prompter(Runtime& runtime, Document document, std::optional<std::time_
       gap_(parts.empty() && body_.begin < body_.end ? kGap : ""),
       parts_(parts.empty() ? std::vector<Part>{{"user", {0, gap_.empty() ? 0 : body_.end}}}
                            : std::move(parts)),
-      date_(date ? *date : ChooseDate()),
-      plain_(Render({}, {}, "?")) {
+      date_(date ? *date : ChooseDate()) {
+  plain_ = Render({}, {}, "?");
   NoticeDroppedBytes(plain_.encoding, runtime_.reporter());
   FindPieces();
   // Files that can be retired come from a named context, with which the first piece starts.
@@ -39,13 +38,9 @@ Prompter::Prompter(Runtime& runtime, Document document, std::optional<std::time_
     if (!file.retired || pieces_.empty()) continue;
     Retire({file.label + pieces_[0].shift, file.range.end + pieces_[0].shift});
   }
-  for (size_t i = 1; i < pieces_.size(); ++i) {
-    barred_.push_back({pieces_[i - 1].text.end, pieces_[i].text.begin});
-  }
-  std::ranges::sort(barred_, {}, &ByteRange::begin);
 }
 
-// A template may move a message, as some do the system's. One that it rewrites isn't searched.
+// A template may move a message, as some do the system's. One that it rewrites gets no votes.
 void Prompter::FindPieces() {
   std::vector<ByteRange> places;
   for (const ByteRange& literal : plain_.literal) {
@@ -63,15 +58,13 @@ void Prompter::FindPieces() {
       begin = place->begin;
       places.erase(place);
     }
-    pieces_.push_back({{begin, begin + own.end - own.begin}, begin - own.begin});
+    pieces_.push_back(
+        {{begin, begin + own.end - own.begin}, begin - own.begin, part.role == "user"});
   }
   std::ranges::sort(pieces_, {}, [](const Piece& piece) { return piece.text.begin; });
-  searched_ = pieces_.empty() ? ByteRange{plain_.last_message, plain_.last_message}
-                              : ByteRange{pieces_.front().text.begin, pieces_.back().text.end};
 }
 
 void Prompter::Retire(ByteRange range) {
-  barred_.push_back(range);
   // A block with any of it goes. Its other tokens can still be found as a passage.
   const Rules& rules = runtime_.setup().rules;
   const auto block = [&](int64_t stripe) {
@@ -126,7 +119,8 @@ Label Prompter::label() const {
 }
 
 int64_t Prompter::document_tokens() const {
-  return pieces_.empty() ? 0 : plain_.passages_begin - TokenAt(plain_.encoding, searched_.begin);
+  return pieces_.empty() ? 0
+                         : plain_.passages_begin - TokenAt(plain_.encoding, pieces_[0].text.begin);
 }
 
 void Prompter::CheckQuestion(std::string_view question, bool scores_prompt) {
@@ -153,7 +147,11 @@ Prompt Prompter::Render(std::span<const Turn> turns, std::string_view passages,
     messages.push_back({.role = "user"});
   }
   std::string& asking = messages.back().content;
-  if (!passages.empty() && !asking.empty() && !asking.ends_with('\n')) asking.append(kGap);
+  const std::vector<ByteRange>& asked_inside = document_.questions();
+  const bool restated =
+      !asked_inside.empty() && asked_inside.back().begin >= document_.files().back().range.begin;
+  const bool apart = !passages.empty() || (restated && !question.empty());
+  if (apart && !asking.empty() && !asking.ends_with('\n')) asking.append(kGap);
   asking.append(passages).append(question);
   RenderedPrompt rendered = runtime_.chat_template().Render(messages, true, date_);
 
@@ -170,7 +168,7 @@ Prompt Prompter::Render(std::span<const Turn> turns, std::string_view passages,
                             runtime_.setup().files->name()));
   }
 
-  Prompt prompt = {.encoding = runtime_.tokenizer().EncodePrompt(rendered.text, rendered.literal),
+  Prompt prompt = {.encoding = Encode(rendered),
                    .literal = std::move(rendered.literal),
                    .last_message = static_cast<int64_t>(last_at)};
   const int64_t end = prompt.last_message + std::ssize(last);
@@ -185,43 +183,91 @@ Prompt Prompter::Render(std::span<const Turn> turns, std::string_view passages,
   return prompt;
 }
 
-std::string Prompter::Reread(std::string_view question, std::span<const float> votes,
-                             std::vector<Source>& sources) const {
+Prompt Prompter::Plain(std::span<const Turn> turns, const Question& question) const {
+  const bool in_reach =
+      question.restated && plain_.question_end <= runtime_.setup().rules.exact_tokens;
+  return Render(turns, {}, in_reach ? std::string_view() : question.text);
+}
+
+// A long prompt starts as the blank one does, so only its end is tokenised: from a little before
+// the two part, until some tokens in a row agree with those that are known.
+Encoding Prompter::Encode(const RenderedPrompt& rendered) const {
+  constexpr int64_t kOverlapBytes = 2048;
+  constexpr int64_t kAgreeingTokens = 16;
+  const Tokenizer& tokenizer = runtime_.tokenizer();
+  const Encoding& known = plain_.encoding;
+  const int64_t shared =
+      std::ranges::mismatch(rendered.text, plain_.text).in1 - rendered.text.begin();
+  if (shared < 2 * kOverlapBytes) return tokenizer.EncodePrompt(rendered.text, rendered.literal);
+
+  int64_t cut = known.starts[TokenOver(known, shared - kOverlapBytes)];
+  while (IsContinuation(rendered.text[cut])) --cut;
+  std::vector<ByteRange> literal;
+  for (const auto& [begin, end] : rendered.literal) {
+    if (end > cut) literal.push_back({std::max(begin, cut) - cut, end - cut});
+  }
+  Encoding tail = tokenizer.EncodePrompt(std::string_view(rendered.text).substr(cut), literal);
+  for (int64_t& start : tail.starts) start += cut;
+  for (int64_t own = 1; tail.dropped_bytes == 0 && own + kAgreeingTokens < std::ssize(tail.ids) &&
+                        tail.starts[own + kAgreeingTokens] < shared;
+       ++own) {
+    const int64_t at = TokenAt(known, tail.starts[own]);
+    const auto agree = [&](const auto& ours, const auto& theirs) {
+      return at + kAgreeingTokens <= std::ssize(theirs) &&
+             std::equal(&ours[own], &ours[own + kAgreeingTokens], &theirs[at]);
+    };
+    if (!agree(tail.ids, known.ids) || !agree(tail.starts, known.starts)) continue;
+    const auto join = [&](auto& ours, const auto& theirs) {
+      ours.erase(ours.begin(), ours.begin() + own);
+      ours.insert(ours.begin(), theirs.begin(), theirs.begin() + at);
+    };
+    join(tail.ids, known.ids);
+    join(tail.starts, known.starts);
+    tail.dropped_bytes = known.dropped_bytes;
+    return tail;
+  }
+  return tokenizer.EncodePrompt(rendered.text, rendered.literal);
+}
+
+std::vector<Vote> Prompter::Locate(std::span<const float> votes) const {
+  constexpr size_t kMostBlocks = 16;
   const Rules& rules = runtime_.setup().rules;
-  const ByteRange literal = {0, std::ssize(question)};
-  const Encoding asked = runtime_.tokenizer().EncodePrompt(question, {&literal, 1});
-  const PassageSearch search = {.prompt = plain_.text,
-                                .encoding = &plain_.encoding,
-                                .document = searched_,
-                                .question = question,
-                                .question_encoding = &asked,
-                                .votes = votes,
-                                .first_voted = rules.retention.sink_stripes,
-                                .block_tokens = rules.block_tokens,
-                                .budget_tokens = rules.reread_tokens,
-                                .retired = barred_};
-  const Passages found = FindPassages(search);
-  for (const ByteRange& passage : found.passages) {
-    const int64_t shift =
-        std::ranges::upper_bound(pieces_, passage.begin, {}, [](const Piece& piece) {
-          return piece.text.end;
-        })->shift;
-    for (Source& source : document_.Locate({passage.begin - shift, passage.end - shift})) {
-      // A long line can hold several passages.
-      const bool listed = std::ranges::any_of(sources, [&](const Source& other) {
-        return other.path == source.path && other.first_line == source.first_line &&
-               other.last_line == source.last_line;
-      });
-      if (!listed) sources.push_back(std::move(source));
+  const std::vector<int64_t>& starts = plain_.encoding.starts;
+  std::vector<Vote> places;
+  for (const int32_t block : Best(votes, kMostBlocks)) {
+    const int64_t token = (rules.retention.sink_stripes + block) * rules.block_tokens;
+    if (token + rules.block_tokens >= std::ssize(starts)) continue;  // A chat's turns.
+    for (const Piece& piece : pieces_) {
+      const int64_t begin = std::max(piece.text.begin, starts[token]);
+      const int64_t end = std::min(piece.text.end, starts[token + rules.block_tokens]);
+      if (begin < end) places.push_back({{begin - piece.shift, end - piece.shift}, votes[block]});
     }
   }
-  std::string text;
-  for (const std::vector<ByteRange>* list : {&found.keys, &found.passages}) {
-    // The best goes last, next to the question.
-    for (const ByteRange& range : *list)
-      text.insert(0, std::string(Slice(plain_.text, range)).append(kGap));
+  return places;
+}
+
+Frame Prompter::frame() const {
+  constexpr size_t kMostRemarkBytes = 200;
+  const Rules& rules = runtime_.setup().rules;
+  const Encoding& encoding = plain_.encoding;
+  const auto text = std::find_if(pieces_.rbegin(), pieces_.rend(), [&](const Piece& piece) {
+    return TokenAt(encoding, piece.text.end) - TokenAt(encoding, piece.text.begin) >
+           rules.window_tokens();
+  });
+  if (text == pieces_.rend() || !text->is_users) return {};
+  // A short last paragraph may be a remark of the user's, and stays in view.
+  const std::string_view own = Slice(plain_.text, text->text);
+  const std::string_view end = own.substr(own.size() - std::min(own.size(), kMostRemarkBytes));
+  const size_t remark = end.size() - std::min(end.size(), end.rfind(kGap));
+  // One token less, since what follows the text may merge with its last.
+  const int64_t stripe =
+      (TokenAt(encoding, text->text.end - static_cast<int64_t>(remark)) - 1) / rules.block_tokens;
+  if (stripe * rules.block_tokens < rules.exact_tokens ||
+      stripe < rules.retention.sink_stripes + rules.retention.window_stripes) {
+    return {};
   }
-  return text;
+  return {stripe,
+          std::max<int64_t>(1, CeilDiv(TokenAt(encoding, text->text.begin), rules.block_tokens))};
 }
 
 }  // namespace longhaul

@@ -2,8 +2,8 @@
 //
 // The user's first turn starts with the document, unless that is itself made of messages. The
 // latest turn ends with the passages to read again and the question, with a blank line between
-// them. Every question's whole prompt is rendered and tokenised, and goes on from the stripes that
-// it shares with what was read. So its tokens are always the template's own.
+// them. Every question's whole prompt is rendered, and goes on from the stripes that it shares with
+// what was read. So its tokens are always the template's own.
 #pragma once
 
 #include <algorithm>
@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "engine/runtime.h"
+#include "engine/search/ranking.h"
 #include "engine/text/document.h"
 
 namespace longhaul {
@@ -23,6 +24,14 @@ namespace longhaul {
 struct Turn {
   std::string question;
   std::string answer;
+};
+
+struct Question {
+  std::string text;
+  std::vector<std::string> earlier;  // As for Query.
+  // It stands in the document, and not after it. So it is said again after any passages.
+  bool restated = false;
+  bool about_text = true;  // Else the document is only a conversation.
 };
 
 // A message that a document holds.
@@ -59,9 +68,14 @@ class Prompter {
   Prompt Render(std::span<const Turn> turns, std::string_view passages,
                 std::string_view question) const;
 
-  // The passages to read again, by `votes` and rare terms. They are added to `sources`.
-  std::string Reread(std::string_view question, std::span<const float> votes,
-                     std::vector<Source>& sources) const;
+  // Without passages. A question that stands in the document is said again only if it is out of
+  // attention's reach there.
+  Prompt Plain(std::span<const Turn> turns, const Question& question) const;
+
+  // The places in the document of the blocks of the index that have the most `votes`.
+  std::vector<Vote> Locate(std::span<const float> votes) const;
+  // Sets the text apart, if the user gave one that is longer than attention reaches.
+  Frame frame() const;
 
   // The prompt of a question that asks nothing.
   const Prompt& blank() const { return plain_; }
@@ -80,12 +94,14 @@ class Prompter {
   struct Piece {
     ByteRange text;
     int64_t shift = 0;
+    bool is_users = false;
   };
 
   uint64_t Opening() const;
   std::time_t ChooseDate() const;
   void FindPieces();
   void Retire(ByteRange range);
+  Encoding Encode(const RenderedPrompt& rendered) const;
 
   Runtime& runtime_;
   Document document_;
@@ -93,10 +109,8 @@ class Prompter {
   std::string_view gap_;  // Between the last part and what is asked.
   std::vector<Part> parts_;
   std::time_t date_;
-  Prompt plain_;                   // With a question that stands for any.
-  std::vector<Piece> pieces_;      // In the prompt's order.
-  ByteRange searched_;             // In the prompt, from the first of those to the last.
-  std::vector<ByteRange> barred_;  // Within that: retired text, and the template's own.
+  Prompt plain_;               // With a question that stands for any.
+  std::vector<Piece> pieces_;  // In the prompt's order.
   std::vector<BlockRange> retired_blocks_;
 };
 

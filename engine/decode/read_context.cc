@@ -3,12 +3,27 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/decode/question.h"
+#include "engine/decode/rereading.h"
+#include "engine/decode/search_job.h"
+
 namespace longhaul {
+namespace {
+
+// A caller's question may have a text of its own with it.
+std::string Asked(std::string_view question) {
+  return std::string(Slice(question, FindQuestion(question)));
+}
+
+}  // namespace
 
 ReadContext::ReadContext(Runtime& runtime, Document document, const ContextOptions& options)
     : runtime_(runtime),
       prompter_(std::make_shared<Prompter>(runtime, std::move(document), options.date)),
-      reading_(std::make_shared<Reading>(Read(options))) {}
+      reading_(std::make_shared<Reading>(Read(options))) {
+  if (tokens() == 0 || runtime.setup().rules.reread_tokens == 0) return;
+  Keep(runtime.searcher().Submit(OrderSearch()).Finish(runtime.reporter()));
+}
 
 ReadContext::ReadContext(Runtime& runtime, std::shared_ptr<const Prompter> prompter,
                          std::shared_ptr<const Reading> reading)
@@ -20,6 +35,7 @@ Reading ReadContext::Read(const ContextOptions& options) {
   const auto whole = head.first(RoundDown(std::ssize(head), rules.block_tokens));
   DocumentOptions reading = {.base = options.base, .why_unsaved = options.why_unsaved};
   if (tokens() > 0 && runtime_.Saves()) reading.saving = {prompter_->label(), options.spare_bytes};
+  if (tokens() > 0) runtime_.ReserveSearch();
   // With room for a question and its answer, so that a long read isn't followed by a refusal.
   const Plan plan =
       runtime_.Admit({std::ssize(head) + rules.QuestionAllowance(std::ssize(head)),
@@ -66,11 +82,8 @@ std::unique_ptr<Job> ReadContext::Discount(std::vector<float> votes, Completion&
       });
 }
 
-std::unique_ptr<Job> ReadContext::MakeAnswerJob(const Prompt& prompt,
-                                                std::shared_ptr<const Reading> reading,
+std::unique_ptr<Job> ReadContext::MakeAnswerJob(const Prompt& prompt, Continuation continuation,
                                                 Completion& completion) {
-  Continuation continuation = Continue(prompt, std::move(reading));
-  continuation.reach = completion.reach();
   const ReadState& read = completion.read();
   completion.answer().cached_tokens =
       std::max<int64_t>(0, std::ssize(continuation.text.shared) - (read.total - read.cached));
@@ -79,37 +92,84 @@ std::unique_ptr<Job> ReadContext::MakeAnswerJob(const Prompt& prompt,
                                      prompt.passages_begin);
 }
 
+SearchOrder ReadContext::OrderSearch() const {
+  if (index_ != nullptr) return {index_};
+  return {nullptr, {prompter_, &prompter_->document()}, SearchFilesOf(*reading_)};
+}
+
+void ReadContext::Keep(std::shared_ptr<const SearchIndex> index) {
+  if (index_ == nullptr) SaveSearchIndex(runtime_, *reading_, *index);
+  index_ = std::move(index);
+}
+
+std::unique_ptr<Job> ReadContext::MakeSearchJob(const Asking& asking,
+                                                std::span<const float> votes) {
+  // Shared with the searcher's thread, which may outlive the request.
+  const auto found = std::make_shared<Rereading>();
+  SearchOrder order = OrderSearch();
+  order.search = [found, prompter = prompter_, &runtime = runtime_,
+                  turns = std::vector(asking.turns.begin(), asking.turns.end()),
+                  question = asking.question, votes = prompter_->Locate(votes),
+                  exact = asking.completion->reach() == Reach::kExact](const SearchIndex& index,
+                                                                       const SearchModels& models) {
+    const Chosen chosen = Choose(index, models, {Asked(question.text), question.earlier, votes});
+    *found = Reread(*prompter, runtime.setup().rules, runtime.tokenizer(), index.passages(), chosen,
+                    turns, question, exact);
+  };
+  const auto answer = [this, asking, found](std::shared_ptr<const SearchIndex> index) {
+    Keep(std::move(index));
+    Answer& answer = asking.completion->answer();
+    answer.sources = std::move(found->excerpts.sources);
+    answer.weak_match = found->excerpts.weak;
+    answer.omitted_sources = found->excerpts.omitted;
+    Continuation continuation = Continue(found->prompt, asking.reading);
+    continuation.reach = found->reach;
+    // The blocks before the frame have to be in the index already.
+    const int64_t framed = found->frame.first_stripe * runtime_.setup().rules.block_tokens;
+    if (framed <= std::ssize(continuation.text.shared)) continuation.frame = found->frame;
+    return MakeAnswerJob(found->prompt, std::move(continuation), *asking.completion);
+  };
+  return std::make_unique<SearchJob>(runtime_, *asking.completion, asking.claim, std::move(order),
+                                     answer);
+}
+
 std::unique_ptr<Job> ReadContext::MakeJob(std::string_view question, Completion& completion) {
   return MakeJob({}, reading_, question, completion);
 }
 
 std::unique_ptr<Job> ReadContext::MakeJob(std::span<const Turn> turns,
                                           std::shared_ptr<const Reading> reading,
-                                          std::string_view question, Completion& completion) {
-  Prompter::CheckQuestion(question, completion.scores_prompt());
-  const Prompt prompt = prompter_->Render(turns, {}, question);
-  return MakeJob(turns, std::move(reading), question, prompt, completion);
+                                          std::string_view text, Completion& completion) {
+  Prompter::CheckQuestion(text, completion.scores_prompt());
+  Question question = {std::string(text)};
+  for (const Turn& turn : turns.last(std::min(turns.size(), Query::kMostEarlier))) {
+    question.earlier.insert(question.earlier.begin(), Asked(turn.question));
+  }
+  return MakeJob(turns, std::move(reading), question, prompter_->Plain(turns, question),
+                 completion);
 }
 
 std::unique_ptr<Job> ReadContext::MakeJob(std::span<const Turn> turns,
                                           std::shared_ptr<const Reading> reading,
-                                          std::string_view question, const Prompt& prompt,
+                                          const Question& question, const Prompt& prompt,
                                           Completion& completion) {
   NoticeDroppedBytes(prompt.encoding, runtime_.reporter());
   const Rules& rules = runtime_.setup().rules;
-  if (prompt.question_end <= rules.exact_tokens || rules.reread_tokens == 0 || tokens() == 0 ||
-      completion.reach() == Reach::kExact) {
-    return MakeAnswerJob(prompt, std::move(reading), completion);
+  Continuation plain = Continue(prompt, reading);
+  const bool in_reach = prompt.question_end <= rules.exact_tokens;
+  if (rules.reread_tokens == 0 || tokens() == 0 || (in_reach && !question.about_text)) {
+    plain.reach = completion.reach();
+    return MakeAnswerJob(prompt, std::move(plain), completion);
   }
-  const auto answer = [this, turns, reading, question = std::string(question),
-                       &completion](const std::vector<float>& votes) {
-    const std::string passages = prompter_->Reread(question, votes, completion.answer().sources);
-    return MakeAnswerJob(prompter_->Render(turns, passages, question), reading, completion);
+  const Asking asking = {turns, std::move(reading), question, &completion,
+                         plain.ClaimFor(completion, {})};
+  if (in_reach || completion.reach() == Reach::kExact) return MakeSearchJob(asking, {});
+  const auto search = [this, asking](const std::vector<float>& votes) {
+    return MakeSearchJob(asking, votes);
   };
-  return std::make_unique<VoteJob>(runtime_, completion, Continue(prompt, reading),
-                                   prompt.question_end,
-                                   [this, &completion, answer](std::vector<float> votes) {
-                                     return Discount(std::move(votes), completion, answer);
+  return std::make_unique<VoteJob>(runtime_, completion, std::move(plain), prompt.question_end,
+                                   [this, &completion, search](std::vector<float> votes) {
+                                     return Discount(std::move(votes), completion, search);
                                    });
 }
 

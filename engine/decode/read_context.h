@@ -44,11 +44,11 @@ class ReadContext final : public JobSource {
 
   // For a question after some turns, which outlive the job, and of which `reading` has the start.
   std::unique_ptr<Job> MakeJob(std::span<const Turn> turns, std::shared_ptr<const Reading> reading,
-                               std::string_view question, Completion& completion);
+                               std::string_view text, Completion& completion);
 
   // The same, given the question's prompt without passages.
   std::unique_ptr<Job> MakeJob(std::span<const Turn> turns, std::shared_ptr<const Reading> reading,
-                               std::string_view question, const Prompt& prompt,
+                               const Question& question, const Prompt& prompt,
                                Completion& completion);
 
   Answer Ask(std::string_view question, const TextCallback& on_text, const Options& options);
@@ -60,16 +60,29 @@ class ReadContext final : public JobSource {
   const std::shared_ptr<const Reading>& reading() const { return reading_; }
 
  private:
+  // What the later stages of a request need of its first.
+  struct Asking {
+    std::span<const Turn> turns;
+    std::shared_ptr<const Reading> reading;
+    Question question;
+    Completion* completion = nullptr;
+    Claim claim;
+  };
+
+  SearchOrder OrderSearch() const;
+  void Keep(std::shared_ptr<const SearchIndex> index);
+  std::unique_ptr<Job> MakeSearchJob(const Asking& asking, std::span<const float> votes);
   Reading Read(const ContextOptions& options);
   Continuation Continue(const Prompt& prompt, std::shared_ptr<const Reading> reading) const;
   std::unique_ptr<Job> Discount(std::vector<float> votes, Completion& completion,
                                 const VoteJob::NextStage& next);
-  std::unique_ptr<Job> MakeAnswerJob(const Prompt& prompt, std::shared_ptr<const Reading> reading,
+  std::unique_ptr<Job> MakeAnswerJob(const Prompt& prompt, Continuation continuation,
                                      Completion& completion);
 
   Runtime& runtime_;
   std::shared_ptr<const Prompter> prompter_;
   std::shared_ptr<const Reading> reading_;
+  std::shared_ptr<const SearchIndex> index_;  // A chat that a server takes makes it when asked.
   std::optional<std::vector<float>> blank_votes_;  // From the first question that needs them.
 };
 

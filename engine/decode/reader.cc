@@ -194,6 +194,14 @@ void Mend(Runtime& runtime, const Reading& reading) {
                   setup.cache_dir.string()));
 }
 
+std::vector<RunName> RunsOf(const Reading& reading) {
+  std::vector<RunName> runs;
+  ForEachRun(reading.track.kv, [&](const StripeFile& file, int64_t /*first*/, int64_t /*end*/) {
+    runs.push_back(file.saved()->name);
+  });
+  return runs;
+}
+
 Pins PinsOf(const Reading& reading) {
   Pins pins;
   ForEachRun(reading.track.kv, [&](const StripeFile& file, int64_t /*first*/, int64_t end) {

@@ -75,6 +75,7 @@ Reading ReadDocument(Runtime& runtime, std::span<const int32_t> tokens, const Pl
 void Mend(Runtime& runtime, const Reading& reading);
 
 // The runs that have its stripes.
+std::vector<RunName> RunsOf(const Reading& reading);
 Pins PinsOf(const Reading& reading);
 
 // Damage that goes on after so many mendings is an error.

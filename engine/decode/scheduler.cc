@@ -9,6 +9,9 @@
 namespace longhaul {
 namespace {
 
+// While every job waits for its search, new requests and cancellations are seen this often.
+constexpr std::chrono::milliseconds kIdleWait{2};
+
 // Does `work`, and on an Error fails `jobs`. False if it did.
 template <typename Work>
 bool Try(std::span<Job* const> jobs, const Work& work) {
@@ -66,6 +69,11 @@ void Scheduler::Step() {
   Admit();
   Retire();  // A job may have nothing to feed.
   if (running_.empty()) return;
+  const auto feeds = [](const std::unique_ptr<Job>& job) { return !job->Pending().tokens.empty(); };
+  if (std::ranges::none_of(running_, feeds)) {
+    running_.front()->Busy(kIdleWait);
+    return;
+  }
   ComposeShared();
   Run();
   Retire();
@@ -122,7 +130,7 @@ void Scheduler::Retire() {
   const auto first_waiting = waiting_.begin();
   for (auto at = running_.begin(); at != running_.end();) {
     Job* job = at->get();
-    if (!job->completion().done() && !job->Pending().tokens.empty()) {
+    if (!job->completion().done() && (job->Busy({}) || !job->Pending().tokens.empty())) {
       ++at;
       continue;
     }
@@ -150,6 +158,7 @@ void Scheduler::ComposeShared() {
   for (const bool decoding : {true, false}) {
     for (const std::unique_ptr<Job>& job : running_) {
       const Span span = job->Pending();
+      if (span.tokens.empty()) continue;
       if ((job->guessing() != nullptr) != decoding || (span.reading && reads_apart_)) continue;
       jobs_.push_back(job.get());
       spans_.push_back(span);

@@ -27,7 +27,7 @@ install(TARGETS longhaul EXPORT longhaul INCLUDES DESTINATION ${CMAKE_INSTALL_IN
 install(DIRECTORY engine/include/longhaul TYPE INCLUDE)
 install(DIRECTORY configs DESTINATION ${CMAKE_INSTALL_DATADIR}/longhaul)
 install(DIRECTORY docs TYPE DOC)
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/longhaul)
 install(EXPORT longhaul NAMESPACE longhaul:: FILE longhaul-config.cmake DESTINATION ${package_folder})

@@ -16,8 +16,9 @@ Plan MakePlan(const Config& config, const Monitor& monitor, const CountTokens& c
   const Setup setup(config, reporter, {});
   std::optional<Tokenizer> tokenizer = LoadTokenizerIfAny(*setup.files);
   const DraftModels drafts = OpenDraftModels(setup, tokenizer ? &*tokenizer : nullptr, reporter);
-  const Planner planner(setup, drafts, WeightSizes(setup, false));
+  Planner planner(setup, drafts, WeightSizes(setup, false));
   const int64_t tokens = count_tokens(setup, tokenizer, reporter);
+  if (tokens > 0) planner.ReserveSearch();
   Demand demand = {tokens + setup.rules.QuestionAllowance(tokens), config.sampling.max_tokens};
   demand.saves = tokens > 0 && setup.persists();
   Plan plan = planner.Fit(demand).plan;

@@ -8,6 +8,7 @@
 #include "cache/saved_index.h"
 #include "engine/model/transformer.h"
 #include "engine/sampling/picker.h"
+#include "engine/search/searcher.h"
 #include "engine/speculation/modes.h"
 #include "engine/speculation/self_drafter.h"
 #include "io/system.h"
@@ -98,6 +99,11 @@ Planner::Planner(const Setup& setup, const DraftModels& drafts, WeightSizes weig
       program_bytes_ + Percent(given ? *given : AvailableMemoryBytes(), kUsablePercent);
   if (on_gpu_)
     device_allowed_bytes_ = Percent(setup.device().link()->AvailableBytes(), kUsablePercent);
+}
+
+void Planner::ReserveSearch() {
+  if (search_model_bytes_ || setup_.rules.reread_tokens == 0) return;
+  search_model_bytes_ = Searcher::ModelBytes(setup_.config);
 }
 
 Planner::Limits Planner::LimitsNow() const {
@@ -202,6 +208,10 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
                geometry.record_bytes());
   host.Add("text", stripes * (rules.block_tokens * kTextBytesPerToken +
                               geometry.lanes * kTableBytesPerBlock));
+  if (search_model_bytes_) {
+    host.Add("search", (limits.search_models ? *search_model_bytes_ : 0) +
+                           Searcher::IndexBytes(stripes * rules.block_tokens));
+  }
   const bool indexed = retrieves || rules.Retrieves(stripes * rules.block_tokens);
   device.Add("index", indexed ? IndexBytes(stripes, longest_stripes, sequences) : 0);
   SizeCaches(demand, limits, own_stripes, stripes, sizing);

@@ -62,6 +62,9 @@ class Planner {
   void set_weights(WeightSizes weights) { weights_ = std::move(weights); }
   const WeightSizes& weights() const { return weights_; }
 
+  // From now on, every plan has room for the search and its models.
+  void ReserveSearch();
+
   // Throws kDoesNotFit, itemised, with a setting that would fit. Unless `step_rows` is given, takes
   // the widest step that fits. If none does, it streams more layers.
   Sizing Fit(const Demand& demand, std::optional<int64_t> step_rows = std::nullopt) const;
@@ -78,6 +81,7 @@ class Planner {
     Capacity host;
     int64_t disk_bytes = 0;
     bool drafts = true;
+    bool search_models = true;
     const WeightSizes* weights = nullptr;  // If not the model's.
   };
 
@@ -107,6 +111,7 @@ class Planner {
   int64_t program_bytes_;
   int64_t allowed_bytes_;
   int64_t device_allowed_bytes_ = 0;
+  std::optional<int64_t> search_model_bytes_;
   bool on_gpu_;
 };
 

@@ -61,6 +61,11 @@ std::string Planner::Remedy(const Demand& demand, const Limits& limits,
   if (!drafts_.empty() && FitWithin(demand, undrafted, step_rows)) {
     return "this would fit: --set speculation.mode=lookup";
   }
+  Limits by_words = limits;
+  by_words.search_models = false;
+  if (search_model_bytes_ > 0 && FitWithin(demand, by_words, step_rows)) {
+    return "this would fit: --set search.embedder=off --set search.reranker=off";
+  }
   const auto fits = [&](int64_t tokens, int64_t answer_tokens) {
     Demand less = demand;
     less.tokens = tokens;

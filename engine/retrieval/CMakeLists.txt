@@ -1,2 +1,1 @@
-target_sources(longhaul_engine PRIVATE block_attention.cc copy_heads.cc passages.cc rules.cc
-                                       selector.cc step.cc terms.cc)
+target_sources(longhaul_engine PRIVATE block_attention.cc copy_heads.cc rules.cc selector.cc step.cc)

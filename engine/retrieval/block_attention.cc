@@ -80,7 +80,7 @@ void BlockAttention::Attend(const HeadShape& shape, int64_t layer, const Attenti
 void BlockAttention::PlanTile(const Strand& strand, const AttentionTask& tile) {
   const int64_t tokens = rules_.block_tokens;
   const int64_t sink = rules_.retention.sink_stripes;
-  const int64_t between = rules_.Candidates(tile.position);
+  const int64_t between = strand.track->Candidates(tile.position);
   if (strand.reach == Reach::kExact) {
     PlanNear(strand, tile, 0);
     const int64_t sliding = pass_.sliding_tokens;
@@ -90,8 +90,9 @@ void BlockAttention::PlanTile(const Strand& strand, const AttentionTask& tile) {
     return;
   }
   // The sink, the selected blocks and the window are seen as if nothing lay between them.
-  const int64_t selected = selector_.Count(tile.first_row);
-  PlanNear(strand, tile, (between - selected) * tokens);
+  const int64_t selected = selector_.Count(tile.first_row, first_lane_ + tile.kv_head);
+  const int64_t unseen = sink - std::min(sink, strand.track->frame.sink_stripes);
+  PlanNear(strand, tile, (unseen + between - selected) * tokens);
   const int64_t end = tile.first_row + tile.rows;
   for (AttentionTask part = tile; selected > 0 && part.first_row < end;) {
     part.rows = selector_.Follows(part.first_row) ? end - part.first_row : 1;
@@ -106,10 +107,12 @@ void BlockAttention::PlanNear(const Strand& strand, const AttentionTask& tile, i
   const int64_t own = tile.position / rules_.block_tokens;
   MakeRoom(retention.sink_stripes + retention.window_stripes + 1);
   const int64_t first = std::ssize(refs_);
-  for (int64_t stripe = 0; stripe < std::min(retention.sink_stripes, own + 1); ++stripe) {
+  const int64_t sink =
+      std::min({retention.sink_stripes, strand.track->frame.sink_stripes, own + 1});
+  for (int64_t stripe = 0; stripe < sink; ++stripe) {
     AddRef(strand, tile.kv_head, stripe, sink_shift);
   }
-  for (int64_t stripe = retention.WindowStart(own); stripe <= own; ++stripe) {
+  for (int64_t stripe = strand.track->WindowStart(tile.position); stripe <= own; ++stripe) {
     AddRef(strand, tile.kv_head, stripe, 0);
   }
   const int64_t count = std::ssize(refs_) - first;
@@ -167,7 +170,7 @@ void BlockAttention::AddFarTasks(const Key* frontier) {
     MakeRoom(std::min(kMostWaveBlocks, far.end - far.next));
     const int64_t first = std::ssize(refs_);
     const int64_t head = far.task.kv_head;
-    const int64_t window = rules_.retention.WindowStart(far.task.position / rules_.block_tokens);
+    const int64_t window = far.strand->track->WindowStart(far.task.position);
     for (; far.next < far.end; ++far.next) {
       const int64_t stripe = StripeOf(far);
       if (frontier != nullptr && Key(head, far.strand->track->kv, stripe) >= *frontier) break;

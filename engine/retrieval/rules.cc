@@ -69,6 +69,8 @@ Rules::Rules(const AttentionSettings& settings, const ModelSpec& spec)
     copy_lanes =
         std::max<int64_t>(1, std::llround(settings.copy_heads * static_cast<double>(lanes)));
   }
+  all_look_far = settings.far_heads == "all" || copy_lanes == 0;
+  always_retrieves = settings.retrieve == "always";
   if (copy_lanes > 0 && copy_lanes < lanes) {
     calibration_tokens = std::clamp<int64_t>(reach / 2, 8, kCalibrationTokens);
   }
@@ -93,7 +95,8 @@ int64_t Rules::StepTokens(int64_t position, int64_t tokens, Reach wanted) const 
 
 int64_t Rules::QuestionAllowance(int64_t document_tokens) const {
   constexpr int64_t kUsualQuestionTokens = 128;
-  const bool rereads = document_tokens + kUsualQuestionTokens > exact_tokens;
+  const bool rereads =
+      document_tokens + kUsualQuestionTokens > std::min(exact_tokens, window_tokens());
   return kUsualQuestionTokens + (rereads ? std::min(reread_tokens, document_tokens) : 0);
 }
 

@@ -17,6 +17,7 @@ namespace longhaul {
 enum class Reach {
   kExact,     // Everything before it.
   kWindow,    // The sink and its window.
+  kNear,      // The same, but never as part of a run.
   kRetrieve,  // Those, and the blocks that it selects.
   kRun,       // Those, and the blocks that its run selected. Only ReachAt gives this.
 };
@@ -36,6 +37,8 @@ struct Rules {
   int64_t Candidates(int64_t position) const {
     return retention.WindowStart(position / block_tokens) - retention.sink_stripes;
   }
+
+  int64_t window_tokens() const { return retention.window_stripes * block_tokens; }
 
   // Whether a text of this length needs an index.
   bool Retrieves(int64_t tokens) const { return top_k > 0 && tokens > exact_tokens; }
@@ -62,6 +65,8 @@ struct Rules {
   // Where runs start, if reading retrieves.
   std::optional<int64_t> first_run;
   int64_t copy_lanes = 0;
+  bool all_look_far = false;      // Else only the copy heads attend to what a question selects.
+  bool always_retrieves = false;  // Else not beside passages that match well.
   float carry = 0;
   // The index takes its statistics from this many stripes after the sink.
   int64_t statistics_stripes = 0;

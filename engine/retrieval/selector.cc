@@ -69,7 +69,7 @@ void Selector::Select(int64_t layer, const float* projections) {
     const Step::Row& row = rows[i];
     if (Count(i) == 0 || Follows(i)) continue;
     Track& track = *row.strand->track;
-    const int64_t blocks = rules_.Candidates(row.position);
+    const int64_t blocks = track.Candidates(row.position);
     LONGHAUL_CHECK(blocks <= track.index.blocks());
     LONGHAUL_CHECK(backend_.SelectWorkspaceBytes(shape_, blocks) <= workspace_.size());
     if (voting != &track) {
@@ -155,7 +155,16 @@ int64_t Selector::Count(int64_t row) const {
   const Step::Row& own = step_.rows()[row];
   if (!Selects(own.strand->reach)) return 0;
   const int64_t unit = own.strand->reach == Reach::kRun ? kRunTokens : 1;
-  return std::min(rules_.top_k, rules_.Candidates(RoundDown(own.position, unit)));
+  return std::min(rules_.top_k, own.strand->track->Candidates(RoundDown(own.position, unit)));
+}
+
+int64_t Selector::Count(int64_t row, int64_t lane) const {
+  const Step::Row& own = step_.rows()[row];
+  // A run's blocks shape saved KV, and a draft within exact_tokens stands for exact attention.
+  const bool all =
+      rules_.all_look_far || own.strand->reach == Reach::kRun || own.position < rules_.exact_tokens;
+  const int64_t count = Count(row);
+  return count == 0 || all || own.strand->track->index.VoterOf(lane).per_token ? count : 0;
 }
 
 bool Selector::Follows(int64_t row) const {

@@ -33,6 +33,8 @@ class Selector {
 
   // How many blocks a row has for each KV head.
   int64_t Count(int64_t row) const;
+  // Those that a lane attends to, which is all of them or none.
+  int64_t Count(int64_t row, int64_t lane) const;
   // Whether it has those of the token before it.
   bool Follows(int64_t row) const;
 

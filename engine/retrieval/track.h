@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <utility>
 #include <vector>
@@ -12,6 +13,13 @@
 
 namespace longhaul {
 
+// What a question sees of a long text, once passages stand in for it. The text's first and last
+// pages have nothing to do with those, and mislead a model that has them in view.
+struct Frame {
+  int64_t first_stripe = 0;  // No window starts before it, so all before can be selected.
+  int64_t sink_stripes = std::numeric_limits<int64_t>::max();  // The most of the sink that is seen.
+};
+
 // All that one run of tokens leaves behind for its next token.
 struct Track {
   explicit Track(Sequence sequence) : kv(std::move(sequence)) {}
@@ -21,6 +29,16 @@ struct Track {
     Track fork(kv.Fork(stripes));
     fork.index = index.Fork(stripes - kv.retention().sink_stripes);
     return fork;
+  }
+
+  int64_t WindowStart(int64_t position) const {
+    const int64_t stripe = position / kv.cache().geometry().block_tokens;
+    return std::max(frame.first_stripe, kv.retention().WindowStart(stripe));
+  }
+
+  // The blocks between the sink and the window of the token at `position`.
+  int64_t Candidates(int64_t position) const {
+    return WindowStart(position) - kv.retention().sink_stripes;
   }
 
   // The ranges of `retired` that begin before this block of the index.
@@ -45,6 +63,7 @@ struct Track {
   bool in_run = false;  // That token was a document's, so no question carries its votes.
   // The blocks of text that has been replaced, in order. No token selects them or attends to them.
   std::span<const BlockRange> retired;
+  Frame frame;
   // If set, selections raise it to their votes: [copy head][peak_stride], by block of the index.
   float* peak_votes = nullptr;
   int64_t peak_stride = 0;

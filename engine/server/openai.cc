@@ -91,6 +91,8 @@ Json OpenAiDialect::Choice(size_t choice, const Reply& reply, const Sent& sent, 
   for (const auto& [path, first_line, last_line] : answer.sources) {
     sources.push_back({{"path", path}, {"first_line", first_line}, {"last_line", last_line}});
   }
+  json["weak_match"] = answer.weak_match;
+  json["omitted_sources"] = answer.omitted_sources;
   return json;
 }
 

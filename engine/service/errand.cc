@@ -50,13 +50,13 @@ void Errand::PrepareChat(const Call& call) {
   if (!call.context.empty()) named = LoadNamedText(runtime_, call.context);
   Dialogue dialogue = LayOut(call.messages, named.document);
   question_ = std::move(dialogue.question);
-  Prompter::CheckQuestion(question_, options_.prompt_logprobs);
+  Prompter::CheckQuestion(question_.text, options_.prompt_logprobs);
   if (!named.date && dialogue.document.text().size() < kLeastDatedBytes) {
     named.date = runtime_.setup().platform.now();
   }
   prompter_ = std::make_shared<Prompter>(runtime_, std::move(dialogue.document), named.date,
                                          std::move(dialogue.parts));
-  prompt_ = prompter_->Render({}, {}, question_);
+  prompt_ = prompter_->Plain({}, question_);
   runtime_.CheckTokens(prompt_.encoding.ids);
 }
 
@@ -73,7 +73,9 @@ std::unique_ptr<Job> Errand::MakeJob(Shelf& shelf, Completion& completion, bool 
   ReadJob::Order order = {
       .prompt = prompt_.encoding.ids,
       .document_tokens = prompt_.document_end(),
-      .added_tokens = prompt_.question_end > rules.exact_tokens ? rules.reread_tokens : 0,
+      .added_tokens = prompt_.question_end > std::min(rules.exact_tokens, rules.window_tokens())
+                          ? rules.reread_tokens
+                          : 0,
       .label = prompter_->label(),
       .mends = mends};
   order.next = [this, &completion, &context](const std::shared_ptr<const Reading>& reading) {

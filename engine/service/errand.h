@@ -35,7 +35,7 @@ class Errand {
   std::shared_ptr<const std::vector<int32_t>> tokens_;  // Of a raw prompt.
   // Of a chat.
   std::shared_ptr<const Prompter> prompter_;
-  std::string question_;
+  Question question_;
   Prompt prompt_;
 };
 

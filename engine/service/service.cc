@@ -47,6 +47,7 @@ struct ServiceState {
   // only ever read it.
   void Load() {
     runtime.Saves();
+    runtime.ReserveSearch();
     runtime.Admit({1, 1});
     const Rules& rules = runtime.setup().rules;
     if (rules.Retrieves(AttentionSettings::kAll)) runtime.TryAdmit({rules.exact_tokens, 1}, {});
@@ -133,8 +134,7 @@ int64_t Service::ContextBytes(const std::string& name) const {
 std::vector<int32_t> Service::Tokenize(std::string_view text, bool bare) const {
   return Typed([&] {
     const Tokenizer& tokenizer = state_->runtime.tokenizer();
-    const ByteRange all = {0, std::ssize(text)};
-    Encoding encoding = bare ? tokenizer.EncodePrompt(text, {&all, 1}) : tokenizer.EncodeText(text);
+    Encoding encoding = bare ? tokenizer.EncodeBare(text) : tokenizer.EncodeText(text);
     NoticeDroppedBytes(encoding, state_->runtime.reporter());
     return std::move(encoding.ids);
   });

@@ -127,6 +127,9 @@ void AnchorPaths(Config& config, const fs::path& file) {
   };
   anchor(config.model.path);
   for (std::string& draft : config.speculation.drafts) anchor(draft);
+  for (std::string* model : {&config.search.embedder, &config.search.reranker}) {
+    if (*model != "auto" && *model != "off") anchor(*model);
+  }
 }
 
 Config FromToml(std::string_view text, const std::string& path) {

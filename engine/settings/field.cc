@@ -201,6 +201,12 @@ Field ModelPathField(std::string& member) {
   return PathField(member, "a folder, a GGUF file or a Hugging Face id");
 }
 
+Field SearchModelField(std::string& member) {
+  Field field = PathField(member, R"("auto", "off", a folder or a Hugging Face id)");
+  field.valid = [&member, valid = field.valid] { return !member.empty() && valid(); };
+  return field;
+}
+
 Field FolderField(std::filesystem::path& member) { return PathField(member, "a folder"); }
 
 Field CapacityField(Capacity& member, bool zero_allowed) {

@@ -39,8 +39,9 @@ Field RealField(double& member, double low, double high, Ends ends = Ends::kBoth
 Field ChoiceField(std::string& member, const std::vector<std::string_view>& choices);
 Field TextField(std::string& member);
 Field DeviceField(std::string& member);
-// Both expand a leading "~".
+// These expand a leading "~".
 Field ModelPathField(std::string& member);
+Field SearchModelField(std::string& member);
 Field FolderField(std::filesystem::path& member);
 Field CapacityField(Capacity& member, bool zero_allowed);
 // Both take a lone string as a list of one.

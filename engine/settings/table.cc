@@ -45,6 +45,16 @@ std::vector<Setting> SettingsOf(Config& config) {
        "The share of KV heads whose index has a key per token. The rest have one per block."},
       {"attention.carry", RealField(attention.carry, 0, 1, Ends::kLowOnly),
        "The share of a selected block's votes that it keeps for the next token."},
+      {"attention.far_heads", ChoiceField(attention.far_heads, {"copy", "all"}),
+       "The KV heads that attend to retrieved blocks. With copy_heads at 0, all do."},
+      {"attention.retrieve", ChoiceField(attention.retrieve, {"unmatched", "always"}),
+       "When an answer attends to retrieved blocks. unmatched is unless the search has found "
+       "passages that match well."},
+
+      {"search.embedder", SearchModelField(config.search.embedder),
+       "The model that finds passages by their meaning. auto chooses by the text's language."},
+      {"search.reranker", SearchModelField(config.search.reranker),
+       "The cross-encoder that orders the best passages. auto chooses by the text's language."},
 
       {"cache.device", CapacityField(cache.device, false),
        "The block cache on a GPU. It has no effect on the CPU."},

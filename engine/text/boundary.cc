@@ -22,21 +22,18 @@ bool EndsWithTitle(std::string_view text) {
          (text.back() != '-' && !IsWordChar(CharAt(text, PreviousChar(text, text.size()))));
 }
 
+// Those have no space after them.
+bool EndsWithWideStop(std::string_view text) {
+  return text.ends_with("。") || text.ends_with("！") || text.ends_with("？");
+}
+
 Boundary BoundaryAt(std::string_view text, size_t at) {
   if (at == 0 || at == text.size()) return Boundary::kSentence;
   if (IsContinuation(text[at])) return Boundary::kNone;
-  std::string_view before = text.substr(0, at);
-  for (const std::string_view stop : {"\n\n", "。", "！", "？"}) {
-    if (before.ends_with(stop)) return Boundary::kSentence;
-  }
+  const std::string_view before = text.substr(0, at);
+  if (before.ends_with("\n\n") || EndsWithWideStop(before)) return Boundary::kSentence;
   if (!IsSpace(text[at])) return Boundary::kCharacter;
-  for (const std::string_view closer : {")", "\"", "'", "”", "’"}) {
-    if (before.ends_with(closer)) before.remove_suffix(closer.size());
-  }
-  if ((before.ends_with('.') && !EndsWithTitle(before)) || before.ends_with('!') ||
-      before.ends_with('?')) {
-    return Boundary::kSentence;
-  }
+  if (EndsSentence(before)) return Boundary::kSentence;
   return text[at] == '\n' ? Boundary::kLine : Boundary::kWord;
 }
 
@@ -49,6 +46,18 @@ ByteRange Trimmed(std::string_view text) {
   while (begin < end && blank(begin)) begin += CharBytes(text[begin]);
   while (begin < end && blank(PreviousChar(text, end))) end = PreviousChar(text, end);
   return {static_cast<int64_t>(begin), static_cast<int64_t>(end)};
+}
+
+bool IsSentenceEnd(std::string_view text, int64_t at) {
+  return BoundaryAt(text, at) == Boundary::kSentence;
+}
+
+bool EndsSentence(std::string_view line) {
+  for (const std::string_view closer : {")", "\"", "'", "”", "’"}) {
+    if (line.ends_with(closer)) line.remove_suffix(closer.size());
+  }
+  return (line.ends_with('.') && !EndsWithTitle(line)) || line.ends_with('!') ||
+         line.ends_with('?') || EndsWithWideStop(line);
 }
 
 int64_t Snap(std::string_view text, int64_t at, int64_t direction, int64_t reach) {

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "engine/text/collector.h"
 #include "engine/text/text_file.h"
 
@@ -35,22 +33,6 @@ void Document::Append(const std::string& path, std::string_view text) {
   const int64_t begin = std::ssize(text_);
   text_ += text;
   files_.push_back({path, label, {begin, std::ssize(text_)}});
-}
-
-std::vector<Source> Document::Locate(ByteRange range) const {
-  std::vector<Source> sources;
-  for (const File& file : files_) {
-    const int64_t begin = std::max(range.begin, file.range.begin);
-    const int64_t end = std::min(range.end, file.range.end);
-    if (begin >= end) continue;
-    const std::string_view part = Slice(text_, {begin, end});
-    if (part.find_first_not_of(kBlank) == std::string_view::npos) continue;
-    const char* first = part.data() + part.find_first_not_of(kBlank);
-    const char* last = part.data() + part.find_last_not_of(kBlank);
-    const int64_t first_line = 1 + std::count(text_.data() + file.range.begin, first, '\n');
-    sources.push_back({file.path, first_line, first_line + std::count(first, last, '\n')});
-  }
-  return sources;
 }
 
 }  // namespace longhaul

@@ -10,7 +10,6 @@
 #include "engine/text/byte_range.h"
 #include "engine/text/utf8.h"
 #include "io/notice.h"
-#include "longhaul/answer.h"
 
 namespace longhaul {
 
@@ -26,8 +25,8 @@ class Document {
 
   Document() = default;
   // The files are in order, and inside the text.
-  Document(std::string text, std::vector<File> files)
-      : text_(std::move(text)), files_(std::move(files)) {}
+  Document(std::string text, std::vector<File> files, std::vector<ByteRange> questions = {})
+      : text_(std::move(text)), files_(std::move(files)), questions_(std::move(questions)) {}
 
   // One file is its text alone. Otherwise the files are joined, each under a line with its path.
   // The rest is as for Collect.
@@ -42,13 +41,13 @@ class Document {
   const std::string& text() const { return text_; }
   const std::vector<File>& files() const { return files_; }
   std::string_view TextOf(const File& file) const { return Slice(text_, file.range); }
-
-  // The lines of each file that a range of text() touches, less the blank ones at its edges.
-  std::vector<Source> Locate(ByteRange range) const;
+  // Whole lines of it that ask about the rest, and so are no source. They are in order.
+  const std::vector<ByteRange>& questions() const { return questions_; }
 
  private:
   std::string text_;
   std::vector<File> files_;
+  std::vector<ByteRange> questions_;
 };
 
 }  // namespace longhaul

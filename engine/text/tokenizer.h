@@ -58,6 +58,12 @@ class Tokenizer {
   // nothing is added. The ranges have no other effect, so merges cross their edges.
   Encoding EncodePrompt(std::string_view rendered, std::span<const ByteRange> literal) const;
 
+  // A user's text, with nothing added.
+  Encoding EncodeBare(std::string_view text) const {
+    const ByteRange all = {0, std::ssize(text)};
+    return EncodePrompt(text, {&all, 1});
+  }
+
   // The text of `ids`, special tokens included. Bytes that are not UTF-8 become U+FFFD.
   std::string Decode(std::span<const int32_t> ids) const;
 

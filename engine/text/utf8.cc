@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <utf8proc.h>
+#include <algorithm>
 
 #include <array>
 #include <cstring>
@@ -105,6 +106,10 @@ bool IsWordChar(char32_t code_point) {
   const utf8proc_category_t category = utf8proc_category(static_cast<int32_t>(code_point));
   return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
          category == UTF8PROC_CATEGORY_PC || code_point == 0x200C || code_point == 0x200D;
+}
+
+int64_t CountCharacters(std::string_view text) {
+  return std::ssize(text) - std::ranges::count_if(text, IsContinuation);
 }
 
 char32_t CharAt(std::string_view text, size_t at) {

@@ -45,6 +45,8 @@ inline size_t CharBytes(char lead) {
   return byte < 0x80 ? 1 : byte < 0xE0 ? 2 : byte < 0xF0 ? 3 : 4;
 }
 
+int64_t CountCharacters(std::string_view text);
+
 char32_t CharAt(std::string_view text, size_t at);
 
 // The start of the character that ends at `at`, which is above 0.

@@ -15,6 +15,14 @@ TEST(Metrics, RulerCountsTheAnswersThatAreHeldInAnyCase) {
   EXPECT_EQ(ShareHeld("", answers, true), 0);
 }
 
+TEST(Metrics, AnAnswerNeedsEveryWordButArticlesAndPossessives) {
+  EXPECT_EQ(HasEveryWord("It was an IRON pot, the cook's.", "The cook’s iron pot"), 1);
+  EXPECT_EQ(HasEveryWord("It was an iron potato.", "iron pot"), 0);
+  EXPECT_EQ(HasEveryWord("是1900年的事", "1900 年"), 1);
+  EXPECT_EQ(HasEveryWord("the", "the"), 0);
+  EXPECT_EQ(ShareQuoted("So: one two, three four.", "One two three four five"), 0.5);
+}
+
 TEST(Metrics, F1IgnoresCasePunctuationAndArticlesAndCountsRepeats) {
   EXPECT_EQ(WordF1("The mare's name!", "a MARES name"), 1);
   EXPECT_DOUBLE_EQ(WordF1("red red red fox", "red hen"), 1.0 / 3);

@@ -22,6 +22,7 @@ class Harness : public Rig {
     dir.Write("tiny.toml",
               "model = {path = 'model', device = 'cpu', threads = 1}\n"
               "attention = {block_tokens = 16, sink_tokens = 16, window_tokens = 64, top_k = 4}\n"
+              "search = {embedder = 'off', reranker = 'off'}\n"
               "sampling = {max_tokens = 3, ignore_eos = true}\nbatch.size = 2\n");
   }
 
@@ -57,6 +58,38 @@ TEST_F(Harness, RecallResumesToTheSameResultsAndIsReported) {
   EXPECT_EQ(Child(dir.path(), {"report", "r", "-o", "out"}).Wait().code, 0);
   EXPECT_THAT(Slurp(dir / "out/needles.svg"), HasSubstr(">50%<"));
   EXPECT_THAT(Slurp(dir / "out/index.html"), HasSubstr("attention.top_k=4"));
+}
+
+TEST_F(Harness, QaPairsEveryMethodWithTheFirstAndFindsTheEvidence) {
+  dir.Write("prose.txt", Prose(400) + ".\n\nThe zither is in the loft.\n\n" + Prose(400, 2));
+  const auto line = 3 + std::ranges::count(Prose(400), '\n');
+  const auto question = [](const std::string& lines) {
+    return R"({"question": "Which zither?", "answers": ["loft"], "evidence_lines": [)" + lines +
+           "]}\r\n";
+  };
+  dir.Write("q.jsonl", question(std::to_string(line)) + question("1") + "\n" + question("999"));
+  EXPECT_THAT(Run({"qa", "q.jsonl"}).err, HasSubstr("line 4 of q.jsonl"));
+  dir.Write("q.jsonl", question(std::to_string(line)) + question("1"));
+  std::vector<Row> rows = Results({"qa", "q.jsonl"});
+  ASSERT_EQ(rows.size(), 10);  // The text is too long for exact attention, unless that is named.
+  for (const Row& row : Results({"qa", "q.jsonl", "--methods", "exact"})) rows.push_back(row);
+  ASSERT_EQ(rows.size(), 12);
+  for (const Row& row : rows) {
+    const std::string method = bench::TextOf(row, "method");
+    const bool found = method == "evidence" || (method != "exact" && NumberOf(row, "number") == 1);
+    EXPECT_EQ(NumberOf(row, "early"), found ? 1 : 0) << method;
+  }
+  EXPECT_THAT(Run({"qa", "q.jsonl"}).out, HasSubstr("0 won, 0 lost, p=1"));
+  EXPECT_EQ(Results({"qa", "q.jsonl", "--sources-only", "--limit", "1"}).size(), 4);
+}
+
+TEST_F(Harness, QuotationsAndTheSearchLeaveTheirResults) {
+  EXPECT_EQ(Results({"quote", "--count", "2", "--bytes", "100", "--methods", "bm25", "--characters",
+                     "100"})
+                .size(),
+            2);
+  EXPECT_EQ(NumberOf(Results({"search", "--questions", "3", "--read", "16"}).at(0), "facts_found"),
+            3);
 }
 
 TEST_F(Harness, EvalChecksEveryLineBeforeItStarts) {

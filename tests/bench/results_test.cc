@@ -1,3 +1,4 @@
+#include "bench/results/comparison.h"
 #include "bench/results/journal.h"
 #include "bench/results/report.h"
 #include "bench/results/summary.h"
@@ -10,6 +11,18 @@ namespace {
 using testing::Fails;
 using ::testing::HasSubstr;
 using ::testing::Not;
+
+TEST(Comparison, PairsByQuestionAndTestsTheSigns) {
+  EXPECT_NEAR(SignTest(7, 1), 18.0 / 256, 1e-12);
+  EXPECT_EQ(SignTest(3, 3), 1);
+  std::vector<Row> rows;
+  for (int number = 0; number < 10; ++number) {
+    rows.push_back({{"method", "a"}, {"number", number}, {"score", number < 8}});
+    rows.push_back(
+        {{"method", "b"}, {"number", 9 - number}, {"score", number == 0 || number == 9}});
+  }
+  EXPECT_EQ(ComparisonTable(rows).at(2).at(4), "+60.0 (+17 to +103), 7 won, 1 lost, p=0.07");
+}
 
 TEST(Journal, AFileCutAtAnyByteKeepsItsWholeLinesAndGoesOn) {
   const testing::TempDir dir;

@@ -58,6 +58,7 @@ class Fleet(contextlib.ExitStack):
         """It has a cache folder of its own, unless a setting gives one."""
         words = [str(self.build / "bin/longhaul"), name, "--json"]
         words += ["-m", self.model, "--device", "cpu", "--threads", "1"]
+        words += ["--set", "search.embedder=off", "--set", "search.reranker=off"]
         for setting in (f"cache.dir={tempfile.mkdtemp(dir=self.folder)}", *settings):
             words += ["--set", setting]
         return words

@@ -9,6 +9,8 @@ add_subdirectory(server)
 add_library(longhaul_rig STATIC rig.cc)
 target_link_libraries(longhaul_rig PUBLIC longhaul_engine longhaul_test_support longhaul_tiny_model)
 
+add_subdirectory(search)
+
 # Compiled once, and linked for each device.
 add_library(
   longhaul_engine_suite OBJECT
@@ -19,7 +21,7 @@ target_link_libraries(longhaul_engine_suite PUBLIC longhaul_rig longhaul_referen
 
 longhaul_test(engine_test
               SOURCES decode/chat_test.cc decode/dialogue_test.cc decode/row_dealer_test.cc
-                      plan/memory_test.cc retrieval/passages_test.cc saved/named_test.cc
+                      plan/memory_test.cc saved/named_test.cc
                       service/dispatcher_test.cc speculation/policy_test.cc
               LIBRARIES longhaul_engine_suite longhaul_cpu_backends)
 longhaul_test(engine_slow_test SLOW SOURCES plan/large_vocabulary_test.cc retrieval/recall_test.cc

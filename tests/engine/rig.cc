@@ -94,7 +94,11 @@ Rig::Rig() {
                       .window_tokens = 64,
                       .top_k = kTopK,
                       .tail_tokens = 24,
-                      .reread_tokens = 48};
+                      .reread_tokens = 48,
+                      // So that every lane of every answer goes through the tiers.
+                      .far_heads = "all",
+                      .retrieve = "always"};
+  config.search = {"off", "off"};   // Or every test would download and run published models.
   config.speculation.mode = "off";  // What auto drafts, and so the counters, depend on timing.
   config.cache.persist = false;     // Or a second run would compute nothing.
   config.cache.dir = dir / "cache";

@@ -57,7 +57,6 @@ void ReadManifest(std::string_view bytes) {
   LONGHAUL_CHECK(EncodeManifest(DecodeManifest(encoded).value()) == encoded);
   if (manifest->text_bytes > 1 << 16) return;
   const Document document(std::string(manifest->text_bytes, 'a'), manifest->files);
-  document.Locate({0, manifest->text_bytes});
   for (const Document::File& file : document.files()) document.TextOf(file);
 }
 

@@ -258,4 +258,15 @@ void WriteTinyModel(const TinyModel& model, const fs::path& dir) {
   WriteTokenizer(dir);
 }
 
+void WriteTinyTensors(const std::map<std::string, std::vector<int64_t>>& shapes, DType type,
+                      const fs::path& dir) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(shapes.size());
+  for (const auto& [name, shape] : shapes) {
+    tensors.push_back({name, shape, shape.size() == 2 ? Spread(1.5, shape[1]) : 0.25F,
+                       name.ends_with("LayerNorm.weight") ? 1.0F : 0.0F});
+  }
+  WriteWeights({.type = type}, tensors, dir);
+}
+
 }  // namespace longhaul::testing

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -46,5 +47,9 @@ struct TinyModel {
 
 // Creates `dir` if need be.
 void WriteTinyModel(const TinyModel& model, const std::filesystem::path& dir);
+
+// Only a model.safetensors, for an encoder. record_encoders.py builds the same weights.
+void WriteTinyTensors(const std::map<std::string, std::vector<int64_t>>& shapes, DType type,
+                      const std::filesystem::path& dir);
 
 }  // namespace longhaul::testing

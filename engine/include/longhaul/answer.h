@@ -6,7 +6,7 @@
 
 namespace longhaul {
 
-// A passage that was found for a question and read again just before it. Lines count from 1.
+// A passage that was found for a question. Lines count from 1.
 struct Source {
   std::string path;
   int64_t first_line = 0;
@@ -58,6 +58,11 @@ struct Answer {
   // `prompt_logprobs`, the best first.
   std::vector<std::vector<Alternative>> top_logprobs;
   std::vector<std::vector<Alternative>> prompt_top_logprobs;
+  // The text was searched, and nothing in it matches the question well. The sources are only the
+  // nearest things, and the answer may be invented.
+  bool weak_match = false;
+  // Rows or lines that match as well as the best source does, and that there was no room for.
+  int64_t omitted_sources = 0;
 };
 
 }  // namespace longhaul

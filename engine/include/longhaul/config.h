@@ -42,6 +42,14 @@ struct AttentionSettings {
   std::string read = "window";
   double copy_heads = 0.25;
   double carry = 0.7;
+  std::string far_heads = "copy";
+  std::string retrieve = "unmatched";
+};
+
+// Each is "auto", "off", a folder or a Hugging Face id.
+struct SearchSettings {
+  std::string embedder = "auto";
+  std::string reranker = "auto";
 };
 
 struct CacheSettings {
@@ -103,6 +111,7 @@ struct Config {
   SamplingSettings sampling;
   BatchSettings batch;
   ServerSettings server;
+  SearchSettings search;
 
   // The defaults, overridden by a TOML file.
   static Config FromFile(const std::filesystem::path& path);

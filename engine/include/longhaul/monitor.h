@@ -14,6 +14,7 @@ struct Progress {
     kResume,     // Tokens of a saved text, as its index is loaded or its KV is checked.
     kRead,       // Tokens of a text.
     kQuestion,   // Tokens of a question and its passages, or of a raw prompt's end.
+    kIndex,      // Passages of a text, as its search index is made.
   };
 
   Stage stage = Stage::kRead;

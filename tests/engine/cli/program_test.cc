@@ -55,6 +55,7 @@ class Program : public ::testing::Test {
     dir_.Write("tiny.toml", R"(
 model = {path = "tiny", device = "cpu", threads = 1}
 sampling = {max_tokens = 8, ignore_eos = true}
+search = {embedder = "off", reranker = "off"}
 [attention]
 exact_tokens = 128
 sink_tokens = 32

@@ -79,11 +79,12 @@ TEST_F(Chatting, AnAddedFileIsReadOntoTheEndAndLeavesTheContextAlone) {
 // With one layer, how a text was read leaves no trace in its KV.
 TEST_F(Chatting, AnExactQuestionGetsTheModelsOwnAttention) {
   Write({.layers = 1, .trained_tokens = 192});
-  const Answer asked = Read().Ask("Who?", {}, {.exact_attention = true});
-  EXPECT_THAT(asked.sources, IsEmpty());
+  const Answer asked = Read().Ask("Who found it?", {}, {.exact_attention = true});
+  EXPECT_THAT(asked.sources, Not(IsEmpty()));
   EXPECT_THAT(notices, ElementsAre(HasSubstr("exact past the 192 tokens")));
   config.attention.exact_tokens = AttentionSettings::kAll;
-  EXPECT_TRUE(Identical(asked.logprobs, Read().Ask("Who?").logprobs));
+  config.attention.reread_tokens = 0;
+  EXPECT_TRUE(Identical(asked.logprobs, Read().Ask("Who found it?").logprobs));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "engine/decode/question.h"
 #include "tests/support/errors.h"
 
 namespace longhaul::testing {
@@ -16,7 +17,7 @@ std::string Long() {
 }
 
 std::string QuestionOf(const std::string& message) {
-  return message.substr(QuestionStart(message));
+  return std::string(Slice(message, FindQuestion(message)));
 }
 
 std::vector<std::string> Show(const Dialogue& dialogue) {
@@ -52,13 +53,33 @@ TEST(Dialogue, ALongParagraphIsCutAtASentenceOrElseACharacter) {
   EXPECT_EQ(QuestionOf(run).size(), 1023);
 }
 
+TEST(Dialogue, AQuestionMayComeBeforeItsText) {
+  EXPECT_EQ(QuestionOf("Who came?\n\n" + Long()), "Who came?");
+  EXPECT_EQ(QuestionOf("Who came?\n" + Long()), "Who came?");
+  EXPECT_EQ(QuestionOf("Hello.\n\nFind the tide:\n\n" + Long()), "Find the tide:");
+  EXPECT_EQ(QuestionOf("Who came?\n\n" + Long() + "\n\n“Is it you?” said Ann."), "Who came?");
+}
+
+TEST(Dialogue, ATitleThatAsksGivesWayToARequestAtTheEnd) {
+  EXPECT_EQ(QuestionOf("Why tides?\n\n" + Long() + "\n\nSummarise this."), "Summarise this.");
+}
+
+TEST(Dialogue, AQuestionMayComeAboveAnEditorsListing) {
+  std::string files;
+  while (files.size() < 1300) files += "src/tide/main.cc\n";
+  const std::string asked = Long() + "\n\nWho came?\n\n";
+  EXPECT_EQ(QuestionOf(asked + "The workspace has these files.\n\n" + files), "Who came?");
+  EXPECT_EQ(QuestionOf(asked + "<details>\n" + Long() + "\n</details>"), "Who came?");
+  EXPECT_EQ(QuestionOf(asked + Long() + "\n\nThe end."), "The end.");
+}
+
 TEST(Dialogue, KeepsEveryMessageAsItIs) {
   const std::vector<ChatMessage> messages = {
       {"system", "Be brief."}, {"user", " Hi"}, {"assistant", ""}, {"user", Long() + "\n\nWhy?"}};
   const Dialogue dialogue = LayOut(messages, {});
   EXPECT_THAT(Show(dialogue), ElementsAre("system: Be brief.", "user:  Hi",
                                           "assistant: ", "user: " + Long() + "\n\n"));
-  EXPECT_EQ(dialogue.question, "Why?");
+  EXPECT_EQ(dialogue.question.text, "Why?");
 }
 
 TEST(Dialogue, AContextComesBeforeEvenTheSystem) {

@@ -23,7 +23,8 @@ class Memory : public Rig {
   static int64_t DeviceBytes(const Plan& plan) {
     int64_t bytes = 0;
     for (const Plan::Item& item : plan.memory) {
-      if (item.name != "program" && item.name != "text") bytes += item.bytes;
+      if (item.name != "program" && item.name != "text" && item.name != "search")
+        bytes += item.bytes;
     }
     return bytes;
   }

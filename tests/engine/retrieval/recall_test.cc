@@ -48,7 +48,57 @@ TEST(Recall, FactsPastTheTrainedLengthAreAnsweredAsFromAnExcerpt) {
   RecordProperty("right", right);
   RecordProperty("right_from_excerpt", right_from_excerpt);
   EXPECT_GE(right_from_excerpt, 5);
-  EXPECT_GE(right, right_from_excerpt * 9 / 10) << transcript;
+  EXPECT_GE(10 * right, 9 * right_from_excerpt) << transcript;
+}
+
+// The questions and their answers are model-written, as the story is.
+TEST(Recall, FarBlocksDoNoHarmAndVotesFindWhatSharesNoWord) {
+  const std::vector<std::pair<std::string, std::string>> questions = {
+      {"What is the carter's mare called?", "Duchess"},
+      {"What was the carter's name?", "Finch"},
+      {"How much does the cousin with the mill owe the aunt?", "forty"},
+      {"How many days did it take to dispose of the stock?", "nine"},
+      {"How many arches has the bridge at Stoke Ferrers?", "seven"},
+      {"Who was the landlady of the Three Pigeons?", "Garland"},
+      {"What colour was the schoolmaster's umbrella?", "green"},
+      {"What had the two brothers at Cold Comfort quarrelled about?", "gate"},
+      {"What subject was Mr. Thorne dismissed for teaching?", "astronomy"},
+      {"What did the turf of the salt road smell of?", "thyme"}};
+  const TempDir dir;
+  Config config;
+  config.model.path = "HuggingFaceTB/SmolLM2-135M-Instruct";
+  config.model.device = "cpu";
+  config.cache.dir = dir.path();
+  config.attention.exact_tokens = 1024;
+  config.sampling.max_tokens = 24;
+  std::string text = ReadTextFile("docs/examples/the-salt-road.txt");
+  const size_t middle = text.find("\n\n", text.size() / 3);
+  text.insert(
+      middle,
+      "\n\nPenicillin gives Dorothea a terrible rash, so no doctor may prescribe it for her.");
+  const auto right = [&](const Config& own) {
+    Context story = Engine(own).ReadText(text);
+    return std::ranges::count_if(questions, [&](const auto& pair) {
+      return story.Ask(pair.first).text.find(pair.second) != std::string::npos;
+    });
+  };
+  Config off = config;
+  off.attention.top_k = 0;
+  const int64_t right_when_off = right(off);
+  EXPECT_GE(2 * right_when_off, std::ssize(questions));
+  EXPECT_GE(right(config), right_when_off);
+
+  const int64_t line = 3 + std::count(text.data(), &text[middle], '\n');
+  const auto finds = [&](Config own) {
+    own.search = {"off", "off"};
+    const Answer answer =
+        Engine(own).ReadText(text).Ask("Which antibiotic causes an allergic reaction?");
+    return std::ranges::any_of(answer.sources, [&](const Source& source) {
+      return source.first_line <= line && line <= source.last_line;
+    });
+  };
+  EXPECT_FALSE(finds(off));
+  EXPECT_TRUE(finds(config));
 }
 
 }  // namespace

@@ -98,6 +98,28 @@ TEST_F(Retrieval, SeesSinkBlocksAndWindowAsOneConsecutiveText) {
   EXPECT_GT(LargestDifference(retrieved, windowed), kWrong);
 }
 
+// With one layer, a lane's blocks reach the logits through that lane alone.
+TEST_F(Retrieval, OnlyCopyHeadsAttendToFarBlocksUnlessAllAreAskedTo) {
+  Write({.layers = 1, .trained_tokens = 192});
+  config.attention.copy_heads = 0.5;
+  config.attention.far_heads = AttentionSettings().far_heads;
+  const std::vector<float> copy = LastLogits(tokens_, Reach::kRetrieve);
+  EXPECT_GT(LargestDifference(copy, LastLogits(tokens_, Reach::kWindow)), kWrong);
+  config.attention.far_heads = "all";
+  EXPECT_GT(LargestDifference(copy, LastLogits(tokens_, Reach::kRetrieve)), kWrong);
+}
+
+TEST_F(Retrieval, AnAnswerAttendsToFarBlocksOnlyIfNoPassageMatchesWell) {
+  config.attention.retrieve = AttentionSettings().retrieve;
+  config.attention.copy_heads = 0;  // A made-up model's votes mean nothing.
+  const std::string text = Prose(300) + ".\n\nThe zither is here.\n\n" + Prose(400, 2);
+  const Answer matched = Ask(text, "Where is the zither?");
+  const Answer unmatched = Ask(text, "Who won the cup?");
+  config.attention.top_k = 0;
+  EXPECT_TRUE(Identical(Ask(text, "Where is the zither?").logprobs, matched.logprobs));
+  EXPECT_FALSE(Identical(Ask(text, "Who won the cup?").logprobs, unmatched.logprobs));
+}
+
 TEST_F(Retrieval, EveryBackEndAgreesWithTheReferenceFromEndToEnd) {
   Write({.family = "qwen3", .trained_tokens = 320, .type = DType::kF16});
   config.attention.top_k = 12;  // All of them, since a near-tie could go either way.
@@ -162,6 +184,8 @@ TEST_F(Retrieval, EveryExtremeSettingAnswersAlikeFromMemoryAndDisk) {
                                                         {"reread_tokens", "0"},
                                                         {"copy_heads", "0"},
                                                         {"copy_heads", "1"},
+                                                        {"far_heads", "copy"},
+                                                        {"retrieve", "unmatched"},
                                                         {"carry", "0"}}) {
     SCOPED_TRACE(::testing::Message() << key << " = " << value);
     config = usual;

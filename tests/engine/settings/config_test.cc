@@ -89,16 +89,19 @@ max_tokens = 512
 TEST(ConfigFile, EachKeyReachesItsOwnMember) {
   const Config expected = {
       .model = {"a/b", "cpu", "auto", 3, "avx2"},
-      .attention = {AttentionSettings::kAll, 64, 1, 200, 4, 5, 6, "window", 0.5, 0.125},
+      .attention = {AttentionSettings::kAll, 64, 1, 200, 4, 5, 6, "window", 0.5, 0.125, "all",
+                    "always"},
       .cache = {{Unit::kPercent, 80}, {Unit::kBlocks, 40}, {Unit::kBytes, 0}, "/kv", "threads"},
       .speculation = {"draft", {"c/d", "/e"}, 10},
       .sampling = {2, 7, 0.9, 8, 0.05, 1.1, -0.5, 0.25, 9, {"\n", "é"}, true},
-      .batch = {11}};
+      .batch = {11},
+      .search = {"f/g", "off"}};
   const Config config = FromText(R"(
 model = {path = "a/b", device = "cpu", threads = 3, isa = "avx2"}
 cache = {device = "80%", host = "40 blocks", disk = 0, dir = "/kv", io = "threads"}
 speculation = {mode = "draft", drafts = ["c/d", "/e"], depth = 10}
 batch.size = 11
+search = {embedder = "f/g", reranker = "off"}
 [attention]
 exact_tokens = "all"
 block_tokens = 64
@@ -109,6 +112,8 @@ tail_tokens = 5
 reread_tokens = 6
 copy_heads = 0.5
 carry = 0.125
+far_heads = "all"
+retrieve = "always"
 [sampling]
 temperature = 2
 max_tokens = 7

@@ -57,15 +57,6 @@ class Documents : public ::testing::Test {
     return text;
   }
 
-  std::string Lines(const Document& document, size_t begin, size_t end) const {
-    std::string lines;
-    for (const Source& s :
-         document.Locate({static_cast<int64_t>(begin), static_cast<int64_t>(end)})) {
-      lines += fmt::format("{}:{}-{} ", Short(s.path), s.first_line, s.last_line);
-    }
-    return lines;
-  }
-
   TempDir dir;
   std::vector<std::string> notices;
 };
@@ -150,7 +141,7 @@ TEST_F(Documents, ADashIsStandardInput) {
   close(saved);
   close(ends[0]);
   EXPECT_EQ(document.text(), "a\nb");
-  EXPECT_EQ(Lines(document, 0, 3), "standard input:1-2 ");
+  EXPECT_EQ(document.files().at(0).path, "standard input");
 }
 
 TEST_F(Documents, SeveralFilesAreLabelledInTheOrderGiven) {
@@ -240,7 +231,7 @@ TEST_F(Documents, PathsWithNoTextAreAnErrorAndNoPathsAreNot) {
   EXPECT_THAT([&] { Load({dir.Write("blank", " \n")}); },
               Fails(ErrorCode::kBadInput, "no text", "blank"));
   EXPECT_EQ(Load({}).text(), "");
-  EXPECT_EQ(Lines(Load({}), 0, 10), "");
+  EXPECT_TRUE(Load({}).files().empty());
 }
 
 TEST_F(Documents, AFileThatWasAskedForIsNeverSkipped) {
@@ -251,22 +242,6 @@ TEST_F(Documents, AFileThatWasAskedForIsNeverSkipped) {
         Load({good, dir.Write("b.pdf", "%PDF-1.4")});
       },
       Fails(ErrorCode::kBadInput, "b.pdf", "PDF"));
-}
-
-TEST_F(Documents, LocateGivesLinesWithoutTheBlankOnesAtTheEdges) {
-  const Document document = Document::FromText("one\n\nthree\nfour\n \nsix", "notes");
-  EXPECT_EQ(Lines(document, 0, 4), "notes:1-1 ");
-  EXPECT_EQ(Lines(document, 3, 18), "notes:3-4 ");
-  EXPECT_EQ(Lines(document, 13, 999), "notes:4-6 ");
-  EXPECT_EQ(Lines(document, 3, 5), "");
-  EXPECT_EQ(Lines(document, 7, 7), "");
-}
-
-TEST_F(Documents, LocateCountsLinesWithinEachFile) {
-  const Document document = Load({dir.Write("a", "1\r\n2\r\n<end\r\n"), dir.Write("b", "\n2>\n3")});
-  const std::string& text = document.text();
-  EXPECT_EQ(Lines(document, text.find('<'), text.find('>')), "a:3-3 b:2-2 ");
-  EXPECT_EQ(Lines(document, 0, 5), "");
 }
 
 TEST_F(Documents, TextInMemoryMustBeUtf8) {

@@ -1,0 +1,25 @@
+// What a question's passages make of its prompt, and of what its attention can reach.
+#pragma once
+
+#include <span>
+
+#include "engine/decode/prompter.h"
+#include "engine/search/excerpts.h"
+
+namespace longhaul {
+
+struct Rereading {
+  Excerpts excerpts;
+  Prompt prompt;
+  // Passages that match well are all that an answer should see. A far block takes attention from
+  // them, and brings in names and facts from elsewhere.
+  Reach reach = Reach::kRetrieve;
+  Frame frame;
+};
+
+// On any thread. With `exact`, the passages are only sources.
+Rereading Reread(const Prompter& prompter, const Rules& rules, const Tokenizer& tokenizer,
+                 const Passages& passages, const Chosen& chosen, std::span<const Turn> turns,
+                 const Question& question, bool exact);
+
+}  // namespace longhaul

@@ -1,0 +1,209 @@
+#include "engine/search/choice.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace longhaul {
+namespace {
+
+using Kind = Passage::Kind;
+
+// Nothing matches well if no logit reaches the first of these, nor the best's focus the second.
+constexpr float kLeastLogit = -4;
+constexpr float kLeastFocus = 0.5F;
+
+// The best's rivals are those that score within this much of it. The reranker was trained on prose,
+// so in code the margin is twice as wide.
+constexpr float kMargin = 4;
+constexpr size_t kMostRivals = 3;
+
+// Passages are equal if each has this share of the other's terms of the question.
+constexpr float kEqualShare = 0.9F;
+constexpr size_t kMostEquals = 64;
+
+// A passage is added for names that have this share of the question's weight.
+constexpr float kLeastNamesShare = 0.1F;
+
+// A name ties passages together if no more than so many have it.
+constexpr int32_t kMostLinkedPassages = 4;
+// A link counts the names that only the two have, and grows with what the second adds of the
+// question.
+constexpr float kLeastLink = 1.5F;
+constexpr size_t kLongestChain = 8;
+
+float Total(std::span<const WeightedTerm> terms) {
+  float total = 0;
+  for (const WeightedTerm& term : terms) total += term.weight;
+  return total;
+}
+
+bool Has(std::span<const WeightedTerm> terms, Term term) {
+  return std::ranges::find(terms, term, &WeightedTerm::term) != terms.end();
+}
+
+void Add(const Candidate& candidate, Chosen& chosen) {
+  if (std::ranges::count(chosen.candidates, candidate.passage, &Candidate::passage) == 0) {
+    chosen.candidates.push_back(candidate);
+  }
+}
+
+// For one wording of the question.
+class Chooser {
+ public:
+  Chooser(const SearchIndex& index, const SearchModels& models, const std::string& question)
+      : index_(index),
+        reranks_(models.reranker != nullptr),
+        ranker_(index, models, question),
+        coverage_(index.Coverage(ranker_.terms())) {}
+
+  Chosen Choose(const Query& query) {
+    std::vector<Candidate> ranked = ranker_.Rank(query.votes);
+    // A chat's own questions are in its text, and match themselves best.
+    std::erase_if(ranked, [&](const Candidate& one) {
+      const std::string_view text = Slice(passages().text(), passages()[one.passage].text);
+      return std::ranges::find(query.earlier, text) != query.earlier.end();
+    });
+    if (ranked.empty()) return {};
+    const Candidate& best = ranked.front();
+    const float logit = std::ranges::max(ranked, {}, &Candidate::logit).logit;
+    chosen_.weak = best.focus < kLeastFocus && (!reranks_ || logit < kLeastLogit);
+    Add(best, chosen_);
+    AddEquals(best);
+    AddRivals(ranked);
+    AddNames(ranked);
+    FollowLinks(best.passage);
+    return std::move(chosen_);
+  }
+
+ private:
+  const Passages& passages() const { return index_.passages(); }
+  bool IsRecord(int32_t passage) const { return passages()[passage].kind == Kind::kRecord; }
+
+  std::vector<WeightedTerm> Without(std::vector<WeightedTerm> terms, int32_t passage) {
+    const std::vector<Term> own = ranker_.TermsOf(passage);
+    std::erase_if(terms,
+                  [&](WeightedTerm one) { return std::ranges::binary_search(own, one.term); });
+    return terms;
+  }
+
+  // All that answer as the best does, such as every error in a log.
+  void AddEquals(const Candidate& best) {
+    // A record is short, so one rare word is a match.
+    if (best.focus < (IsRecord(best.passage) ? kLeastFocus / 3 : kLeastFocus)) return;
+    size_t examined = 0;
+    for (const int32_t passage : Best(coverage_, coverage_.size())) {
+      if (coverage_[passage] < kEqualShare * coverage_[best.passage]) break;
+      if (IsRecord(best.passage) && IsRecord(passage)) chosen_.equals.push_back(passage);
+      if (++examined > kMostEquals) continue;
+      const Candidate candidate = ranker_.Examine(passage);
+      if (candidate.focus >= kEqualShare * best.focus) Add(candidate, chosen_);
+    }
+  }
+
+  void AddRivals(std::span<const Candidate> ranked) {
+    const bool code = passages()[ranked[0].passage].kind == Kind::kCode;
+    for (size_t i = 0; i < ranked.size(); ++i) {
+      const bool close = ranked[i].score >= ranked[0].score - (code ? 2 * kMargin : kMargin);
+      // Where words and the reranker both fail, meaning is all that there is to go by.
+      if ((close && i < kMostRivals) || (chosen_.weak && ranked[i].nearest))
+        Add(ranked[i], chosen_);
+    }
+  }
+
+  // A question may name several things, each of which has a passage of its own.
+  void AddNames(std::span<const Candidate> ranked) {
+    std::vector<WeightedTerm> missing = ranker_.names();
+    for (size_t done = 0;;) {
+      for (; done < chosen_.candidates.size(); ++done) {
+        missing = Without(missing, chosen_.candidates[done].passage);
+      }
+      const std::vector<float> coverage = index_.Coverage(missing);
+      const auto covered = [&](const Candidate& one) { return coverage[one.passage]; };
+      const Candidate& most = *std::ranges::max_element(ranked, {}, covered);
+      if (covered(most) > kLeastNamesShare * ranker_.weight()) Add(most, chosen_);
+      if (done == chosen_.candidates.size()) return;
+    }
+  }
+
+  // The rare names of a passage that the question lacks.
+  std::vector<WeightedTerm> LinksOf(int32_t passage) {
+    std::vector<WeightedTerm> links;
+    const float most = index_.RarityOf(2);
+    for (const Word& word : ranker_.analyser().Words(passages().ForSearch(passage))) {
+      if (!word.is_name || Has(links, word.term) || Has(ranker_.terms(), word.term)) continue;
+      const int32_t count = index_.PassagesWith(word.term);
+      if (count <= kMostLinkedPassages) links.push_back({word.term, index_.RarityOf(count) / most});
+    }
+    return links;
+  }
+
+  // A second fact may share no word with the question but a name that the first reveals. Prose
+  // takes one such hop. Records go on from one to the next while they have much of the question
+  // too.
+  void FollowLinks(int32_t best) {
+    std::vector<int32_t> chain = {best};
+    const std::vector<float> rest = index_.Coverage(Without(ranker_.terms(), best));
+    const float total = Total(ranker_.terms()) + 1e-6F;
+    for (size_t from = 0; from < chain.size() && chain.size() < kLongestChain; ++from) {
+      std::vector<float> links = index_.Coverage(LinksOf(chain[from]));
+      for (int32_t i = 0; i < passages().size(); ++i) {
+        if (links[i] == 0) continue;
+        links[i] = std::min(links[i], 4.0F) * (1 + 10 * rest[i] / total);
+        const bool follows = IsRecord(i) ? coverage_[i] > 0.4F * coverage_[best]
+                                         : from == 0 && links[i] >= kLeastLink;
+        if (!follows || std::ranges::count(chain, i) > 0) links[i] = 0;
+      }
+      for (const int32_t passage : Best(links, IsRecord(best) ? 2 : 1)) {
+        chain.push_back(passage);
+        Add(ranker_.Examine(passage), chosen_);
+      }
+    }
+  }
+
+  const SearchIndex& index_;
+  bool reranks_;
+  Ranker ranker_;
+  std::vector<float> coverage_;  // By passage.
+  Chosen chosen_;
+};
+
+// How far a question needs the one before it.
+enum class Need { kNone, kPerhaps, kSurely };
+
+Need NeedOf(Analyser& analyser, std::string_view question) {
+  int words = 0;
+  bool refers = false;
+  bool names = false;
+  for (const Word& word : analyser.Words(question)) {
+    // Any first word may have a capital.
+    names = names || word.kind == Word::Kind::kWhole || (word.is_name && words + int{refers} > 0);
+    words += word.kind == Word::Kind::kPart && !word.is_filler ? 1 : 0;
+    refers = refers || word.refers;
+  }
+  if (words == 0 || (refers && words <= 2 && !names)) return Need::kSurely;
+  return refers || words <= 4 ? Need::kPerhaps : Need::kNone;
+}
+
+}  // namespace
+
+Chosen Choose(const SearchIndex& index, const SearchModels& models, const Query& query) {
+  Analyser analyser(index.passages().language().code);
+  const Need need = query.earlier.empty() ? Need::kNone : NeedOf(analyser, query.question);
+  const auto alone = [&] { return Chooser(index, models, query.question).Choose(query); };
+  if (need == Need::kNone) return alone();
+
+  // A follow-up is also searched for after the questions before it, as far as the one that has its
+  // subject. Whichever wording is the less likely meant adds only its best.
+  std::string whole = query.question;
+  for (const std::string& earlier : query.earlier) {
+    whole.insert(0, earlier + ' ');
+    if (NeedOf(analyser, earlier) != Need::kSurely) break;
+  }
+  Chosen chosen = Chooser(index, models, whole).Choose(query);
+  if (need == Need::kSurely) return chosen;
+  Chosen own = alone();
+  if (!chosen.candidates.empty()) Add(chosen.candidates.front(), own);
+  return own;
+}
+
+}  // namespace longhaul
