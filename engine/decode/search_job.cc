@@ -6,6 +6,11 @@
 #include <utility>
 
 namespace longhaul {
+namespace {
+
+constexpr int64_t kLeastSavedWords = 200;
+
+}  // namespace
 
 SearchJob::SearchJob(Runtime& runtime, Completion& completion, Claim claim, SearchOrder order,
                      NextStage next)
@@ -51,7 +56,9 @@ void SaveSearchIndex(Runtime& runtime, const Reading& reading, const SearchIndex
     Shards missing;
     int64_t bytes = 0;
     for (const std::shared_ptr<const Shard>& shard : index.shards()) {
-      if (!saved.insert(shard->key).second) continue;
+      // A short message may have no run of its own, and must not be kept with the text before it.
+      const bool slight = shard != index.shards().front() && shard->words() < kLeastSavedWords;
+      if (slight || !saved.insert(shard->key).second) continue;
       missing.push_back(shard);
       bytes += shard->bytes();
     }

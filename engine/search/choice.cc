@@ -72,6 +72,7 @@ class Chooser {
     AddRivals(ranked);
     AddNames(ranked);
     FollowLinks(best.passage);
+    if (chosen_.candidates.size() == 1) AddLeadIn(best);
     return std::move(chosen_);
   }
 
@@ -123,6 +124,15 @@ class Chooser {
       if (covered(most) > kLeastNamesShare * ranker_.weight()) Add(most, chosen_);
       if (done == chosen_.candidates.size()) return;
     }
+  }
+
+  // A short paragraph was joined to the next, but belongs as much to the one before.
+  void AddLeadIn(const Candidate& best) {
+    const Passage& own = passages()[best.passage];
+    const bool opens = best.core.begin == own.text.begin &&
+                       Slice(passages().text(), {best.core.end, own.text.end}).starts_with("\n\n");
+    if (!opens || best.passage == 0 || passages()[best.passage - 1].file != own.file) return;
+    Add({best.passage - 1, passages()[best.passage - 1].text}, chosen_);
   }
 
   // The rare names of a passage that the question lacks.

@@ -36,7 +36,9 @@ SearchIndex::SearchIndex(Passages passages, const Encoder* embedder)
     key = Checksum(std::as_bytes(std::span(&own, 1)), key + static_cast<int>(passages_[i].kind));
     const int32_t count = i + 1 - firsts_.back();
     const bool ends = own % kUsualShardPassages == 0 && count >= Shard::kMostPassages / 16;
-    if (!ends && count < Shard::kMostPassages && i + 1 < passages_.size()) continue;
+    // A message starts a shard, so that the text before it keeps its own.
+    const bool last = i + 1 == passages_.size() || passages_.StartsText(i + 1);
+    if (!ends && !last && count < Shard::kMostPassages) continue;
     keys_.push_back(std::exchange(key, seed));
     firsts_.push_back(i + 1);
   }
@@ -61,7 +63,7 @@ void SearchIndex::Place(const std::shared_ptr<const Shard>& shard) {
     }
     shards_[i] = shard;
     indexed_ += shard->passages();
-    for (const uint32_t length : shard->lengths) words_ += length;
+    words_ += shard->words();
   }
 }
 

@@ -131,6 +131,11 @@ std::optional<Source> Passages::LocateHeader(int32_t number) const {
   return Source{document_->files()[passage.file].path, header->line, header->line};
 }
 
+bool Passages::StartsText(int32_t number) const {
+  const int32_t file = (*this)[number].file;
+  return !IsLabelled(document_->files()[file]) && (number == 0 || (*this)[number - 1].file != file);
+}
+
 std::vector<std::string_view> Passages::Definitions(int32_t number) const {
   const Passage& passage = (*this)[number];
   std::vector<std::string_view> names;

@@ -38,6 +38,9 @@ class Passages {
   // Of its table.
   std::optional<Source> LocateHeader(int32_t number) const;
 
+  // Whether it is the first of a chat's message, or of a file that stands alone.
+  bool StartsText(int32_t number) const;
+
   // The identifiers that it defines.
   std::vector<std::string_view> Definitions(int32_t number) const;
 

@@ -1,6 +1,7 @@
 #include "engine/search/ranking.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "engine/search/code_lines.h"
@@ -21,6 +22,19 @@ constexpr float kDefinedPartWeight = 0.5F;
 // added to its logit: for a finder's first place, and for having all of the question's terms.
 constexpr float kFusedLogits = 2;
 constexpr float kTermLogits = 4;
+
+// People don't always give a name its capitals. Two words that the text has together in only a
+// place or two are as good as one.
+void MarkRarePhrases(const SearchIndex& index, std::vector<Word>& words) {
+  std::array<Word*, 2> parts = {};
+  for (Word& word : words) {
+    if (word.kind == Word::Kind::kPart) parts = {parts[1], &word};
+    if (word.kind != Word::Kind::kPhrase || word.is_filler) continue;
+    const int32_t passages = index.PassagesWith(word.term);
+    if (passages == 0 || passages > 2) continue;
+    word.is_name = parts[0]->is_name = parts[1]->is_name = true;
+  }
+}
 
 }  // namespace
 
@@ -60,8 +74,9 @@ Ranker::Ranker(const SearchIndex& index, const SearchModels& models, std::string
     if (passages > 0 && word.is_name) names_.push_back(term);
     if (passages > 0 || word.kind == Word::Kind::kPart) weight_ += term.weight;
   };
-  const std::vector<Word> words = analyser_.Words(question_);
+  std::vector<Word> words = analyser_.Words(question_);
   const bool only_fillers = std::ranges::all_of(words, &Word::is_filler);
+  MarkRarePhrases(index, words);
   for (const Word& word : words) {
     if (word.is_filler && !only_fillers) continue;
     const bool is_phrase = word.kind == Word::Kind::kPhrase;

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <numeric>
 #include <span>
 #include <string>
 #include <vector>
@@ -41,6 +42,7 @@ struct Shard {
   float Cosine(int32_t passage, const Embedding& query) const;
 
   int32_t passages() const { return static_cast<int32_t>(lengths.size()); }
+  int64_t words() const { return std::accumulate(lengths.begin(), lengths.end(), int64_t{0}); }
   int64_t bytes() const;
 
   uint64_t key = 0;

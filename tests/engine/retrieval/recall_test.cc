@@ -5,17 +5,27 @@
 #include <algorithm>
 
 #include "bench/tasks/planted_facts.h"
+#include "kernels/cpu/isa.h"
+#include "kernels/cpu/kernel_table.h"
 #include "tests/engine/rig.h"
 
 namespace longhaul::testing {
 namespace {
 
-TEST(Recall, FactsPastTheTrainedLengthAreAnsweredAsFromAnExcerpt) {
-  const TempDir dir;
+// A small model's answer can turn on a near-tie, so every machine that can runs the same kernels.
+Config Published(const TempDir& dir) {
   Config config;
   config.model.path = "HuggingFaceTB/SmolLM2-135M-Instruct";
   config.model.device = "cpu";
+  if (std::ranges::count(cpu::SupportedKernels(), "avx2", &cpu::KernelTable::name) > 0)
+    config.model.isa = "avx2";
   config.cache.dir = dir.path();
+  return config;
+}
+
+TEST(Recall, FactsPastTheTrainedLengthAreAnsweredAsFromAnExcerpt) {
+  const TempDir dir;
+  Config config = Published(dir);
   config.Set("cache.host", "32MiB");
   config.sampling.max_tokens = 40;
   const std::vector<bench::Needle> needles = bench::MakeNeedles(8, 1);
@@ -65,10 +75,7 @@ TEST(Recall, FarBlocksDoNoHarmAndVotesFindWhatSharesNoWord) {
       {"What subject was Mr. Thorne dismissed for teaching?", "astronomy"},
       {"What did the turf of the salt road smell of?", "thyme"}};
   const TempDir dir;
-  Config config;
-  config.model.path = "HuggingFaceTB/SmolLM2-135M-Instruct";
-  config.model.device = "cpu";
-  config.cache.dir = dir.path();
+  Config config = Published(dir);
   config.attention.exact_tokens = 1024;
   config.sampling.max_tokens = 24;
   std::string text = ReadTextFile("docs/examples/the-salt-road.txt");

@@ -84,6 +84,17 @@ TEST_F(Searching, TheIndexIsMadeOnceMendedAndRemovedWithItsText) {
   EXPECT_THAT(notices, IsEmpty());
 }
 
+TEST_F(Searching, AClientsShortMessagesAreNotKeptInANamedContextsIndex) {
+  config.cache.persist = true;
+  Engine(config, monitor).ReadAs("book", {dir.Write("book.txt", Prose(900))});
+  const std::string before = Slurp(SearchFiles().at(0));
+  const Call call = {.messages = {{"system", "Pin 7."}, {"user", "Which pin?"}}, .context = "book"};
+  EXPECT_THAT(Service(config, monitor).Submit(call).Wait().front().result.answer.sources,
+              Contains(Field(&Source::path, "messages[0]")));
+  ASSERT_THAT(SearchFiles(), SizeIs(1));
+  EXPECT_EQ(Slurp(SearchFiles()[0]), before);
+}
+
 TEST_F(Searched, ATextThatGrowsOrChangesKeepsMostOfItsShards) {
   const std::string log = ServerLog(7) + ServerLog(11);
   Index({{"log", log}});

@@ -138,6 +138,22 @@ TEST_F(Finding, EachNameOfAQuestionGetsItsSentenceBeforeAnyGetsMore) {
   EXPECT_LE(found.text.size(), 100);
 }
 
+TEST_F(Finding, NamesNeedNoCapitals) {
+  Plant({"orla quennell is 11.", "edda voss is 22.", "femi abara is 33.", "nils okoye is 44.",
+         "ida holm is 55."});
+  const std::string text =
+      Text("how old are orla quennell, edda voss, femi abara, nils okoye and ida holm?");
+  for (const char* age : {"11", "22", "33", "44", "55"}) EXPECT_THAT(text, HasSubstr(age));
+}
+
+TEST_F(Finding, AShortParagraphComesWithWhatLeadsUpToIt) {
+  std::string lead;
+  while (lead.size() < 200) lead += "It rained. ";
+  Index({{"text", lead + "So I asked.\n\nThe zither is in the loft.\n\nIt was dark."}});
+  EXPECT_THAT(Text("Where is the zither?"),
+              EndsWith("So I asked.\n\nThe zither is in the loft.\n\nIt was dark.\n\n"));
+}
+
 TEST_F(Finding, TheBestIsCutRatherThanLeftOut) {
   Plant({"海海海 zither 海海海海海海海海海海海海海海海海海海海海海海海海海海"});
   for (const size_t budget : {5, 20, 41}) {
