@@ -38,7 +38,7 @@ Methods::Methods(Session& session, MethodOptions options)
 
 std::string_view Methods::Lines(int64_t first, int64_t last) const {
   const size_t begin = line_starts_[first - 1];
-  return std::string_view(session_.text).substr(begin, line_starts_[last] - 1 - begin);
+  return std::string_view{session_.text}.substr(begin, line_starts_[last] - 1 - begin);
 }
 
 void Methods::Compare(std::string_view kind, const std::string& set,

@@ -16,6 +16,9 @@ endif()
 add_library(longhaul_test_support STATIC support/files.cc support/gguf_writer.cc)
 target_link_libraries(longhaul_test_support PUBLIC longhaul_base GTest::gmock GTest::gtest)
 
+add_library(longhaul_counted_release OBJECT support/counted_release.cc)
+target_compile_options(longhaul_counted_release PRIVATE ${sanitizer_flags})
+
 add_library(longhaul_tiny_model STATIC support/tiny_model.cc)
 target_link_libraries(longhaul_tiny_model PUBLIC longhaul_base PRIVATE nlohmann_json::nlohmann_json)
 # It runs in most tests, and fills every weight.
@@ -27,6 +30,11 @@ target_compile_options(longhaul_tiny_model PRIVATE -O2)
 function(longhaul_test name)
   cmake_parse_arguments(ARG "SLOW;GPUSIM" "" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(${name} ${ARG_SOURCES})
+  if(LONGHAUL_SANITIZE STREQUAL "thread")
+    # As an option, it comes before every other object.
+    target_link_options(${name} PRIVATE $<TARGET_OBJECTS:longhaul_counted_release>)
+    add_dependencies(${name} longhaul_counted_release)
+  endif()
   target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} longhaul_test_support GTest::gtest_main)
   set(label quick)
   if(ARG_SLOW)

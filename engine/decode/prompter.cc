@@ -206,7 +206,7 @@ Encoding Prompter::Encode(const RenderedPrompt& rendered) const {
   for (const auto& [begin, end] : rendered.literal) {
     if (end > cut) literal.push_back({std::max(begin, cut) - cut, end - cut});
   }
-  Encoding tail = tokenizer.EncodePrompt(std::string_view(rendered.text).substr(cut), literal);
+  Encoding tail = tokenizer.EncodePrompt(std::string_view{rendered.text}.substr(cut), literal);
   for (int64_t& start : tail.starts) start += cut;
   for (int64_t own = 1; tail.dropped_bytes == 0 && own + kAgreeingTokens < std::ssize(tail.ids) &&
                         tail.starts[own + kAgreeingTokens] < shared;

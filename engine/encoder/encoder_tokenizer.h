@@ -19,8 +19,8 @@ struct EncoderInput {
 // Any number of threads may use one.
 class EncoderTokenizer {
  public:
-  // `name` is for messages. Throws kBadInput.
-  EncoderTokenizer(std::string_view json, std::string_view name);
+  // `text` is the JSON, and `name` is for messages. Throws kBadInput.
+  EncoderTokenizer(std::string_view text, std::string_view name);
 
   // While it is made, for a vocabulary of this size. It keeps about a quarter of that.
   static int64_t PeakBytes(int64_t vocab);

@@ -80,7 +80,7 @@ class Unigram final : public Pieces {
     std::vector<int32_t> ids;
     std::string word;
     for (size_t at = 0; at < normal.size(); at += CharBytes(normal[at])) {
-      const auto character = std::string_view(normal).substr(at, CharBytes(normal[at]));
+      const auto character = std::string_view{normal}.substr(at, CharBytes(normal[at]));
       const bool blank = IsWhiteSpace(CharAt(normal, at));
       if (blank || character == kWordMark) AddWord(std::exchange(word, {}), ids);
       if (blank) continue;

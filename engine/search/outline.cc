@@ -34,7 +34,7 @@ ByteRange QuestionFrom(const Document& document, int64_t byte) {
 
 // Those that aren't blank.
 std::vector<Line> LinesOf(const Document& document, const Document::File& file) {
-  const std::string_view text = std::string_view(document.text()).substr(0, file.range.end);
+  const std::string_view text = std::string_view{document.text()}.substr(0, file.range.end);
   std::vector<Line> lines;
   int32_t number = 0;
   for (int64_t begin = file.range.begin, end = 0; begin < file.range.end; begin = end + 1) {

@@ -57,7 +57,7 @@ int32_t Passages::At(int64_t byte) const {
 
 std::string_view Passages::PathOf(const Passage& passage) const {
   const Document::File& file = document_->files()[passage.file];
-  return IsLabelled(file) ? std::string_view(file.path).substr(root_bytes_) : "";
+  return IsLabelled(file) ? std::string_view{file.path}.substr(root_bytes_) : "";
 }
 
 std::string Passages::HeadingsOf(const Passage& passage) const {

@@ -111,7 +111,8 @@ void Shard::Add(const Embedding& embedding) {
 }
 
 std::span<const Posting> Shard::Find(Term term) const {
-  return std::ranges::equal_range(postings, term, {}, &Posting::term);
+  return {std::ranges::lower_bound(postings, term, {}, &Posting::term),
+          std::ranges::upper_bound(postings, term, {}, &Posting::term)};
 }
 
 float Shard::Cosine(int32_t passage, const Embedding& query) const {

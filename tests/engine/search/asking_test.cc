@@ -139,10 +139,11 @@ TEST_F(Searching, TheQuestionIsFoundWhereverItStands) {
   std::string listing = "Files:";
   while (listing.size() < 1300) listing += "\nsrc/main.cc";
   const auto line = 1 + std::ranges::count(text.substr(0, text.find("The zither")), '\n');
-  for (const auto& [message, lines_above] :
-       std::vector<std::pair<std::string, int>>{{text + "\n\n" + question, 0},
-                                                {question + "\n\n" + text, 2},
-                                                {text + "\n\n" + question + "\n\n" + listing, 0}}) {
+  const std::vector<std::pair<std::string, int>> messages = {
+      {text + "\n\n" + question, 0},
+      {question + "\n\n" + text, 2},
+      {text + "\n\n" + question + "\n\n" + listing, 0}};
+  for (const auto& [message, lines_above] : messages) {
     const Answer found = Chat({{"user", message}});
     EXPECT_THAT(found.sources, ElementsAre(Field(&Source::first_line, line + lines_above)));
     EXPECT_FALSE(found.weak_match);
