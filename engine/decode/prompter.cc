@@ -255,13 +255,23 @@ Frame Prompter::frame() const {
            rules.window_tokens();
   });
   if (text == pieces_.rend() || !text->is_users) return {};
-  // A short last paragraph may be a remark of the user's, and stays in view.
-  const std::string_view own = Slice(plain_.text, text->text);
+  // Messages that go on from a named context stay in view. They are files with no label.
+  int64_t last = text->text.end;
+  const std::vector<Document::File>& files = document_.files();
+  for (size_t i = files.size() - 1; i > 0 && files[i].label == files[i].range.begin; --i) {
+    const int64_t before = files[i - 1].range.end + text->shift;
+    if (before <= text->text.begin ||
+        TokenAt(encoding, last) - TokenAt(encoding, before) > rules.window_tokens())
+      break;
+    last = std::min(last, before);
+  }
+  // So does a short last paragraph, which may be a remark of the user's.
+  const std::string_view own = Slice(plain_.text, {text->text.begin, last});
   const std::string_view end = own.substr(own.size() - std::min(own.size(), kMostRemarkBytes));
   const size_t remark = end.size() - std::min(end.size(), end.rfind(kGap));
   // One token less, since what follows the text may merge with its last.
   const int64_t stripe =
-      (TokenAt(encoding, text->text.end - static_cast<int64_t>(remark)) - 1) / rules.block_tokens;
+      (TokenAt(encoding, last - static_cast<int64_t>(remark)) - 1) / rules.block_tokens;
   if (stripe * rules.block_tokens < rules.exact_tokens ||
       stripe < rules.retention.sink_stripes + rules.retention.window_stripes) {
     return {};

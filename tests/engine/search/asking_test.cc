@@ -195,6 +195,21 @@ TEST_F(Searching, TheTextsLastPageIsOutOfViewOfAQuestionThatMatches) {
   EXPECT_FALSE(Identical(ask(2, "End?"), ask(3, "End?")));
 }
 
+TEST_F(Searching, ASystemMessageAfterANamedContextStaysInView) {
+  config.cache.persist = true;
+  config.attention.top_k = 0;
+  config.attention.window_tokens = 144;
+  config.attention.reread_tokens = 21;
+  Engine(config, monitor)
+      .ReadAs("book", {dir.Write("book.txt", "The zither is here.\n\n" + Prose(600))});
+  const auto ask = [&](const std::string& language) {
+    const std::string system = language + " is the one language for answers.\n\nBe brief.";
+    const Call call = {.messages = {{"system", system}, {"user", "zither?"}}, .context = "book"};
+    return Service(config, monitor).Submit(call).Wait().front().result.answer.logprobs;
+  };
+  EXPECT_FALSE(Identical(ask("French"), ask("German")));
+}
+
 TEST_F(Searching, APromptThatIsTokenisedFromItsEndHasTheTokensOfTheWhole) {
   fs::copy_file("tests/engine/text/data/llama3.json",
                 fs::path(config.model.path) / "tokenizer.json",
