@@ -74,6 +74,7 @@ struct MethodOptions {
   std::vector<std::string> names;  // If none, all that the text allows.
   int64_t characters = 1500;       // A rival search adds passages until it has so many.
   bool sources_only = false;       // The language model doesn't run.
+  bool raw = false;                // A question goes on from the text, with no chat template.
 };
 
 struct QaOptions {
@@ -85,14 +86,14 @@ struct QaOptions {
 // Questions that people wrote about the text, beside searches in front of the same model.
 void RunQa(Session& session, const QaOptions& options);
 
-struct QuoteOptions {
-  int count = 16;
-  int64_t bytes = 2400;
-  MethodOptions methods = {.characters = 3200};
+struct CompleteOptions {
+  std::vector<std::string> files;
+  int count = 100;
+  MethodOptions methods = {.names = {"longhaul", "off", "bm25", "reranked"}, .raw = true};
 };
 
-// Quotations that are longer than a passage, beside the same searches.
-void RunQuote(Session& session, const QuoteOptions& options);
+// Finishes names from the text in files that are being written, beside the same searches.
+void RunComplete(Session& session, const CompleteOptions& options);
 
 struct SearchOptions {
   int questions = 20;

@@ -95,7 +95,7 @@ void AddCount(CLI::App& command, const char* flag, Count& count, const char* des
 
 struct Options {
   QaOptions qa;
-  QuoteOptions quote;
+  CompleteOptions complete;
   SearchOptions search;
   RecallOptions recall;
   FactsOptions facts;
@@ -131,11 +131,12 @@ void AddQuestions(Benchmarks& all, Options& o) {
   AddMethods(qa, o.qa.methods);
   qa.add_flag("--sources-only", o.qa.methods.sources_only, "Only search, and answer nothing");
 
-  CLI::App& quote = all.Add("quote", "Quotations longer than a passage, beside the same searches",
-                            [&](Session& session) { RunQuote(session, o.quote); });
-  AddCount(quote, "--count", o.quote.count, "How many", 1000);
-  AddCount(quote, "--bytes", o.quote.bytes, "The length of each");
-  AddMethods(quote, o.quote.methods);
+  CLI::App& complete = all.Add("complete", "Names from far code, beside the same searches",
+                               [&](Session& session) { RunComplete(session, o.complete); });
+  complete.add_option("files", o.complete.files, "Source files that use the code of --text")
+      ->required();
+  AddCount(complete, "--count", o.complete.count, "How many names, spread over the files");
+  AddMethods(complete, o.complete.methods);
 
   CLI::App& search = all.Add("search", "The time to index a text, and to search it",
                              [&](Session& session) { RunSearch(session, o.search); });

@@ -84,6 +84,7 @@ void Methods::Ask(const std::string& method, std::span<const LabelledQuestion* c
   for (size_t i = 0; i < questions.size(); ++i) {
     if (!reads) found[i] = Find(method, *questions[i]);
     if (options_.sources_only) record(i, found[i].answer);
+    if (reads && options_.raw) found[i].text = session_.text + "\n\n";
     requests.push_back({found[i].text + questions[i]->text, LimitedTo(config, answer_tokens)});
   }
   if (options_.sources_only) return;
@@ -94,6 +95,10 @@ void Methods::Ask(const std::string& method, std::span<const LabelledQuestion* c
     record(index, answer);
   };
   Engine engine(config, session_.monitor);
+  if (options_.raw) {
+    engine.GenerateAll(requests, {.on_result = take});
+    return;
+  }
   (reads ? engine.ReadText(session_.text) : engine.Read({})).AskAll(requests, {.on_result = take});
 }
 
@@ -110,8 +115,9 @@ Methods::Found Methods::Find(const std::string& method, const LabelledQuestion& 
   if (index_ == nullptr) {
     order.document = std::make_shared<Document>(Document::FromText(session_.text, "text"));
   }
-  order.search = [this, found, method, text = question.text](const SearchIndex& index,
-                                                             const SearchModels& models) {
+  order.search = [this, found, method,
+                  text = question.query.empty() ? question.text : question.query](
+                     const SearchIndex& index, const SearchModels& models) {
     *found = Search(method, text, index, models);
   };
   index_ = searcher_.Submit(std::move(order)).Finish(reporter_);
@@ -122,16 +128,16 @@ Methods::Found Methods::Search(const std::string& method, const std::string& que
                                const SearchIndex& index, const SearchModels& models) const {
   const Passages& passages = index.passages();
   if (method != "bm25" && method != "reranked") {
-    Excerpts excerpts = Pack(passages, Choose(index, models, {question}),
+    Excerpts excerpts = Pack(passages, Choose(index, Rank(index, models, {question})),
                              session_.config.attention.reread_tokens, tokenizer_);
     return {"", {.sources = std::move(excerpts.sources), .weak_match = excerpts.weak}};
   }
-  const Ranker ranker(index, models, question);
+  const Ranker ranker(index, question);
   std::vector<int32_t> best = ranker.ByWords();
   if (method == "reranked") {
-    const std::vector<std::vector<int32_t>> lists = {best, ranker.ByMeaning()};
+    const std::vector<std::vector<int32_t>> lists = {best, ranker.ByMeaning(models)};
     const std::vector<int32_t> fused = Best(Fuse(lists, passages.size()), Ranker::kCandidates);
-    const std::vector<float> logits = ranker.Logits(fused);
+    const std::vector<float> logits = ranker.Logits(models, fused);
     const auto logit_of = [&](int32_t one) {
       return logits[std::ranges::find(fused, one) - fused.begin()];
     };

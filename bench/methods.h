@@ -34,6 +34,7 @@ class Methods {
 
   // Of the text, by their numbers from 1.
   std::string_view Lines(int64_t first, int64_t last) const;
+  const Tokenizer& tokenizer() const { return tokenizer_; }
   int64_t lines() const { return std::ssize(line_starts_) - 1; }
 
  private:

@@ -50,8 +50,8 @@ void RunSearch(Session& session, const SearchOptions& options) {
     for (const Needle& needle : needles) {
       for (const bool reranks : {false, true}) {
         const Stopwatch stopwatch;
-        const Chosen chosen = Choose(index, {models.embedder, reranks ? models.reranker : nullptr},
-                                     {needle.question});
+        const SearchModels used = {models.embedder, reranks ? models.reranker : nullptr};
+        const Chosen chosen = Choose(index, Rank(index, used, {needle.question}));
         const Excerpts excerpts =
             Pack(index.passages(), chosen, session.config.attention.reread_tokens, tokenizer);
         (reranks ? reranked_s : plain_s).push_back(stopwatch.seconds());

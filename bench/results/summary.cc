@@ -183,7 +183,7 @@ std::string ShortCount(double count) {
 Table Summarise(std::span<const Row> rows) {
   const std::string kind = rows.empty() ? "" : TextOf(rows.front(), "kind");
   if (kind == "recall" || kind == "eval" || kind == "facts") return ScoreTable(rows);
-  if (kind == "qa" || kind == "quote") return ComparisonTable(rows);
+  if (kind == "qa" || kind == "complete") return ComparisonTable(rows);
   return kind == "speed" ? SpeedTable(rows) : PlainTable(rows);
 }
 

@@ -145,19 +145,6 @@ double HasEveryWord(std::string_view reply, std::string_view answer) {
   return !wanted.empty() && std::ranges::includes(words_of(reply), wanted) ? 1 : 0;
 }
 
-double ShareQuoted(std::string_view reply, std::string_view answer) {
-  const auto runs_of = [](std::string_view text) {
-    const Words words = Split(Lowered(text), [](char32_t c) { return !IsWordChar(c); });
-    Words runs;
-    for (size_t i = 3; i < words.size(); ++i) {
-      runs.push_back(words[i - 3] + ' ' + words[i - 2] + ' ' + words[i - 1] + ' ' + words[i]);
-    }
-    return runs;
-  };
-  const Words wanted = runs_of(answer);
-  return Ratio(Common(runs_of(reply), wanted), wanted.size());
-}
-
 double WordF1(std::string_view reply, std::string_view answer) {
   const auto words = [](std::string_view text) {
     Words all = Split(Lowered(text, IsAsciiPunctuation), IsWhiteSpace);

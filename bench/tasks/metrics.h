@@ -14,9 +14,6 @@ double ShareHeld(std::string_view reply, std::span<const std::string> answers, b
 // aside. A Chinese character counts as a word.
 double HasEveryWord(std::string_view reply, std::string_view answer);
 
-// The share of the answer's runs of four words that the reply has, case and punctuation aside.
-double ShareQuoted(std::string_view reply, std::string_view answer);
-
 // Over words, without case, punctuation or articles, as in SQuAD.
 double WordF1(std::string_view reply, std::string_view answer);
 // Over characters, without case, punctuation or spaces. It is for Chinese.

@@ -18,6 +18,7 @@ struct LabelledQuestion {
   std::string text;
   std::vector<std::string> answers;  // Any is right.
   std::vector<LineRange> evidence;   // All are needed.
+  std::string query;                 // What a rival searches for, if not the text.
 };
 
 // JSON Lines with "question", "answers" and "evidence_lines", for a text of so many lines. Throws

@@ -6,6 +6,7 @@ target_sources(
           conversation.cc
           dialogue.cc
           generate.cc
+          likelihood_job.cc
           prompter.cc
           question.cc
           read_context.cc

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "engine/decode/question.h"
-#include "engine/search/choice.h"
+#include "engine/search/query.h"
 #include "engine/text/boundary.h"
 
 namespace longhaul {

@@ -246,6 +246,14 @@ std::vector<Vote> Prompter::Locate(std::span<const float> votes) const {
   return places;
 }
 
+std::optional<int64_t> Prompter::TokensThrough(ByteRange part) const {
+  for (const Piece& piece : pieces_) {
+    const int64_t end = TrimmedIn(document_.text(), part).end + piece.shift;
+    if (piece.text.begin < end && end <= piece.text.end) return TokenAt(plain_.encoding, end);
+  }
+  return std::nullopt;
+}
+
 Frame Prompter::frame() const {
   constexpr size_t kMostRemarkBytes = 200;
   const Rules& rules = runtime_.setup().rules;

@@ -74,6 +74,9 @@ class Prompter {
 
   // The places in the document of the blocks of the index that have the most `votes`.
   std::vector<Vote> Locate(std::span<const float> votes) const;
+  // How many of the blank prompt's tokens lead up to the end of a part of the document. Nothing if
+  // the template has rewritten it.
+  std::optional<int64_t> TokensThrough(ByteRange part) const;
   // Sets the text apart, if the user gave one that is longer than attention reaches.
   Frame frame() const;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/decode/likelihood_job.h"
 #include "engine/decode/question.h"
 #include "engine/decode/rereading.h"
 #include "engine/decode/search_job.h"
@@ -102,22 +103,62 @@ void ReadContext::Keep(std::shared_ptr<const SearchIndex> index) {
   index_ = std::move(index);
 }
 
-std::unique_ptr<Job> ReadContext::MakeSearchJob(const Asking& asking,
-                                                std::span<const float> votes) {
+std::unique_ptr<Job> ReadContext::MakeRankJob(const Asking& asking, std::span<const float> votes) {
   // Shared with the searcher's thread, which may outlive the request.
+  const auto rankings = std::make_shared<std::vector<Ranking>>();
+  SearchOrder order = OrderSearch();
+  order.search = [rankings, query = Query{Asked(asking.question.text), asking.question.earlier,
+                                          prompter_->Locate(votes)}](const SearchIndex& index,
+                                                                     const SearchModels& models) {
+    *rankings = Rank(index, models, query);
+  };
+  const auto settle = [this, asking, rankings](std::shared_ptr<const SearchIndex> index) {
+    Keep(std::move(index));
+    return MakeLikelihoodJob(asking, std::move(*rankings));
+  };
+  return std::make_unique<SearchJob>(runtime_, *asking.completion, asking.claim, std::move(order),
+                                     settle);
+}
+
+std::unique_ptr<Job> ReadContext::MakeLikelihoodJob(const Asking& asking,
+                                                    std::vector<Ranking> rankings) {
+  const Passages& passages = index_->passages();
+  const Ranking& ranking = rankings.front();
+  const size_t doubts = asking.out_of_reach ? CountDoubts(passages, ranking) : 0;
+  std::vector<int64_t> places;
+  for (const Candidate& candidate : std::span(ranking.candidates).first(doubts)) {
+    if (const auto place = prompter_->TokensThrough(passages[candidate.passage].text)) {
+      places.push_back(*place);
+    }
+  }
+  if (doubts == 0 || places.size() < doubts) return MakeChoiceJob(asking, std::move(rankings));
+  LikelihoodJob::Order order = {asking.claim,
+                                reading_,
+                                prompter_->blank().encoding.ids,
+                                prompter_->retired_blocks(),
+                                std::move(places),
+                                ranking.wording};
+  order.next = [this, asking,
+                rankings = std::move(rankings)](std::span<const float> logprobs) mutable {
+    Settle(logprobs, rankings.front());
+    return MakeChoiceJob(asking, std::move(rankings));
+  };
+  return std::make_unique<LikelihoodJob>(runtime_, *asking.completion, std::move(order));
+}
+
+std::unique_ptr<Job> ReadContext::MakeChoiceJob(const Asking& asking,
+                                                std::vector<Ranking> rankings) {
   const auto found = std::make_shared<Rereading>();
   SearchOrder order = OrderSearch();
   order.search = [found, prompter = prompter_, &runtime = runtime_,
                   turns = std::vector(asking.turns.begin(), asking.turns.end()),
-                  question = asking.question, votes = prompter_->Locate(votes),
-                  exact = asking.completion->reach() == Reach::kExact](const SearchIndex& index,
-                                                                       const SearchModels& models) {
-    const Chosen chosen = Choose(index, models, {Asked(question.text), question.earlier, votes});
-    *found = Reread(*prompter, runtime.setup().rules, runtime.tokenizer(), index.passages(), chosen,
-                    turns, question, exact);
+                  question = asking.question, rankings = std::move(rankings),
+                  exact = asking.completion->reach() == Reach::kExact](
+                     const SearchIndex& index, const SearchModels& /*models*/) {
+    *found = Reread(*prompter, runtime.setup().rules, runtime.tokenizer(), index.passages(),
+                    Choose(index, rankings), turns, question, exact);
   };
-  const auto answer = [this, asking, found](std::shared_ptr<const SearchIndex> index) {
-    Keep(std::move(index));
+  const auto answer = [this, asking, found](const std::shared_ptr<const SearchIndex>& /*index*/) {
     Answer& answer = asking.completion->answer();
     answer.sources = std::move(found->excerpts.sources);
     answer.weak_match = found->excerpts.weak;
@@ -161,11 +202,15 @@ std::unique_ptr<Job> ReadContext::MakeJob(std::span<const Turn> turns,
     plain.reach = completion.reach();
     return MakeAnswerJob(prompt, std::move(plain), completion);
   }
-  const Asking asking = {turns, std::move(reading), question, &completion,
-                         plain.ClaimFor(completion, {})};
-  if (in_reach || completion.reach() == Reach::kExact) return MakeSearchJob(asking, {});
+  const Asking asking = {turns,
+                         std::move(reading),
+                         question,
+                         &completion,
+                         plain.ClaimFor(completion, {}),
+                         !in_reach && completion.reach() != Reach::kExact};
+  if (!asking.out_of_reach) return MakeRankJob(asking, {});
   const auto search = [this, asking](const std::vector<float>& votes) {
-    return MakeSearchJob(asking, votes);
+    return MakeRankJob(asking, votes);
   };
   return std::make_unique<VoteJob>(runtime_, completion, std::move(plain), prompt.question_end,
                                    [this, &completion, search](std::vector<float> votes) {

@@ -15,6 +15,7 @@
 #include "engine/decode/reader.h"
 #include "engine/decode/vote_job.h"
 #include "engine/runtime.h"
+#include "engine/search/query.h"
 #include "engine/text/document.h"
 #include "longhaul/engine.h"
 
@@ -67,11 +68,16 @@ class ReadContext final : public JobSource {
     Question question;
     Completion* completion = nullptr;
     Claim claim;
+    bool out_of_reach = false;  // Of exact attention, so the language model helps to search.
   };
 
   SearchOrder OrderSearch() const;
   void Keep(std::shared_ptr<const SearchIndex> index);
-  std::unique_ptr<Job> MakeSearchJob(const Asking& asking, std::span<const float> votes);
+  // The stages of a search, in order.
+  std::unique_ptr<Job> MakeRankJob(const Asking& asking, std::span<const float> votes);
+  std::unique_ptr<Job> MakeLikelihoodJob(const Asking& asking, std::vector<Ranking> rankings);
+  std::unique_ptr<Job> MakeChoiceJob(const Asking& asking, std::vector<Ranking> rankings);
+
   Reading Read(const ContextOptions& options);
   Continuation Continue(const Prompt& prompt, std::shared_ptr<const Reading> reading) const;
   std::unique_ptr<Job> Discount(std::vector<float> votes, Completion& completion,

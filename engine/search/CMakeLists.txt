@@ -15,6 +15,7 @@ target_sources(
           models.cc
           outline.cc
           passages.cc
+          query.cc
           ranking.cc
           searcher.cc
           shard.cc

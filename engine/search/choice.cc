@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/text/boundary.h"
+
 namespace longhaul {
 namespace {
 
@@ -13,8 +15,9 @@ constexpr float kLeastLogit = -4;
 constexpr float kLeastFocus = 0.5F;
 
 // The best's rivals are those that score within this much of it. The reranker was trained on prose,
-// so in code the margin is twice as wide.
-constexpr float kMargin = 4;
+// so code has the wide margin. So does prose that has the same terms.
+constexpr float kMargin = 3;
+constexpr float kWideMargin = 8;
 constexpr size_t kMostRivals = 3;
 
 // Passages are equal if each has this share of the other's terms of the question.
@@ -29,6 +32,9 @@ constexpr int32_t kMostLinkedPassages = 4;
 // A link counts the names that only the two have, and grows with what the second adds of the
 // question.
 constexpr float kLeastLink = 1.5F;
+constexpr float kLeastLinkedShare = 0.2F;
+constexpr float kLeastLinkedLogit = -6;
+constexpr int64_t kOpeningBytes = 40;
 constexpr size_t kLongestChain = 8;
 
 float Total(std::span<const WeightedTerm> terms) {
@@ -50,23 +56,18 @@ void Add(const Candidate& candidate, Chosen& chosen) {
 // For one wording of the question.
 class Chooser {
  public:
-  Chooser(const SearchIndex& index, const SearchModels& models, const std::string& question)
+  Chooser(const SearchIndex& index, const Ranking& ranking)
       : index_(index),
-        reranks_(models.reranker != nullptr),
-        ranker_(index, models, question),
+        ranking_(ranking),
+        ranker_(index, ranking.wording),
         coverage_(index.Coverage(ranker_.terms())) {}
 
-  Chosen Choose(const Query& query) {
-    std::vector<Candidate> ranked = ranker_.Rank(query.votes);
-    // A chat's own questions are in its text, and match themselves best.
-    std::erase_if(ranked, [&](const Candidate& one) {
-      const std::string_view text = Slice(passages().text(), passages()[one.passage].text);
-      return std::ranges::find(query.earlier, text) != query.earlier.end();
-    });
+  Chosen Choose() {
+    const std::span<const Candidate> ranked = ranking_.candidates;
     if (ranked.empty()) return {};
     const Candidate& best = ranked.front();
     const float logit = std::ranges::max(ranked, {}, &Candidate::logit).logit;
-    chosen_.weak = best.focus < kLeastFocus && (!reranks_ || logit < kLeastLogit);
+    chosen_.weak = best.focus < kLeastFocus && (!ranking_.reranked || logit < kLeastLogit);
     Add(best, chosen_);
     AddEquals(best);
     AddRivals(ranked);
@@ -79,6 +80,11 @@ class Chooser {
  private:
   const Passages& passages() const { return index_.passages(); }
   bool IsRecord(int32_t passage) const { return passages()[passage].kind == Kind::kRecord; }
+
+  const Candidate* Ranked(int32_t passage) const {
+    const auto found = std::ranges::find(ranking_.candidates, passage, &Candidate::passage);
+    return found == ranking_.candidates.end() ? nullptr : &*found;
+  }
 
   std::vector<WeightedTerm> Without(std::vector<WeightedTerm> terms, int32_t passage) {
     const std::vector<Term> own = ranker_.TermsOf(passage);
@@ -96,15 +102,18 @@ class Chooser {
       if (coverage_[passage] < kEqualShare * coverage_[best.passage]) break;
       if (IsRecord(best.passage) && IsRecord(passage)) chosen_.equals.push_back(passage);
       if (++examined > kMostEquals) continue;
+      const Candidate* ranked = Ranked(passage);
+      const bool outdone = ranked != nullptr && passages()[passage].kind == Kind::kProse &&
+                           ranked->score < best.score - kWideMargin;
       const Candidate candidate = ranker_.Examine(passage);
-      if (candidate.focus >= kEqualShare * best.focus) Add(candidate, chosen_);
+      if (!outdone && candidate.focus >= kEqualShare * best.focus) Add(candidate, chosen_);
     }
   }
 
   void AddRivals(std::span<const Candidate> ranked) {
     const bool code = passages()[ranked[0].passage].kind == Kind::kCode;
     for (size_t i = 0; i < ranked.size(); ++i) {
-      const bool close = ranked[i].score >= ranked[0].score - (code ? 2 * kMargin : kMargin);
+      const bool close = ranked[i].score >= ranked[0].score - (code ? kWideMargin : kMargin);
       // Where words and the reranker both fail, meaning is all that there is to go by.
       if ((close && i < kMostRivals) || (chosen_.weak && ranked[i].nearest))
         Add(ranked[i], chosen_);
@@ -147,6 +156,23 @@ class Chooser {
     return links;
   }
 
+  // Prose has names in common by chance. A second fact either has a part of the question too, or
+  // is about the name, and so opens with it.
+  bool LeadsOn(std::span<const WeightedTerm> names, int32_t passage) {
+    const Candidate* ranked = Ranked(passage);
+    if (coverage_[passage] >= kLeastLinkedShare * ranker_.weight() &&
+        (ranked == nullptr || ranked->logit >= kLeastLinkedLogit)) {
+      return true;
+    }
+    const ByteRange text = passages()[passage].text;
+    const int64_t end =
+        Snap(passages().text(), std::min(text.end, text.begin + kOpeningBytes), -1, 16);
+    const std::string opening = passages().SearchTitle(passage).append(
+        Slice(passages().text(), {text.begin, std::max(text.begin, end)}));
+    return std::ranges::any_of(ranker_.analyser().Words(opening),
+                               [&](const Word& word) { return Has(names, word.term); });
+  }
+
   // A second fact may share no word with the question but a name that the first reveals. Prose
   // takes one such hop. Records go on from one to the next while they have much of the question
   // too.
@@ -155,12 +181,13 @@ class Chooser {
     const std::vector<float> rest = index_.Coverage(Without(ranker_.terms(), best));
     const float total = Total(ranker_.terms()) + 1e-6F;
     for (size_t from = 0; from < chain.size() && chain.size() < kLongestChain; ++from) {
-      std::vector<float> links = index_.Coverage(LinksOf(chain[from]));
+      const std::vector<WeightedTerm> names = LinksOf(chain[from]);
+      std::vector<float> links = index_.Coverage(names);
       for (int32_t i = 0; i < passages().size(); ++i) {
         if (links[i] == 0) continue;
         links[i] = std::min(links[i], 4.0F) * (1 + 10 * rest[i] / total);
         const bool follows = IsRecord(i) ? coverage_[i] > 0.4F * coverage_[best]
-                                         : from == 0 && links[i] >= kLeastLink;
+                                         : from == 0 && links[i] >= kLeastLink && LeadsOn(names, i);
         if (!follows || std::ranges::count(chain, i) > 0) links[i] = 0;
       }
       for (const int32_t passage : Best(links, IsRecord(best) ? 2 : 1)) {
@@ -171,49 +198,21 @@ class Chooser {
   }
 
   const SearchIndex& index_;
-  bool reranks_;
+  const Ranking& ranking_;
   Ranker ranker_;
   std::vector<float> coverage_;  // By passage.
   Chosen chosen_;
 };
 
-// How far a question needs the one before it.
-enum class Need { kNone, kPerhaps, kSurely };
-
-Need NeedOf(Analyser& analyser, std::string_view question) {
-  int words = 0;
-  bool refers = false;
-  bool names = false;
-  for (const Word& word : analyser.Words(question)) {
-    // Any first word may have a capital.
-    names = names || word.kind == Word::Kind::kWhole || (word.is_name && words + int{refers} > 0);
-    words += word.kind == Word::Kind::kPart && !word.is_filler ? 1 : 0;
-    refers = refers || word.refers;
-  }
-  if (words == 0 || (refers && words <= 2 && !names)) return Need::kSurely;
-  return refers || words <= 4 ? Need::kPerhaps : Need::kNone;
-}
-
 }  // namespace
 
-Chosen Choose(const SearchIndex& index, const SearchModels& models, const Query& query) {
-  Analyser analyser(index.passages().language().code);
-  const Need need = query.earlier.empty() ? Need::kNone : NeedOf(analyser, query.question);
-  const auto alone = [&] { return Chooser(index, models, query.question).Choose(query); };
-  if (need == Need::kNone) return alone();
-
-  // A follow-up is also searched for after the questions before it, as far as the one that has its
-  // subject. Whichever wording is the less likely meant adds only its best.
-  std::string whole = query.question;
-  for (const std::string& earlier : query.earlier) {
-    whole.insert(0, earlier + ' ');
-    if (NeedOf(analyser, earlier) != Need::kSurely) break;
+Chosen Choose(const SearchIndex& index, std::span<const Ranking> rankings) {
+  Chosen chosen = Chooser(index, rankings.front()).Choose();
+  // A wording that is less likely meant adds only its best.
+  for (const Ranking& other : rankings.subspan(1)) {
+    if (!other.candidates.empty()) Add(other.candidates.front(), chosen);
   }
-  Chosen chosen = Chooser(index, models, whole).Choose(query);
-  if (need == Need::kSurely) return chosen;
-  Chosen own = alone();
-  if (!chosen.candidates.empty()) Add(chosen.candidates.front(), own);
-  return own;
+  return chosen;
 }
 
 }  // namespace longhaul

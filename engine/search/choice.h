@@ -3,20 +3,12 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
+#include <span>
 #include <vector>
 
-#include "engine/search/ranking.h"
+#include "engine/search/query.h"
 
 namespace longhaul {
-
-struct Query {
-  static constexpr size_t kMostEarlier = 4;
-
-  std::string question;
-  std::vector<std::string> earlier;  // What a chat asked before it, the latest first.
-  std::vector<Vote> votes;
-};
 
 struct Chosen {
   std::vector<Candidate> candidates;  // The best first.
@@ -25,6 +17,6 @@ struct Chosen {
   bool weak = true;  // Nothing matches the question well.
 };
 
-Chosen Choose(const SearchIndex& index, const SearchModels& models, const Query& query);
+Chosen Choose(const SearchIndex& index, std::span<const Ranking> rankings);
 
 }  // namespace longhaul

@@ -61,11 +61,8 @@ std::vector<float> Fuse(std::span<const std::vector<int32_t>> lists, int32_t pas
   return scores;
 }
 
-Ranker::Ranker(const SearchIndex& index, const SearchModels& models, std::string question)
-    : index_(index),
-      models_(models),
-      question_(std::move(question)),
-      analyser_(index.passages().language().code) {
+Ranker::Ranker(const SearchIndex& index, std::string question)
+    : index_(index), question_(std::move(question)), analyser_(index.passages().language().code) {
   const auto add = [&](const Word& word, float weight) {
     if (std::ranges::find(terms_, word.term, &WeightedTerm::term) != terms_.end()) return;
     const int32_t passages = index.PassagesWith(word.term);
@@ -97,9 +94,9 @@ std::vector<int32_t> Ranker::ByWords() const {
   return best;
 }
 
-std::vector<int32_t> Ranker::ByMeaning() const {
-  if (!index_.IsOf(models_.embedder)) return {};
-  return Best(index_.Cosines(Embedding(models_.embedder->EmbedQuery(question_))), kListed);
+std::vector<int32_t> Ranker::ByMeaning(const SearchModels& models) const {
+  if (!index_.IsOf(models.embedder)) return {};
+  return Best(index_.Cosines(Embedding(models.embedder->EmbedQuery(question_))), kListed);
 }
 
 std::vector<int32_t> Ranker::ByVotes(std::span<const Vote> votes) const {
@@ -118,11 +115,12 @@ std::vector<int32_t> Ranker::ByVotes(std::span<const Vote> votes) const {
   return Best(scores, kListed);
 }
 
-std::vector<float> Ranker::Logits(std::span<const int32_t> passages) const {
-  if (models_.reranker == nullptr) return std::vector<float>(passages.size());
+std::vector<float> Ranker::Logits(const SearchModels& models,
+                                  std::span<const int32_t> passages) const {
+  if (models.reranker == nullptr) return std::vector<float>(passages.size());
   std::vector<std::string> texts;
   for (const int32_t passage : passages) texts.push_back(index_.passages().ForSearch(passage));
-  return models_.reranker->Score(question_, texts);
+  return models.reranker->Score(question_, texts);
 }
 
 std::vector<Term> Ranker::TermsOf(std::string_view text) {
@@ -164,11 +162,11 @@ Candidate Ranker::Examine(int32_t passage) {
   return candidate;
 }
 
-std::vector<Candidate> Ranker::Rank(std::span<const Vote> votes) {
-  const std::vector<std::vector<int32_t>> lists = {ByWords(), ByMeaning(), ByVotes(votes)};
+std::vector<Candidate> Ranker::Rank(const SearchModels& models, std::span<const Vote> votes) {
+  const std::vector<std::vector<int32_t>> lists = {ByWords(), ByMeaning(models), ByVotes(votes)};
   const std::vector<float> fused = Fuse(lists, index_.passages().size());
   const std::vector<int32_t> best = Best(fused, kCandidates);
-  const std::vector<float> logits = Logits(best);
+  const std::vector<float> logits = Logits(models, best);
   std::vector<Candidate> candidates;
   for (size_t i = 0; i < best.size(); ++i) {
     Candidate& candidate = candidates.emplace_back(Examine(best[i]));

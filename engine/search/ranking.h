@@ -39,16 +39,17 @@ class Ranker {
  public:
   static constexpr size_t kCandidates = 16;
 
-  // The index and the models outlive it.
-  Ranker(const SearchIndex& index, const SearchModels& models, std::string question);
+  // The index outlives it.
+  Ranker(const SearchIndex& index, std::string question);
 
   std::vector<int32_t> ByWords() const;
-  std::vector<int32_t> ByMeaning() const;  // None without an embedding model.
+  std::vector<int32_t> ByMeaning(
+      const SearchModels& models) const;  // None without an embedding model.
   // All 0 without a reranker.
-  std::vector<float> Logits(std::span<const int32_t> passages) const;
+  std::vector<float> Logits(const SearchModels& models, std::span<const int32_t> passages) const;
 
   // The best first.
-  std::vector<Candidate> Rank(std::span<const Vote> votes);
+  std::vector<Candidate> Rank(const SearchModels& models, std::span<const Vote> votes);
 
   // With its core and its focus.
   Candidate Examine(int32_t passage);
@@ -67,7 +68,6 @@ class Ranker {
   std::vector<int32_t> ByVotes(std::span<const Vote> votes) const;
 
   const SearchIndex& index_;
-  const SearchModels& models_;
   std::string question_;
   Analyser analyser_;
   std::vector<WeightedTerm> terms_;

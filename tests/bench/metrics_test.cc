@@ -20,7 +20,6 @@ TEST(Metrics, AnAnswerNeedsEveryWordButArticlesAndPossessives) {
   EXPECT_EQ(HasEveryWord("It was an iron potato.", "iron pot"), 0);
   EXPECT_EQ(HasEveryWord("是1900年的事", "1900 年"), 1);
   EXPECT_EQ(HasEveryWord("the", "the"), 0);
-  EXPECT_EQ(ShareQuoted("So: one two, three four.", "One two three four five"), 0.5);
 }
 
 TEST(Metrics, F1IgnoresCasePunctuationAndArticlesAndCountsRepeats) {

@@ -63,7 +63,8 @@ void Searched::Index(const NamedTexts& files) {
 Excerpts Searched::Find(const Query& query, int64_t budget_tokens) {
   Excerpts excerpts;
   const auto search = [&](const SearchIndex& own, const SearchModels& models) {
-    excerpts = Pack(own.passages(), Choose(own, models, query), budget_tokens, tokenizer_);
+    excerpts =
+        Pack(own.passages(), Choose(own, Rank(own, models, query)), budget_tokens, tokenizer_);
   };
   searcher_->Submit({.index = index, .search = search}).Finish(reporter_);
   return excerpts;
