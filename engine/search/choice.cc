@@ -93,6 +93,14 @@ class Chooser {
     return terms;
   }
 
+  // A story uses a few of a question's words again and again. But a sentence that has the whole
+  // question is one more answer to it, however it ranks.
+  bool IsOutdone(const Candidate& one, const Candidate& best) const {
+    const Candidate* ranked = Ranked(one.passage);
+    return passages()[one.passage].kind == Kind::kProse && one.focus < kEqualShare &&
+           ranked != nullptr && ranked->score < best.score - kWideMargin;
+  }
+
   // All that answer as the best does, such as every error in a log.
   void AddEquals(const Candidate& best) {
     // A record is short, so one rare word is a match.
@@ -102,11 +110,9 @@ class Chooser {
       if (coverage_[passage] < kEqualShare * coverage_[best.passage]) break;
       if (IsRecord(best.passage) && IsRecord(passage)) chosen_.equals.push_back(passage);
       if (++examined > kMostEquals) continue;
-      const Candidate* ranked = Ranked(passage);
-      const bool outdone = ranked != nullptr && passages()[passage].kind == Kind::kProse &&
-                           ranked->score < best.score - kWideMargin;
       const Candidate candidate = ranker_.Examine(passage);
-      if (!outdone && candidate.focus >= kEqualShare * best.focus) Add(candidate, chosen_);
+      if (candidate.focus >= kEqualShare * best.focus && !IsOutdone(candidate, best))
+        Add(candidate, chosen_);
     }
   }
 

@@ -5,6 +5,8 @@
 #include "bench/tasks/dataset.h"
 #include "tests/support/errors.h"
 
+#include "bench/tasks/completion_task.h"
+
 namespace longhaul::bench {
 namespace {
 
@@ -20,6 +22,14 @@ TEST(Metrics, AnAnswerNeedsEveryWordButArticlesAndPossessives) {
   EXPECT_EQ(HasEveryWord("It was an iron potato.", "iron pot"), 0);
   EXPECT_EQ(HasEveryWord("是1900年的事", "1900 年"), 1);
   EXPECT_EQ(HasEveryWord("the", "the"), 0);
+}
+
+TEST(Metrics, ANameIsFinishedByItsRestAndNoMore) {
+  const Cursor cursor = {"x = max", "max_rows", 3};
+  EXPECT_TRUE(cursor.IsFinishedBy("_rows + 1"));
+  EXPECT_FALSE(cursor.IsFinishedBy("_rows_read"));
+  EXPECT_FALSE(cursor.IsFinishedBy("(max_rows)"));
+  EXPECT_EQ(CommonestName("max max max max_a max_b max_b", cursor), "max_b");
 }
 
 TEST(Metrics, F1IgnoresCasePunctuationAndArticlesAndCountsRepeats) {

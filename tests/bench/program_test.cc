@@ -83,11 +83,20 @@ TEST_F(Harness, QaPairsEveryMethodWithTheFirstAndFindsTheEvidence) {
   EXPECT_EQ(Results({"qa", "q.jsonl", "--sources-only", "--limit", "1"}).size(), 4);
 }
 
-TEST_F(Harness, QuotationsAndTheSearchLeaveTheirResults) {
-  EXPECT_EQ(Results({"quote", "--count", "2", "--bytes", "100", "--methods", "bm25", "--characters",
-                     "100"})
-                .size(),
-            2);
+TEST_F(Harness, CompleteAsksEveryMethodForTheNamesThatTheTextHas) {
+  dir.Write("prose.txt", "int max_rows;\nvoid ReadAll();\n" + Prose(400));
+  dir.Write("a.cc", "int own_rows = 1;\n");
+  EXPECT_THAT(Run({"complete", "a.cc"}).err, HasSubstr("no name of several parts"));
+  dir.Write("a.cc", "int own_rows = max_rows + max_rows;\nReadAll();\n");
+  dir.Write("r", "");
+  const std::vector<Row> rows = Results({"complete", "a.cc", "--characters", "100"});
+  ASSERT_EQ(rows.size(), 8);
+  EXPECT_EQ(bench::TextOf(rows[0], "typed"), "max");
+  EXPECT_EQ(bench::TextOf(rows[1], "typed"), "Read");
+  EXPECT_THAT(Run({"complete", "a.cc", "--characters", "100"}).out, HasSubstr("for 2 of 2"));
+}
+
+TEST_F(Harness, TheSearchFindsItsFacts) {
   EXPECT_EQ(NumberOf(Results({"search", "--questions", "3", "--read", "16"}).at(0), "facts_found"),
             3);
 }

@@ -108,5 +108,35 @@ TEST(Recall, FarBlocksDoNoHarmAndVotesFindWhatSharesNoWord) {
   EXPECT_TRUE(finds(config));
 }
 
+TEST(Recall, WhatLeadsUpToAPassageTellsWhomItIsAbout) {
+  const std::string road = ReadTextFile("docs/examples/the-salt-road.txt");
+  const auto tale = [](const std::string& who, const std::string& trade, const std::string& place) {
+    return fmt::format(
+        "\n\n{0} was the {1} of the next valley. Everyone there knew {0}, and said that no {1} had "
+        "ever worked so hard for so little, from the first frosts of one year to the last of the "
+        "next, and with never a word of complaint.\n\nOne evening he took the brass key from its "
+        "hook, looked up and down the lane to be sure that nobody was watching, and hid the key "
+        "{2}. "
+        "Then he put out the lamp, climbed the stairs, and slept soundly until the morning.\n\n",
+        who, trade, place);
+  };
+  const auto pages = [&](size_t first) {
+    const size_t begin = road.find("\n\n", first * 5000);
+    return road.substr(begin + 2, road.find("\n\n", begin + 5000) - begin - 2);
+  };
+  const std::string text = pages(0) + tale("Tobias", "cooper", "under a stone") + pages(2) +
+                           tale("Merrick", "weaver", "inside a boot") + pages(4);
+  const TempDir dir;
+  Config config = Published(dir);
+  config.attention.exact_tokens = 1024;
+  config.sampling.max_tokens = 1;
+  Context story = Engine(config).ReadText(text);
+  for (const auto& [who, place] : {std::pair("Tobias", "stone"), {"Merrick", "boot"}}) {
+    const Answer answer = story.Ask(fmt::format("Where did {} hide the brass key?", who));
+    const size_t at = text.find(fmt::format("a {}. Then", place));
+    EXPECT_EQ(answer.sources.at(0).last_line, 1 + std::count(text.data(), &text[at], '\n')) << who;
+  }
+}
+
 }  // namespace
 }  // namespace longhaul::testing

@@ -131,6 +131,24 @@ TEST_F(Finding, ANameThatTheFirstFactRevealsLeadsToTheSecond) {
               AllOf(HasSubstr("Tromsø"), Not(HasSubstr("Bergen"))));
 }
 
+TEST_F(Finding, EverySentenceWithTheWholeQuestionStaysHoweverItRanks) {
+  Plant({"One zither number is 11.", "One zither number is 22."});
+  const auto chosen = [&](const std::string& question) {
+    std::vector<Ranking> rankings = Rank(*index, {}, {question});
+    Settle(std::vector<float>{-10, -40}, rankings.front());
+    return Choose(*index, rankings).candidates;
+  };
+  const auto is_fact = [](const Candidate& one) { return one.focus > 0; };
+  EXPECT_EQ(std::ranges::count_if(chosen("What are the zither numbers?"), is_fact), 2);
+  EXPECT_EQ(std::ranges::count_if(chosen("What is the old zither's number?"), is_fact), 1);
+}
+
+TEST_F(Finding, ANameInPassingLeadsNowhere) {
+  Plant({"The zither was built by Orla Quennell.",
+         "Rain spoilt most crops that summer, as everyone including Orla Quennell recalls."});
+  EXPECT_THAT(Text("Who built the zither?"), AllOf(HasSubstr("built"), Not(HasSubstr("Rain"))));
+}
+
 TEST_F(Finding, EachNameOfAQuestionGetsItsSentenceBeforeAnyGetsMore) {
   Plant({"Quennell is 11.", "Voss is 22.", "Abara is 33.", "Lindqvist is 44.", "Okoye is 55."});
   const Excerpts found = Find({"How old are Quennell, Voss, Abara, Lindqvist and Okoye?"}, 100);
