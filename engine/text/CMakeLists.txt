@@ -12,6 +12,7 @@ target_sources(
           edited_text.cc
           ignore_rules.cc
           regex.cc
+          secrets.cc
           stop_filter.cc
           stream_decoder.cc
           text_file.cc

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "engine/text/ignore_rules.h"
+#include "engine/text/secrets.h"
 #include "engine/text/text_file.h"
 #include "io/file.h"
 #include "io/units.h"
@@ -89,8 +90,8 @@ class Collector {
       if (part == ".") break;
       AddRules(root / base / ".gitignore", base);
       base += part.string() + "/";
-      // The user has asked for a folder that git ignores, so those rules can't be what they mean.
-      if (rules_.Ignores(std::string_view{base}.substr(0, base.size() - 1), true)) rules_ = {};
+      rules_.Admit(
+          std::string_view{base}.substr(0, base.size() - 1));  // The user has asked for it.
     }
     return base;
   }
@@ -168,6 +169,9 @@ class Collector {
     if (!stream.is_open() || stream.bad()) return Skip(path, "unreadable");
     head.resize(stream.gcount());
     if (BinaryKind(head)) return Skip(path, "binary");
+    if (HoldsSecrets(path.filename().native(), head)) {
+      return Skip(path, "as it may hold keys or passwords (name it to have it read)");
+    }
     if (!IsFirstVisit(path)) return;
     if (fs::file_size(path, error) > kMostTextBytes) return Skip(path, "too large");
     DecodedText decoded;

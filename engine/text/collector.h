@@ -20,7 +20,8 @@ struct Collected {
 
 // Reads the text files that some paths lead to, in a stable order. Each path is a file, a folder or
 // "-", and a relative one starts from `base`. What a folder holds that is hidden, ignored by git,
-// binary or unreadable is skipped with a notice. Paths that give no text are an Error (kBadInput).
+// secret, binary or unreadable is skipped with a notice. Paths that give no text are an Error
+// (kBadInput).
 Collected Collect(const std::vector<std::filesystem::path>& paths,
                   const std::filesystem::path& base, const NoticeFn& notice);
 

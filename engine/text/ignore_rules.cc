@@ -47,6 +47,14 @@ void IgnoreRules::Add(std::string_view base, std::string_view text) {
   }
 }
 
+void IgnoreRules::Admit(std::string_view folder) {
+  if (!Ignores(folder, true)) return;
+  std::erase_if(rules_, [&](const Rule& rule) {
+    return !rule.negated && folder.starts_with(rule.base) &&
+           Matches(rule.parts, SplitAt<std::string>(folder.substr(rule.base.size()), '/'));
+  });
+}
+
 bool IgnoreRules::Ignores(std::string_view path, bool is_folder) const {
   const std::string* base = nullptr;
   std::vector<std::string> names;

@@ -16,6 +16,9 @@ class IgnoreRules {
   // `path` starts from the same folder as the bases do. None of its parents is ignored.
   bool Ignores(std::string_view path, bool is_folder) const;
 
+  // Forgets the rules that ignore a folder, and keeps those that only ignore things in it.
+  void Admit(std::string_view folder);
+
   // For leaving a folder: forgets the rules added since size() was `size`.
   size_t size() const { return rules_.size(); }
   void Shrink(size_t size) { rules_.resize(size); }

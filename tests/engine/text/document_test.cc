@@ -205,6 +205,26 @@ TEST_F(Documents, WhatGitIgnoresIsSkipped) {
   EXPECT_THAT(notices, ::testing::Contains(HasSubstr("skipped, ignored by git: ")));
 }
 
+TEST_F(Documents, AnIgnoredFolderThatIsAskedForKeepsTheOtherRules) {
+  dir.Write(".git/HEAD", "");
+  dir.Write(".gitignore", "*.log\nout/**\n");
+  dir.Write("out/site/a.txt", "text");
+  dir.Write("out/site/b.log", "private");
+  EXPECT_EQ(Document::Load({"out/site"}, nullptr, dir.path()).text(), "File: out/site/a.txt\ntext");
+}
+
+TEST_F(Documents, KeysAndPasswordsInAFolderAreSkippedUnlessNamed) {
+  const std::string armour = "-----BEGIN OPENSSH PRIVATE KEY-----";
+  for (const char* name : {"id_rsa", "Prod.ENV", "credentials.json"}) dir.Write(name, "hunter2");
+  dir.Write("deploy", armour + "\n" + std::string(70, 'b') + "\nhunter2");
+  dir.Write("secrets.py", "MARK = '" + armour + "'\n");
+  const std::string text = Load({dir.path()}).text();
+  EXPECT_THAT(text, AllOf(HasSubstr("MARK"), ::testing::Not(HasSubstr("hunter2"))));
+  EXPECT_THAT(notices, ElementsAre(AllOf(HasSubstr("keys or passwords"),
+                                         HasSubstr("Prod.ENV, credentials.json, deploy, id_rsa"))));
+  EXPECT_THAT(Load({dir.path(), dir / "id_rsa"}).text(), HasSubstr("hunter2"));
+}
+
 TEST_F(Documents, AFileOverTheLimitIsRefusedUnreadOrInAFolderSkipped) {
   dir.Write("a.txt", "text");
   const auto huge = dir.Write("huge.txt", std::string(9000, 'a'));
