@@ -30,11 +30,12 @@ std::vector<uint64_t> NameStripes(std::span<const int32_t> tokens, int64_t block
 }
 
 DiskStore::DiskStore(const Geometry& geometry, fs::path dir, Opener open,
-                     std::function<Pins()> pins)
+                     std::function<Pins()> pins, NoticeFn notice)
     : geometry_(geometry),
       folder_(std::move(dir)),
       open_(std::move(open)),
-      pins_(std::move(pins)) {}
+      pins_(std::move(pins)),
+      notice_(std::move(notice)) {}
 
 void DiskStore::SetCapacity(int64_t most_bytes, int64_t keep_bytes) {
   most_bytes_ = most_bytes;
@@ -69,25 +70,43 @@ std::vector<DiskStore::Leg> DiskStore::Trace(std::span<const uint64_t> names) co
   return legs;
 }
 
-int64_t DiskStore::Reach(std::span<const uint64_t> names) const {
-  const File lock = folder_.Lock();
-  int64_t reach = 0;
-  for (const Leg& leg : Trace(names)) reach += leg.stripes;
-  return reach;
+int64_t DiskStore::StripesOf(const std::vector<Leg>& legs) {
+  int64_t stripes = 0;
+  for (const Leg& leg : legs) stripes += leg.stripes;
+  return stripes;
 }
 
-DiskStore::Files DiskStore::Open(const SaveRequest& request) {
-  const File lock = folder_.Lock();
-  folder_.Tidy();
-  std::vector<Leg> legs = Trace(request.names);
+void DiskStore::Use(std::vector<Leg>& legs, int64_t text_stripes) {
   int64_t reach = 0;
   for (auto& [saved, stripes] : legs) {
     saved.ledger.Use(stripes);
     // A text that only begins as another does is no reason to keep the rest of that.
     reach += stripes;
-    if (reach == std::ssize(request.names) || !saved.ledger.Has(stripes))
-      saved.ledger.file().Touch();
+    if (reach == text_stripes || !saved.ledger.Has(stripes)) saved.ledger.file().Touch();
   }
+}
+
+int64_t DiskStore::Reach(std::span<const uint64_t> names) const {
+  const File lock = folder_.Lock();
+  return StripesOf(Trace(names));
+}
+
+DiskStore::Files DiskStore::OpenSaved(std::span<const uint64_t> names) {
+  const File lock = folder_.Lock();
+  std::vector<Leg> legs = Trace(names);
+  Use(legs, std::ssize(names));
+  return Furnish(std::move(legs), {names});
+}
+
+DiskStore::Files DiskStore::Open(const SaveRequest& request) {
+  const File lock = folder_.Lock();
+  std::vector<Leg> legs = Trace(request.names);
+  if (StripesOf(legs) < std::ssize(request.names)) {
+    folder_.Tidy();
+    legs = Trace(request.names);
+  }
+  Use(legs, std::ssize(request.names));
+  const int64_t reach = StripesOf(legs);
   const int64_t missing = std::ssize(request.names) - reach;
   if (missing > 0) {
     Leg* last = legs.empty() ? nullptr : &legs.back();
@@ -108,9 +127,7 @@ std::unique_ptr<StripeFile> DiskStore::OpenBranch(const SaveRequest& request, in
   const File lock = folder_.Lock();
   folder_.Tidy();
   const std::vector<Leg> before = Trace(request.names.first(first));
-  int64_t reach = 0;
-  for (const Leg& leg : before) reach += leg.stripes;
-  if (reach < first) return nullptr;
+  if (StripesOf(before) < first) return nullptr;
   std::vector<Leg> legs;
   legs.push_back(NewLeg(request, first, before));
   return std::move(Furnish(std::move(legs), request).front());
@@ -145,7 +162,7 @@ DiskStore::Files DiskStore::Furnish(std::vector<Leg>&& legs, const SaveRequest& 
     std::unique_ptr<AsyncFile> file = open_(saved.name.kv());
     files.push_back(std::make_unique<StripeFile>(*this, std::move(file), std::move(saved)));
   }
-  MakeRoom(growth, request.spare_bytes);
+  if (growth > 0) MakeRoom(growth, request.spare_bytes);
   try {
     // Other processes then see what this read will take, and a full disk shows before it starts.
     for (const auto& [path, bytes] : sizes) File::OpenToUpdate(path).Reserve(bytes);
@@ -157,17 +174,30 @@ DiskStore::Files DiskStore::Furnish(std::vector<Leg>&& legs, const SaveRequest& 
 }
 
 void DiskStore::MakeRoom(int64_t bytes, int64_t spare_bytes) const {
+  const Pins pins = pins_();
   const int64_t needed = bytes + std::max(spare_bytes, scratch_bytes_);
-  const StoreFolder::Cuts cuts = folder_.PlanCuts(keep_bytes_ - needed, pins_());
-  if (needed > 0 && cuts.bytes_left + needed > most_bytes_) {
+  const int64_t least_bytes = folder_.PlanCuts(most_bytes_ - needed, pins).bytes_left;
+  if (least_bytes + needed > most_bytes_) {
     throw Error(ErrorCode::kDoesNotFit,
                 fmt::format("the KV needs {} more in {}, where cache.disk allows {} and {} are "
                             "named or in use\n  raise cache.disk, or remove a context; longhaul "
                             "contexts list shows them",
                             FormatBytes(needed), folder_.dir().string(), FormatBytes(most_bytes_),
-                            FormatBytes(cuts.bytes_left)));
+                            FormatBytes(least_bytes)));
   }
+  const StoreFolder::Cuts cuts = folder_.PlanCuts(keep_bytes_ - bytes - scratch_bytes_, pins);
   StoreFolder::Apply(cuts);
+  NoticeEviction(cuts);
+}
+
+void DiskStore::NoticeEviction(const StoreFolder::Cuts& cuts) const {
+  if (cuts.runs.empty() || !notice_) return;
+  const size_t others = cuts.runs.size() - 1;
+  notice_(fmt::format(
+      "to make room in {}, saved KV was removed: that of {}{}\n  a text that has a name (longhaul "
+      "read --name) is never removed",
+      folder_.dir().string(), cuts.runs.front().first.header->label.source,
+      others == 0 ? "" : fmt::format(", and of {} more", others)));
 }
 
 std::unique_ptr<StripeFile> DiskStore::OpenScratch() {
@@ -205,7 +235,7 @@ void DiskStore::ReserveScratch(int64_t stripes) {
   }
   if (bytes <= scratch_room_bytes_) return;
   const File lock = folder_.Lock();
-  MakeRoom(0, bytes);
+  MakeRoom(bytes - scratch_bytes_);
   // So that most stripes need no look at the folder.
   scratch_room_bytes_ =
       std::clamp(most_bytes_ - folder_.Bytes(), bytes, bytes + 64 * geometry_.record_bytes());

@@ -16,6 +16,7 @@
 #include "cache/store_folder.h"
 #include "cache/stripe_file.h"
 #include "io/async_file.h"
+#include "io/notice.h"
 
 namespace longhaul {
 
@@ -28,7 +29,7 @@ struct SaveRequest {
   Label label;
   // The size of the index file of a run of so many stripes. Empty if there is no index.
   std::function<int64_t(int64_t stripes)> index_bytes;
-  int64_t spare_bytes = 0;  // What must also fit, later.
+  int64_t spare_bytes = 0;  // What may be needed later. It must be to be had, and is not taken.
 };
 
 // Outlives its files. Making it touches nothing on the disk.
@@ -38,9 +39,9 @@ class DiskStore {
   using Files = std::vector<std::unique_ptr<StripeFile>>;
 
   // `pins` gives what may never be removed to make room. Without it nothing is saved, and other
-  // files in the folder neither count nor go.
+  // files in the folder neither count nor go. `notice` hears of each removal.
   DiskStore(const Geometry& geometry, std::filesystem::path dir, Opener open,
-            std::function<Pins()> pins);
+            std::function<Pins()> pins, NoticeFn notice = {});
 
   // The folder never holds more than `most_bytes`. Unused runs go once it would pass `keep_bytes`.
   void SetCapacity(int64_t most_bytes, int64_t keep_bytes);
@@ -54,6 +55,9 @@ class DiskStore {
   // The runs that have a text's stripes, in order. If they don't reach its end, the last has room
   // for the rest. Throws kDoesNotFit, having removed nothing, if that room can't be made.
   Files Open(const SaveRequest& request);
+
+  // Those that have as much of a text as is saved. It adds nothing, and removes nothing.
+  Files OpenSaved(std::span<const uint64_t> names);
 
   // A run with room for a text's stripes from `first` on, or null if those before aren't saved.
   std::unique_ptr<StripeFile> OpenBranch(const SaveRequest& request, int64_t first);
@@ -74,9 +78,13 @@ class DiskStore {
   };
 
   std::vector<Leg> Trace(std::span<const uint64_t> names) const;
+  static int64_t StripesOf(const std::vector<Leg>& legs);
+  // Locks them against cuts, and counts this as a use.
+  static void Use(std::vector<Leg>& legs, int64_t text_stripes);
   Leg NewLeg(const SaveRequest& request, int64_t first, const std::vector<Leg>& before) const;
   // Makes room for the legs' stripes, and opens them.
   Files Furnish(std::vector<Leg>&& legs, const SaveRequest& request);
+  void NoticeEviction(const StoreFolder::Cuts& cuts) const;
   void ReserveScratch(int64_t stripes);
   void Count(int64_t stripes, bool scratch);
   Error Full(int64_t missing_bytes, const std::string& reason, int64_t kept_stripes) const;
@@ -85,6 +93,7 @@ class DiskStore {
   StoreFolder folder_;
   Opener open_;
   std::function<Pins()> pins_;
+  NoticeFn notice_;
   int64_t most_bytes_ = 0;
   int64_t keep_bytes_ = 0;
   int64_t open_bytes_ = 0;

@@ -39,7 +39,8 @@ Runtime::Runtime(const Config& config, const Monitor& monitor, Platform platform
       end_tokens_(EndTokens(setup_.spec, tokenizer_)),
       drafts_(OpenDraftModels(setup_, &tokenizer_, reporter_)),
       planner_(setup_, drafts_, WeightSizes(setup_, false)),
-      disk_(setup_.geometry, setup_.cache_dir, setup_.platform.open_file, PinsFor(setup_)),
+      disk_(setup_.geometry, setup_.cache_dir, setup_.platform.open_file, PinsFor(setup_),
+            reporter_.NoticeCallback()),
       host_cache_(setup_.host(), setup_.geometry, disk_, reporter_.NoticeCallback()),
       speculator_(MeasuresCost(config.speculation), setup_.rules.block_tokens),
       searcher_(config) {

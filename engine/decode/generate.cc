@@ -4,13 +4,13 @@
 #include <utility>
 
 #include "engine/decode/answer_job.h"
-#include "engine/decode/read_job.h"
 #include "engine/text/utf8.h"
 
 namespace longhaul {
 
 std::unique_ptr<Job> MakePromptJob(Runtime& runtime, Shelf& shelf, Completion& completion,
-                                   std::shared_ptr<const std::vector<int32_t>> tokens, bool mends) {
+                                   std::shared_ptr<const std::vector<int32_t>> tokens,
+                                   DiskUse disk) {
   if (tokens->empty()) {
     throw Error(ErrorCode::kBadInput, "the prompt is empty, so there is nothing to continue");
   }
@@ -24,7 +24,7 @@ std::unique_ptr<Job> MakePromptJob(Runtime& runtime, Shelf& shelf, Completion& c
   ReadJob::Order order = {.prompt = *tokens,
                           .document_tokens = tail,
                           .label = {runtime.setup().ModelName(), "(a prompt)"},
-                          .mends = mends};
+                          .disk = disk};
   order.next = [&runtime, &completion, tokens = std::move(tokens),
                 tail](std::shared_ptr<const Reading> reading) {
     Continuation rest(runtime, std::move(reading), *tokens, tail);
@@ -40,7 +40,8 @@ std::unique_ptr<Job> Prompts::MakeJob(std::string_view text, Completion& complet
   Encoding encoding = runtime_.tokenizer().EncodeText(text);
   NoticeDroppedBytes(encoding, runtime_.reporter());
   return MakePromptJob(runtime_, shelf_, completion,
-                       std::make_shared<std::vector<int32_t>>(std::move(encoding.ids)), mends_);
+                       std::make_shared<std::vector<int32_t>>(std::move(encoding.ids)),
+                       {.mends = mends_});
 }
 
 Answer Generate(Runtime& runtime, std::string_view prompt, const TextCallback& on_text,

@@ -6,13 +6,15 @@
 #include <vector>
 
 #include "engine/decode/batch.h"
+#include "engine/decode/read_job.h"
 #include "engine/decode/shelf.h"
 
 namespace longhaul {
 
-// The first stage of a raw prompt. Throws kBadInput. `mends` is as for Saving.
+// The first stage of a raw prompt. Throws kBadInput.
 std::unique_ptr<Job> MakePromptJob(Runtime& runtime, Shelf& shelf, Completion& completion,
-                                   std::shared_ptr<const std::vector<int32_t>> tokens, bool mends);
+                                   std::shared_ptr<const std::vector<int32_t>> tokens,
+                                   DiskUse disk);
 
 // Outlives its jobs.
 class Prompts final : public JobSource {

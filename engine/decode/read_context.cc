@@ -27,8 +27,11 @@ ReadContext::ReadContext(Runtime& runtime, Document document, const ContextOptio
 }
 
 ReadContext::ReadContext(Runtime& runtime, std::shared_ptr<const Prompter> prompter,
-                         std::shared_ptr<const Reading> reading)
-    : runtime_(runtime), prompter_(std::move(prompter)), reading_(std::move(reading)) {}
+                         std::shared_ptr<const Reading> reading, bool stores)
+    : runtime_(runtime),
+      prompter_(std::move(prompter)),
+      reading_(std::move(reading)),
+      stores_(stores) {}
 
 Reading ReadContext::Read(const ContextOptions& options) {
   const Rules& rules = runtime_.setup().rules;
@@ -99,7 +102,7 @@ SearchOrder ReadContext::OrderSearch() const {
 }
 
 void ReadContext::Keep(std::shared_ptr<const SearchIndex> index) {
-  if (index_ == nullptr) SaveSearchIndex(runtime_, *reading_, *index);
+  if (index_ == nullptr && stores_) SaveSearchIndex(runtime_, *reading_, *index);
   index_ = std::move(index);
 }
 

@@ -33,9 +33,9 @@ struct ContextOptions {
 class ReadContext final : public JobSource {
  public:
   ReadContext(Runtime& runtime, Document document, const ContextOptions& options = {});
-  // For a prompter's head that has been read already.
+  // For a prompter's head that has been read already. Unless it `stores`, it saves no search index.
   ReadContext(Runtime& runtime, std::shared_ptr<const Prompter> prompter,
-              std::shared_ptr<const Reading> reading);
+              std::shared_ptr<const Reading> reading, bool stores);
   ReadContext(const ReadContext&) = delete;
   ReadContext& operator=(const ReadContext&) = delete;
 
@@ -88,6 +88,7 @@ class ReadContext final : public JobSource {
   Runtime& runtime_;
   std::shared_ptr<const Prompter> prompter_;
   std::shared_ptr<const Reading> reading_;
+  bool stores_ = true;
   std::shared_ptr<const SearchIndex> index_;  // A chat that a server takes makes it when asked.
   std::optional<std::vector<float>> blank_votes_;  // From the first question that needs them.
 };

@@ -17,8 +17,9 @@ ReadJob::ReadJob(Runtime& runtime, Shelf& shelf, Completion& completion, Order o
       order_(std::move(order)),
       document_(order_.prompt.first(
           RoundDown(order_.document_tokens, runtime.setup().rules.block_tokens))),
-      saves_(std::ssize(document_) >= kLeastSavedTokens && !completion.scores_prompt() &&
-             runtime.Saves()) {}
+      uses_disk_(std::ssize(document_) >= kLeastSavedTokens && !completion.scores_prompt() &&
+                 runtime.Saves()),
+      saves_(uses_disk_ && order_.disk.stores) {}
 
 Claim ReadJob::claim() const {
   return {std::ssize(order_.prompt) + order_.added_tokens, completion().sampling().max_tokens,
@@ -30,9 +31,12 @@ bool ReadJob::Ready() {
   if (Awaits()) return false;
   source_ = shelf_.Find(document_);
   if (Awaits()) return false;
+  // What is kept has to go on from what is kept.
+  if (saves_ && source_.tokens > 0 && !IsSaved(*source_.reading.lock(), source_.tokens))
+    source_ = {};
   if (source_.tokens == 0 || source_.tokens == std::ssize(document_)) return true;
   // The disk may have more, from an earlier run.
-  if (saves_ && runtime_.SavedTokens(document_) > source_.tokens) {
+  if (uses_disk_ && runtime_.SavedTokens(document_) > source_.tokens) {
     source_ = {};
     return true;
   }
@@ -60,7 +64,7 @@ void ReadJob::Start(const Plan& plan) {
               stripes > 0 ? source->track.Fork(stripes) : runtime_.NewTrack()});
   shelf_.Show(own_);
   std::optional<Saving> saving;
-  if (saves_) saving = {order_.label, 0, order_.mends};
+  if (uses_disk_) saving = {order_.label, 0, order_.disk.mends, saves_};
   reader_.emplace(runtime_, *own_, plan, saving);
   completion().read() = {own_->cached_tokens, own_->cached_tokens, total};
 }

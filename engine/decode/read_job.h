@@ -12,6 +12,12 @@
 
 namespace longhaul {
 
+// What a request does with the saved KV.
+struct DiskUse {
+  bool stores = true;  // Else it only uses what is there.
+  bool mends = false;  // It checks that whole, after Damage.
+};
+
 // A request's first stage: reads the start of its prompt as document, less what the shelf or the
 // disk has of it.
 class ReadJob final : public Job {
@@ -21,7 +27,7 @@ class ReadJob final : public Job {
     int64_t document_tokens = 0;      // Of which the whole stripes are read.
     int64_t added_tokens = 0;         // That later stages may add to the prompt.
     Label label;
-    bool mends = false;  // As for Saving.
+    DiskUse disk;
     std::function<std::unique_ptr<Job>(std::shared_ptr<const Reading>)> next;
   };
 
@@ -43,6 +49,7 @@ class ReadJob final : public Job {
   Shelf& shelf_;
   Order order_;
   std::span<const int32_t> document_;
+  bool uses_disk_;
   bool saves_;
   Shelf::Match source_;
   // Once it has started, either the source, if that has all of the document, or its own reading.

@@ -93,10 +93,12 @@ void Reader::Open(const Plan& plan, const Saving& saving) {
       return SavedIndex::FileBytes(layout->statistics_bytes(), layout->page_bytes, stripes);
     };
   }
+  DiskStore& disk = runtime_.disk();
   if (kv.tokens() == 0) {
-    for (std::unique_ptr<StripeFile>& file : runtime_.disk().Open(request))
+    for (auto& file : saving.adds ? disk.Open(request) : disk.OpenSaved(names_)) {
       kv.Adopt(std::move(file));
-  } else if (auto file = runtime_.disk().OpenBranch(request, kv.sealed_stripes())) {
+    }
+  } else if (auto file = saving.adds ? disk.OpenBranch(request, kv.sealed_stripes()) : nullptr) {
     kv.Adopt(std::move(file));
   }
   if (saving.mends) Mend(runtime_, reading_);
@@ -192,6 +194,16 @@ void Mend(Runtime& runtime, const Reading& reading) {
   reporter.Notice(
       fmt::format("the saved KV of {} tokens in {} was damaged, and they were read again", mended,
                   setup.cache_dir.string()));
+}
+
+bool IsSaved(const Reading& reading, int64_t tokens) {
+  const Sequence& kv = reading.track.kv;
+  const int64_t stripes = tokens / kv.cache().geometry().block_tokens;
+  for (int64_t first = 0; first < stripes; first = kv.SegmentEnd(first)) {
+    const StripeFile* file = kv.Block(first, 0).segment->file();
+    if (file == nullptr || file->saved() == nullptr) return false;
+  }
+  return true;
 }
 
 std::vector<RunName> RunsOf(const Reading& reading) {

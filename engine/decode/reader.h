@@ -30,8 +30,9 @@ int64_t TokensToShare(const Rules& rules, const Reading& source, int64_t tokens)
 // How a reading is kept on disk.
 struct Saving {
   Label label;
-  int64_t spare_bytes = 0;  // That must fit there after it.
+  int64_t spare_bytes = 0;  // As for SaveRequest.
   bool mends = false;       // What is there already is checked whole, after Damage.
+  bool adds = true;         // Else what is there is used, and the rest is not kept.
 };
 
 // All that a reading needs but its steps. One that is saved starts from what the disk has of it,
@@ -73,6 +74,9 @@ Reading ReadDocument(Runtime& runtime, std::span<const int32_t> tokens, const Pl
 // Checks every saved stripe of an admitted reading, and makes those that are damaged from their
 // tokens again. Each comes out bit for bit, since all before it is sound by then.
 void Mend(Runtime& runtime, const Reading& reading);
+
+// Whether its first tokens are in runs of the store, or on their way there.
+bool IsSaved(const Reading& reading, int64_t tokens);
 
 // The runs that have its stripes.
 std::vector<RunName> RunsOf(const Reading& reading);

@@ -20,6 +20,8 @@ using Json = nlohmann::json;
 
 constexpr int64_t kMostManifestBytes = 256 << 20;
 constexpr size_t kMostNameBytes = 100;
+// A new context is made under this, which no name can be.
+const char* const kUnfinished = ".new";
 
 // A path need not be UTF-8, which JSON must be. Such a one is a list of its bytes.
 Json PathJson(const fs::path& path) {
@@ -146,7 +148,7 @@ std::vector<std::string> Catalog::Names() const {
   std::vector<std::string> names;
   std::error_code error;
   for (fs::directory_iterator it(dir_, error), end; !error && it != end; it.increment(error)) {
-    names.push_back(it->path().filename());
+    if (it->path().filename() != kUnfinished) names.push_back(it->path().filename());
   }
   std::sort(names.begin(), names.end());
   return names;
@@ -202,18 +204,23 @@ Pins Catalog::AllPins() const {
 
 int64_t Catalog::Bytes(const std::string& name) const { return FolderBytes(dir_ / name); }
 
-fs::file_time_type Catalog::LastUse(const std::string& name) const {
+fs::file_time_type Catalog::LastChange(const std::string& name) const {
   std::error_code absent;
   return fs::last_write_time(dir_ / name, absent);
 }
 
 void Catalog::Write(const std::string& name, const Manifest& manifest,
                     std::string_view text) const {
-  CreatePrivateDirectories(dir_ / name);
-  const fs::path text_path = TextPath(name, manifest.text_checksum);
-  if (!Text(name, manifest)) WriteFileAtomically(text_path, text, File::kPrivateMode);
-  WriteFileAtomically(ManifestPath(name), EncodeManifest(manifest), File::kPrivateMode);
-  Clear(name, {text_path, ManifestPath(name)});
+  Remove(kUnfinished);
+  std::error_code error;
+  const std::string folder = fs::exists(dir_ / name, error) ? name : kUnfinished;
+  CreatePrivateDirectories(dir_ / folder);
+  const fs::path text_path = TextPath(folder, manifest.text_checksum);
+  if (!Text(folder, manifest)) WriteFileAtomically(text_path, text, File::kPrivateMode);
+  WriteFileAtomically(ManifestPath(folder), EncodeManifest(manifest), File::kPrivateMode);
+  Clear(folder, {text_path, ManifestPath(folder)});
+  fs::rename(dir_ / folder, dir_ / name, error);
+  if (error) throw FileError(error.value(), "create", dir_ / name);
 }
 
 void Catalog::Remove(const std::string& name) const {

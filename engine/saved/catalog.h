@@ -53,9 +53,9 @@ class Catalog {
 
   Pins AllPins() const;
   int64_t Bytes(const std::string& name) const;
-  std::filesystem::file_time_type LastUse(const std::string& name) const;
+  std::filesystem::file_time_type LastChange(const std::string& name) const;
 
-  // A crash leaves the old context or the new.
+  // A crash or a failure leaves the old context, or none, or the new.
   void Write(const std::string& name, const Manifest& manifest, std::string_view text) const;
   void Remove(const std::string& name) const;
 

@@ -49,7 +49,7 @@ std::vector<SavedContext> ListContexts(const Config& config) {
   for (const std::string& name : catalog.Names()) {
     SavedContext& context = contexts.emplace_back(SavedContext{.name = name, .named = true});
     context.bytes = catalog.Bytes(name);
-    context.last_use = std::chrono::file_clock::to_sys(catalog.LastUse(name));
+    context.last_use = std::chrono::file_clock::to_sys(catalog.LastChange(name));
     const std::optional<Manifest> manifest = catalog.Find(name);
     context.source =
         manifest ? fmt::format("{}", fmt::join(std::vector<std::string>(manifest->paths.begin(),
@@ -64,6 +64,9 @@ std::vector<SavedContext> ListContexts(const Config& config) {
         const auto pin = kept.pins.find(run.name.id);
         if (!run.header || pin == kept.pins.end()) continue;
         context.bytes += ShareOf(run, pin->second - run.header->first_stripe);
+        if (pin->second < run.header->first_stripe + run.stripes) continue;
+        context.last_use = std::max<std::chrono::system_clock::time_point>(
+            context.last_use, std::chrono::file_clock::to_sys(run.last_use));
       }
     }
   }

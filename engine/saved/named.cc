@@ -18,44 +18,102 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Reads the document, and has the name keep it for this model.
-std::unique_ptr<ReadContext> Keep(Runtime& runtime, const std::string& name, Manifest manifest,
-                                  Document document, bool was_saved) {
-  const Catalog catalog(runtime.setup().cache_dir);
-  const std::string model = runtime.setup().ModelName();
-  const uint64_t checksum = TextChecksum(document.text());
-  const auto own = std::find_if(manifest.kept.begin(), manifest.kept.end(),
-                                [&](const Manifest::Kept& kept) { return kept.model == model; });
-  Manifest::Kept kept = own != manifest.kept.end() ? *own : Manifest::Kept{model};
-  std::erase_if(manifest.kept, [&](const Manifest::Kept& other) {
-    return other.model == model || checksum != manifest.text_checksum;
-  });
+void Describe(const Document& document, Manifest& manifest) {
   manifest.files = document.files();
   manifest.text_bytes = std::ssize(document.text());
-  manifest.text_checksum = checksum;
-  // With room for what this model adds, and for the old manifest while the new is written.
-  const int64_t bytes = (catalog.Text(name, manifest) ? 0 : manifest.text_bytes) +
-                        std::ssize(EncodeManifest(manifest)) + 4096;
+  manifest.text_checksum = TextChecksum(document.text());
+}
 
-  ContextOptions options = {.spare_bytes = bytes};
-  if (manifest.date != 0) options.date = manifest.date;
-  if (was_saved) {
-    options.why_unsaved = fmt::format(
-        "\"{}\" was saved by another model, processor, setting or version, or has lost files",
-        name);
-  }
-  auto context = std::make_unique<ReadContext>(runtime, std::move(document), options);
+// What writing it adds to the folder, with room for a model's pins.
+int64_t BytesToWrite(const Catalog& catalog, const std::string& name, const Manifest& manifest) {
+  return (catalog.Text(name, manifest) ? 0 : manifest.text_bytes) +
+         std::ssize(EncodeManifest(manifest)) + 4096;
+}
 
-  const Reading& reading = *context->reading();
-  kept.tokens = context->tokens();
-  if (reading.cached_tokens < std::ssize(reading.tokens) / 2)
+const Manifest::Kept* KeptFor(const Manifest& manifest, const std::string& model) {
+  const auto found = std::ranges::find(manifest.kept, model, &Manifest::Kept::model);
+  return found == manifest.kept.end() ? nullptr : &*found;
+}
+
+// Writes the manifest, with the context's KV in place of any that it had for this model. The caller
+// holds the folder's lock.
+void Pin(Runtime& runtime, const std::string& name, Manifest manifest, const ReadContext& context) {
+  const Reading& reading = *context.reading();
+  Manifest::Kept kept = {runtime.setup().ModelName(), context.tokens(), 0, PinsOf(reading)};
+  if (reading.cached_tokens < std::ssize(reading.tokens) / 2) {
     kept.tokens_per_s = reading.tokens_per_s;
-  kept.pins = PinsOf(reading);
-  manifest.kept.insert(manifest.kept.begin(), kept);
+  } else if (const Manifest::Kept* old = KeptFor(manifest, kept.model)) {
+    kept.tokens_per_s = old->tokens_per_s;
+  }
+  std::erase_if(manifest.kept, [&](const auto& other) { return other.model == kept.model; });
+  manifest.kept.insert(manifest.kept.begin(), std::move(kept));
+  const Catalog catalog(runtime.setup().cache_dir);
+  runtime.disk().MakeRoom(BytesToWrite(catalog, name, manifest));
+  catalog.Write(name, manifest, context.prompter().document().text());
+}
+
+// Reads a document, and gives it the name. A read takes long, so what the name holds is looked at
+// only afterwards. With `replaced`, that must still be the text of this checksum.
+std::unique_ptr<ReadContext> ReadAndName(Runtime& runtime, const std::string& name,
+                                         Manifest manifest, Document document,
+                                         std::optional<uint64_t> replaced) {
+  const Catalog catalog(runtime.setup().cache_dir);
+  Describe(document, manifest);
+  ContextOptions options = {.spare_bytes = BytesToWrite(catalog, name, manifest)};
+  if (manifest.date != 0) options.date = manifest.date;
+  auto context = std::make_unique<ReadContext>(runtime, std::move(document), options);
   manifest.date = context->prompter().date();
+
   const File lock = runtime.disk().folder().Lock();
-  runtime.disk().MakeRoom(bytes);
-  catalog.Write(name, manifest, context->prompter().document().text());
+  const std::optional<Manifest> current = catalog.Find(name);
+  if (replaced && (!current || current->text_checksum != *replaced)) {
+    throw Error(ErrorCode::kBadInput,
+                fmt::format("another process {} \"{}\" meanwhile, and that stands",
+                            current ? "gave a new text to" : "removed", name));
+  }
+  manifest.kept = current.value_or(Manifest()).kept;
+  if (current && current->text_checksum != manifest.text_checksum) {
+    // Other models' KV is of the old text.
+    const std::string model = runtime.setup().ModelName();
+    std::erase_if(manifest.kept, [&](const auto& other) { return other.model != model; });
+  }
+  Pin(runtime, name, std::move(manifest), *context);
+  return context;
+}
+
+bool HasAll(const StoreFolder& folder, Pins pins) {
+  for (const Run& run : folder.Runs()) {
+    const auto pin = pins.find(run.name.id);
+    if (pin == pins.end() || !run.header) continue;
+    if (pin->second <= run.header->first_stripe + run.stripes) pins.erase(pin);
+  }
+  return pins.empty();
+}
+
+// Opening takes nothing from a name. It only pins KV for a model that has none there, or that has
+// lost some.
+std::unique_ptr<ReadContext> Open(Runtime& runtime, const std::string& name,
+                                  const Manifest& manifest, Document document) {
+  ContextOptions options = {
+      .why_unsaved = fmt::format(
+          "\"{}\" was saved by another model, processor, setting or version, or has lost files",
+          name)};
+  if (manifest.date != 0) options.date = manifest.date;
+  auto context = std::make_unique<ReadContext>(runtime, std::move(document), options);
+  const std::string model = runtime.setup().ModelName();
+  const Manifest::Kept* kept = KeptFor(manifest, model);
+  if (kept != nullptr && kept->pins == PinsOf(*context->reading())) return context;
+  try {
+    const StoreFolder& folder = runtime.disk().folder();
+    const File lock = folder.Lock();
+    const std::optional<Manifest> current = Catalog(folder.dir()).Find(name);
+    if (!current || current->text_checksum != manifest.text_checksum) return context;
+    kept = KeptFor(*current, model);
+    if (kept == nullptr || !HasAll(folder, kept->pins)) Pin(runtime, name, *current, *context);
+  } catch (const Error& error) {
+    runtime.reporter().Notice(
+        fmt::format("\"{}\" doesn't keep what this model has read: {}", name, error.what()));
+  }
   return context;
 }
 
@@ -71,10 +129,10 @@ std::string DescribeChanges(const std::string& name, const Refresh& refresh,
   text += fmt::format(
       "\n  answers come from the text as it was; read --refresh would read about {} tokens",
       refresh.tokens_to_read);
-  for (const Manifest::Kept& kept : manifest.kept) {
-    if (kept.model != model || !(kept.tokens_per_s > 0)) continue;
-    text += fmt::format(", in {:.0f} s",
-                        std::ceil(static_cast<double>(refresh.tokens_to_read) / kept.tokens_per_s));
+  if (const Manifest::Kept* kept = KeptFor(manifest, model);
+      kept != nullptr && kept->tokens_per_s > 0) {
+    text += fmt::format(", in {:.0f} s", std::ceil(static_cast<double>(refresh.tokens_to_read) /
+                                                   kept->tokens_per_s));
   }
   return text;
 }
@@ -94,8 +152,7 @@ void RequireNaming(Runtime& runtime, const std::string& name) {
 
 std::unique_ptr<ReadContext> ReadNamed(Runtime& runtime, const std::string& name, Document document,
                                        const std::vector<fs::path>& paths) {
-  Manifest manifest = Catalog(runtime.setup().cache_dir).Find(name).value_or(Manifest());
-  manifest.date = 0;
+  Manifest manifest;
   std::error_code error;
   manifest.base = fs::current_path(error);
   const bool rereadable = std::all_of(paths.begin(), paths.end(), [&](const fs::path& path) {
@@ -103,7 +160,7 @@ std::unique_ptr<ReadContext> ReadNamed(Runtime& runtime, const std::string& name
            (fs::is_regular_file(path, error) || fs::is_directory(path, error));
   });
   manifest.paths = rereadable ? paths : std::vector<fs::path>();
-  return Keep(runtime, name, std::move(manifest), std::move(document), false);
+  return ReadAndName(runtime, name, std::move(manifest), std::move(document), {});
 }
 
 NamedText LoadNamedText(Runtime& runtime, const std::string& name) {
@@ -165,20 +222,22 @@ std::unique_ptr<ReadContext> OpenNamed(Runtime& runtime, const std::string& name
     }
     reporter.Notice(
         fmt::format("the saved text of \"{}\" was damaged; its files replace it", name));
-    return Keep(runtime, name, std::move(manifest), std::move(*now), !refresh);
+    return ReadAndName(runtime, name, manifest, std::move(*now), manifest.text_checksum);
   }
 
   Document saved(std::move(*text), manifest.files);
   Refresh changes;
   if (now)
     changes = PlanRefresh(saved, std::move(*now), runtime.tokenizer(), runtime.setup().rules);
-  if (!changes.paths.empty() && refresh) {
-    return Keep(runtime, name, std::move(manifest), std::move(changes.document), false);
+  if (refresh) {
+    return ReadAndName(runtime, name, manifest,
+                       std::move(changes.paths.empty() ? saved : changes.document),
+                       manifest.text_checksum);
   }
   if (!changes.paths.empty()) {
     reporter.Notice(DescribeChanges(name, changes, manifest, runtime.setup().ModelName()));
   }
-  return Keep(runtime, name, std::move(manifest), std::move(saved), true);
+  return Open(runtime, name, manifest, std::move(saved));
 }
 
 }  // namespace longhaul

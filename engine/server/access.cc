@@ -2,6 +2,10 @@
 
 #include <strings.h>
 
+#include <algorithm>
+#include <cctype>
+#include <string>
+
 namespace longhaul::server {
 
 bool HasKey(std::string_view authorization, std::string_view key) {
@@ -25,6 +29,15 @@ bool IsLocalOrigin(std::string_view origin) {
     }
   }
   return false;
+}
+
+bool IsLocalHost(std::string_view host, std::string_view own) {
+  if (host.starts_with('[')) return true;
+  std::string name(host.substr(0, host.find(':')));
+  if (strcasecmp(name.c_str(), std::string(own).c_str()) == 0) return true;
+  std::ranges::transform(name, name.begin(), [](uint8_t letter) { return std::tolower(letter); });
+  return name.find_first_not_of("0123456789.") == std::string::npos || name == "localhost" ||
+         name.ends_with(".localhost") || name.ends_with(".internal");
 }
 
 }  // namespace longhaul::server

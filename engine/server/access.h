@@ -12,4 +12,8 @@ bool HasKey(std::string_view authorization, std::string_view key);
 // can have a browser post to loopback, and this is what tells it apart.
 bool IsLocalOrigin(std::string_view origin);
 
+// Whether a Host header is absent, an address, `own`, or a name that public DNS can't give out. A
+// page whose own name has been pointed at loopback sends no Origin, but can't hide that name.
+bool IsLocalHost(std::string_view host, std::string_view own);
+
 }  // namespace longhaul::server

@@ -217,6 +217,7 @@ std::optional<RequestHead> Connection::ReadHead() {
   const std::string_view target = request.target();
   return RequestHead{.method = request.method_string(),
                      .path = std::string(target.substr(0, target.find('?'))),
+                     .host = request[http::field::host],
                      .authorization = request[http::field::authorization],
                      .origin = request[http::field::origin],
                      .wanted_headers = request[http::field::access_control_request_headers]};

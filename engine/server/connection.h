@@ -20,6 +20,7 @@ namespace longhaul::server {
 struct RequestHead {
   std::string method;
   std::string path;  // Without its query.
+  std::string host;
   std::string authorization;
   std::string origin;
   std::string wanted_headers;  // Of a browser's preflight.

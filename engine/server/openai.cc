@@ -99,6 +99,7 @@ Json OpenAiDialect::Choice(size_t choice, const Reply& reply, const Sent& sent, 
 Json OpenAiDialect::Envelope(std::string_view object, Json choices) const {
   Json json = {{"id", id_}, {"object", object}, {"created", created_}, {"model", model_.name}};
   json["choices"] = std::move(choices);
+  if (streams_usage_) json["usage"] = nullptr;
   return json;
 }
 

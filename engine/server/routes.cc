@@ -26,11 +26,16 @@ std::string NameOf(const Config& config) {
   return (whole.has_filename() ? whole : whole.parent_path()).filename();
 }
 
+std::string_view WithoutVersion(std::string_view path) {
+  return path.starts_with("/v1/") ? path.substr(3) : path;
+}
+
 }  // namespace
 
 struct Routes::Shared {
   Model model;
   std::string api_key;
+  bool on_loopback = false;
   std::function<void(std::string_view)> on_fault;
   Room room{model.config.server};
   Metrics metrics;
@@ -100,10 +105,15 @@ class Routes::Exchange {
         {"POST", "/tokenize", &Exchange::Tokenize},
         {"POST", "/detokenize", &Exchange::Detokenize},
     }};
+    // A client's base URL may lack /v1, or end with a slash.
+    const std::string_view path =
+        WithoutVersion(std::string_view{head.path}.substr(0, head.path.find_last_not_of('/') + 1));
     const auto route = std::ranges::find_if(kRoutes, [&](const Route& one) {
-      return one.path.ends_with('/') ? head.path.starts_with(one.path) : head.path == one.path;
+      const std::string_view own = WithoutVersion(one.path);
+      return own.ends_with('/') ? path.starts_with(own) : path == own;
     });
     if (route != kRoutes.end()) route_ = route->path;
+    CheckHost(head);
     AllowOrigin(head);
     if (head.method == "OPTIONS") return {};
     if (!shared_.api_key.empty() && route_ != "/health" &&
@@ -129,6 +139,13 @@ class Routes::Exchange {
     }
   }
 
+  void CheckHost(const RequestHead& head) const {
+    if (!shared_.on_loopback || !shared_.api_key.empty()) return;
+    if (IsLocalHost(head.host, model_.config.server.host)) return;
+    throw Failure(403,
+                  "the Host header names another machine, which needs an API key on this server");
+  }
+
   void AllowOrigin(const RequestHead& head) {
     if (head.origin.empty()) return;
     if (shared_.api_key.empty() && !IsLocalOrigin(head.origin)) {
@@ -144,11 +161,13 @@ class Routes::Exchange {
   std::string Explain(const Failure& failure) {
     if (failure.status() >= 500)
       shared_.on_fault(fmt::format("a request failed: {}", failure.what()));
-    if (connection_.streaming()) return AsEvent(ErrorJson(failure)).append(kEndOfEvents);
+    const Json error =
+        ErrorJson({failure.status(), model_.service.WithoutPaths(failure.what()), failure.field()});
+    if (connection_.streaming()) return AsEvent(error).append(kEndOfEvents);
     if (failure.status() == 429 || failure.status() == 503)
       connection_.AddHeader("Retry-After", "1");
     type_ = kJson;
-    return Dump(ErrorJson(failure));
+    return Dump(error);
   }
 
   Json ReadJson() {
@@ -213,6 +232,7 @@ class Routes::Exchange {
       if (delivery.progress && !delivery.stream)
         body.Refuse("return_progress", "needs stream to be true");
       order = kRead(body, model_);
+      for (Call& call : order.calls) call.store = body.Flag("store");
     }
     admission_.Admit(order);
     return Relay(std::move(order), delivery, model_.service, connection_, shared_.metrics);
@@ -226,10 +246,12 @@ class Routes::Exchange {
   Admission admission_{shared_.room, model_};
 };
 
-Routes::Routes(const Config& config, Service& service, std::string api_key,
+Routes::Routes(const Config& config, Service& service, std::string api_key, bool on_loopback,
                std::function<void(std::string_view)> on_fault)
-    : shared_(
-          new Shared{{NameOf(config), config, service}, std::move(api_key), std::move(on_fault)}) {}
+    : shared_(new Shared{{NameOf(config), config, service},
+                         std::move(api_key),
+                         on_loopback,
+                         std::move(on_fault)}) {}
 
 Routes::~Routes() = default;
 

@@ -16,7 +16,7 @@ class Routes {
  public:
   // `api_key` may be empty. `on_fault` hears of each request that fails through no fault of its
   // own.
-  Routes(const Config& config, Service& service, std::string api_key,
+  Routes(const Config& config, Service& service, std::string api_key, bool on_loopback,
          std::function<void(std::string_view)> on_fault);
   ~Routes();
 

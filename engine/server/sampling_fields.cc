@@ -42,6 +42,7 @@ SamplingSettings ReadSampling(const Fields& fields, SamplingSettings settings,
   for (const auto& [key, member] : {std::pair{"temperature", &settings.temperature},
                                     {"top_p", &settings.top_p},
                                     {"min_p", &settings.min_p},
+                                    {"repeat_penalty", &settings.repetition_penalty},
                                     {"repetition_penalty", &settings.repetition_penalty},
                                     {"presence_penalty", &settings.presence_penalty},
                                     {"frequency_penalty", &settings.frequency_penalty}}) {
@@ -54,10 +55,14 @@ SamplingSettings ReadSampling(const Fields& fields, SamplingSettings settings,
   settings.ignore_eos = fields.Flag("ignore_eos", settings.ignore_eos);
   if (const Json* stop = fields.Find("stop")) settings.stop = ReadStops(fields, *stop);
 
-  if (const Json* seed = fields.Find(seed_key)) {
-    if (!seed->is_number_integer()) fields.Refuse(seed_key, "must be a whole number of 64 bits");
+  const Json* seed = fields.Find(seed_key);
+  if (seed != nullptr && !seed->is_number_integer()) {
+    fields.Refuse(seed_key, "must be a whole number of 64 bits");
+  }
+  // Clients send -1 for a new one. The library would also find 2^64 - 1 equal to that.
+  if (seed != nullptr && (seed->is_number_unsigned() || *seed != -1)) {
     settings.seed = seed->get<uint64_t>();
-  } else if (settings.seed == 0) {
+  } else if (seed != nullptr || settings.seed == 0) {
     std::random_device random;
     settings.seed = uint64_t{random()} << 32 | random();
   }

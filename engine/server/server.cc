@@ -37,7 +37,7 @@ void Serve(const Config& config, const Monitor& monitor, const ServeOptions& opt
                 std::string(error.what()) +
                     "\n  requests take less with a lower server.body_mib or server.connections");
   }
-  Routes routes(config, *service, options.api_key, shared.on_notice);
+  Routes routes(config, *service, options.api_key, listener.is_loopback(), shared.on_notice);
   listener.Listen();
   if (options.on_ready) options.on_ready(listener.url());
   listener.Run([&](Connection& connection, bool surplus) { routes.Serve(connection, surplus); },

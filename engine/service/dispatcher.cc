@@ -65,6 +65,7 @@ void Dispatcher::Step() {
       Completion& completion = *entry.completion;
       entry.mailbox->Update(entry.index, completion.read(), completion.answer());
       if (!completion.done()) return false;
+      entry.errand->ShortenPaths(completion.answer().sources);
       entry.mailbox->End(entry.index, Reply::Stage::kDone, std::move(completion.result()));
       return true;
     });

@@ -17,6 +17,15 @@ namespace {
 // of it from another day is then of no use.
 constexpr size_t kLeastDatedBytes = 32 << 10;
 
+std::string RootOf(const Document& document) {
+  if (document.files().empty()) return {};
+  std::string_view root = document.files().front().path;
+  for (const Document::File& file : document.files()) {
+    root = {root.begin(), std::ranges::mismatch(root, file.path).in1};
+  }
+  return std::string(root.substr(0, root.rfind('/') + 1));
+}
+
 }  // namespace
 
 void CheckGivenTokens(const Runtime& runtime, std::span<const int32_t> tokens) {
@@ -29,7 +38,10 @@ void CheckGivenTokens(const Runtime& runtime, std::span<const int32_t> tokens) {
 }
 
 Errand::Errand(Runtime& runtime, Call call)
-    : runtime_(runtime), options_(std::move(call.options)), replies_(call.replies) {
+    : runtime_(runtime),
+      options_(std::move(call.options)),
+      replies_(call.replies),
+      stores_(call.store || runtime.setup().config.server.persist) {
   if (!options_.sampling) options_.sampling = runtime.setup().config.sampling;
   if (replies_ < 1) {
     throw Error(ErrorCode::kBadInput,
@@ -48,6 +60,7 @@ Errand::Errand(Runtime& runtime, Call call)
 void Errand::PrepareChat(const Call& call) {
   NamedText named;
   if (!call.context.empty()) named = LoadNamedText(runtime_, call.context);
+  root_ = RootOf(named.document);
   Dialogue dialogue = LayOut(call.messages, named.document);
   question_ = std::move(dialogue.question);
   Prompter::CheckQuestion(question_.text, options_.prompt_logprobs);
@@ -60,6 +73,12 @@ void Errand::PrepareChat(const Call& call) {
   runtime_.CheckTokens(prompt_.encoding.ids);
 }
 
+void Errand::ShortenPaths(std::vector<Source>& sources) const {
+  for (Source& source : sources) {
+    if (source.path.starts_with(root_)) source.path.erase(0, root_.size());
+  }
+}
+
 Options Errand::OptionsOf(int64_t reply) const {
   Options options = options_;
   if (options.sampling) options.sampling->seed += reply;
@@ -68,7 +87,8 @@ Options Errand::OptionsOf(int64_t reply) const {
 
 std::unique_ptr<Job> Errand::MakeJob(Shelf& shelf, Completion& completion, bool mends,
                                      std::optional<ReadContext>& context) const {
-  if (prompter_ == nullptr) return MakePromptJob(runtime_, shelf, completion, tokens_, mends);
+  const DiskUse disk = {stores_, mends};
+  if (prompter_ == nullptr) return MakePromptJob(runtime_, shelf, completion, tokens_, disk);
   const Rules& rules = runtime_.setup().rules;
   ReadJob::Order order = {
       .prompt = prompt_.encoding.ids,
@@ -77,9 +97,9 @@ std::unique_ptr<Job> Errand::MakeJob(Shelf& shelf, Completion& completion, bool 
                           ? rules.reread_tokens
                           : 0,
       .label = prompter_->label(),
-      .mends = mends};
+      .disk = disk};
   order.next = [this, &completion, &context](const std::shared_ptr<const Reading>& reading) {
-    return context.emplace(runtime_, prompter_, reading)
+    return context.emplace(runtime_, prompter_, reading, stores_)
         .MakeJob({}, reading, question_, prompt_, completion);
   };
   return std::make_unique<ReadJob>(runtime_, shelf, completion, std::move(order));

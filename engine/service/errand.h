@@ -26,15 +26,20 @@ class Errand {
   std::unique_ptr<Job> MakeJob(Shelf& shelf, Completion& completion, bool mends,
                                std::optional<ReadContext>& context) const;
 
+  // Gives a named context's files their paths within it.
+  void ShortenPaths(std::vector<Source>& sources) const;
+
  private:
   void PrepareChat(const Call& call);
 
   Runtime& runtime_;
   Options options_;
   int64_t replies_;
+  bool stores_;
   std::shared_ptr<const std::vector<int32_t>> tokens_;  // Of a raw prompt.
   // Of a chat.
   std::shared_ptr<const Prompter> prompter_;
+  std::string root_;  // The folder that has all of the named context's files, with its slash.
   Question question_;
   Prompt prompt_;
 };

@@ -150,6 +150,19 @@ std::string Service::TokenBytes(int32_t token) const {
   return state_->runtime.tokenizer().TokenBytes(token);
 }
 
+std::string Service::WithoutPaths(std::string message) const {
+  const Setup& setup = state_->runtime.setup();
+  for (const auto& [path, name] :
+       {std::pair(setup.cache_dir.string(), std::string_view("cache.dir")),
+        {setup.files->name(), "the model"}}) {
+    if (!path.starts_with('/')) continue;
+    for (size_t at = 0; (at = message.find(path, at)) != std::string::npos; at += name.size()) {
+      message.replace(at, path.size(), name);
+    }
+  }
+  return message;
+}
+
 ServiceStats Service::stats() const {
   const int64_t resident = PeakResidentBytes();
   const std::lock_guard lock(state_->mutex);

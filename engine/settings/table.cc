@@ -119,7 +119,10 @@ std::vector<Setting> SettingsOf(Config& config) {
       {"server.drain_s", RealField(server.drain_s, 0, 86400),
        "How long requests may go on after SIGTERM or SIGINT."},
       {"server.kept_prompts", CountField(server.kept_prompts, 0, 1024),
-       "The most earlier prompts that stay open for reuse. Others are found on the disk."},
+       "The most earlier prompts that stay open for reuse."},
+      {"server.persist", FlagField(server.persist),
+       "Keeps every client's prompt on disk, for later runs. With false, only those of requests "
+       "that have \"store\": true are kept."},
   };
 }
 

@@ -101,6 +101,7 @@ struct ServerSettings {
   double timeout_s = 30;
   double drain_s = 30;
   int64_t kept_prompts = 32;
+  bool persist = false;
 };
 
 struct Config {

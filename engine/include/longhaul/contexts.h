@@ -25,7 +25,7 @@ struct SavedContext {
 // The named ones by name, then the others, the latest first.
 std::vector<SavedContext> ListContexts(const Config& config);
 
-// The model that last used a named context.
+// The model that a named context last kept KV for.
 std::string ModelOfContext(const Config& config, const std::string& name);
 
 // By name or id. KV that another context has, or that a process is using, stays.

@@ -37,6 +37,9 @@ struct Call {
   std::string context;  // A named context, whose text comes before the messages.
   Options options;
   int64_t replies = 1;  // Each has the seed after that of the one before.
+  // Keeps the prompt's KV on disk, as server.persist does for all. Otherwise nothing of it outlasts
+  // the process.
+  bool store = false;
 };
 
 struct Reply {
@@ -114,6 +117,9 @@ class Service {
   // the first, and stay as they are in the second.
   std::string Detokenize(std::span<const int32_t> tokens) const;
   std::string TokenBytes(int32_t token) const;
+
+  // An error's message with the names of settings in place of this machine's folders.
+  std::string WithoutPaths(std::string message) const;
 
   // As of the last step.
   ServiceStats stats() const;

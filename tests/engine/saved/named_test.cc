@@ -3,9 +3,13 @@
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <thread>
 
+#include "engine/saved/catalog.h"
 #include "tests/engine/rig.h"
 #include "tests/support/errors.h"
 
@@ -107,6 +111,104 @@ TEST_F(Named, OtherArithmeticReadsTheSavedTextAgainWithANotice) {
   EXPECT_THAT(notices,
               ElementsAre(HasSubstr("\"n\" was saved by another model, processor, setting")));
   EXPECT_EQ(ReadNow(Open()), 0);
+}
+
+TEST_F(Named, AnotherSettingLeavesTheFirstKvPinnedUntilARefresh) {
+  ReadAs("n");
+  const auto read_again = [&](const char* weights) {
+    config.model.weights = weights;
+    RemoveUnnamedContexts(config);
+    return ReadNow(Open()) > 0;
+  };
+  EXPECT_TRUE(read_again("q8"));
+  EXPECT_FALSE(read_again("auto"));
+  EXPECT_TRUE(read_again("q8"));
+  Refresh();
+  EXPECT_FALSE(read_again("q8"));
+}
+
+TEST_F(Named, KvThatWasLostIsPinnedAgain) {
+  ReadAs("n");
+  fs::remove_all(config.cache.dir / "kv");
+  EXPECT_GT(ReadNow(Open()), 0);
+  RemoveUnnamedContexts(config);
+  EXPECT_EQ(ReadNow(Open()), 0);
+}
+
+TEST_F(Named, WhatAnotherProcessDoesToANameDuringAReadStands) {
+  const Config first = config;
+  const fs::path other = dir.Write("other.txt", Prose(100, 50));
+  for (const bool refreshes : {false, true}) {
+    for (const bool removes : {false, true}) {
+      config = first;
+      monitor.on_progress = nullptr;
+      ReadAs("n");
+      RemoveUnnamedContexts(config);
+      config.attention.window_tokens = 48;  // So that there is something to read.
+      bool done = false;
+      monitor.on_progress = [&](const Progress& progress) {
+        if (progress.stage != Progress::Stage::kRead || std::exchange(done, true)) return;
+        if (removes) return RemoveContext(first, "n");
+        Engine(first, {.on_notice = [](auto) {}}).ReadAs("n", {other});
+      };
+      if (refreshes) {
+        EXPECT_THAT([&] { Refresh(); }, Fails(ErrorCode::kBadInput, "another process"));
+      } else {
+        Open();
+      }
+      ASSERT_TRUE(done);
+      EXPECT_EQ(FileOfContext(".txt").empty(), removes);
+      EXPECT_TRUE(removes || Slurp(FileOfContext(".txt")) == Prose(100, 50));
+    }
+  }
+}
+
+TEST_F(Named, OpeningWritesNothing) {
+  ReadAs("n");
+  const auto written = fs::last_write_time(FileOfContext(""));
+  const auto used = ListContexts(config).at(0).last_use;
+  Open().Ask("Who?");
+  EXPECT_EQ(fs::last_write_time(FileOfContext("")), written);
+  EXPECT_GT(ListContexts(config).at(0).last_use, used);
+}
+
+TEST_F(Named, AWriteThatFailsLeavesTheOldContextOrNone) {
+  ReadAs("n");
+  const Catalog catalog(config.cache.dir);
+  const std::string text = Prose(5000);
+  const auto write_past_a_limit = [&] {
+    std::signal(SIGXFSZ, SIG_IGN);
+    const rlimit limit = {4096, 4096};
+    setrlimit(RLIMIT_FSIZE, &limit);
+    int failures = 0;
+    for (const char* name : {"n", "new"}) {
+      try {
+        catalog.Write(name, {.text_bytes = 5000}, text);
+      } catch (const Error&) {
+        ++failures;
+      }
+    }
+    _exit(failures);
+  };
+  EXPECT_EXIT(write_past_a_limit(), ::testing::ExitedWithCode(2), "");
+  EXPECT_THAT(ListContexts(config), ElementsAre(Field(&SavedContext::name, "n")));
+  EXPECT_EQ(ReadNow(Open()), 0);
+}
+
+TEST_F(Named, RoomForAnAnswerIsTakenAsItIsUsedAndAnEvictionIsTold) {
+  SetCaches("8 blocks");
+  Ask(Prose(600, 20));
+  const int64_t one = FolderBytes(config.cache.dir);
+  config.cache.disk = {Capacity::Unit::kBytes, 6 * one};
+  config.sampling.max_tokens = 2600;
+  Context context = Engine(config, monitor).ReadText(Prose(600, 21), "second");
+  context.Ask("Who?", {}, {SamplingSettings{.max_tokens = 5}});
+  EXPECT_EQ(ListContexts(config).size(), 2);
+  EXPECT_GT(FolderBytes(config.cache.dir), 2 * one - 8192);
+  EXPECT_THAT(notices, IsEmpty());
+  config.sampling.max_tokens = 5;
+  Ask(Prose(2400, 22));
+  EXPECT_THAT(notices, Contains(HasSubstr("saved KV was removed: that of text")));
 }
 
 TEST_F(Named, ADamagedTextComesFromItsFilesAndADamagedManifestSaysWhatToDo) {

@@ -85,7 +85,7 @@ TEST_F(Searching, TheIndexIsMadeOnceMendedAndRemovedWithItsText) {
 }
 
 TEST_F(Searching, AClientsShortMessagesAreNotKeptInANamedContextsIndex) {
-  config.cache.persist = true;
+  config.cache.persist = config.server.persist = true;
   Engine(config, monitor).ReadAs("book", {dir.Write("book.txt", Prose(900))});
   const std::string before = Slurp(SearchFiles().at(0));
   const Call call = {.messages = {{"system", "Pin 7."}, {"user", "Which pin?"}}, .context = "book"};

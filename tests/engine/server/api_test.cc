@@ -246,6 +246,51 @@ TEST_F(Api, AFailureInAStreamIsAnErrorEvent) {
   EXPECT_EQ(Get("/health").status, 200);
 }
 
+TEST_F(Api, OnlyARequestThatSaysStoreIsKept) {
+  config.cache.persist = true;
+  ASSERT_EQ(Post(kChat, Chat(Prose(1200) + "\n\nWho?")).status, 200);
+  EXPECT_EQ(FilesIn("kv").size(), 0);
+  ASSERT_EQ(Post(kChat, Chat(Prose(1200) + "\n\nWho?", {{"store", true}})).status, 200);
+  EXPECT_EQ(ListContexts(config).size(), 1);
+}
+
+TEST_F(Api, AnErrorShowsNoFolderOfTheServers) {
+  config.cache.persist = true;
+  EXPECT_THAT(Post(kChat, Chat("Who?", {{"context", "nope"}})).Message(),
+              AllOf(HasSubstr("no context named \"nope\""), Not(HasSubstr(dir.path().string()))));
+}
+
+TEST_F(Api, ASeedOfMinusOneIsNewEachTime) {
+  config.sampling.seed = 7;
+  const auto choices = [&](const json& seed) {
+    return Post(kChat, Chat("Hi", {{"seed", seed}, {"temperature", 50}})).Json().at("choices");
+  };
+  EXPECT_NE(choices(-1), choices(-1));
+  EXPECT_EQ(choices(~uint64_t{0}), choices(~uint64_t{0}));
+}
+
+TEST_F(Api, RepeatPenaltyIsRepetitionPenalty) {
+  const auto choices = [&](const char* key) {
+    return Post(kChat, Chat("Hi", {{key, 0.01}, {"max_tokens", 30}})).Json().at("choices");
+  };
+  EXPECT_EQ(choices("repeat_penalty"), choices("repetition_penalty"));
+  EXPECT_NE(choices("repeat_penalty"), choices("unknown"));
+}
+
+TEST_F(Api, ARouteMayLackItsVersionOrEndWithASlash) {
+  for (const char* path : {"/chat/completions", "/v1/chat/completions/"}) {
+    EXPECT_EQ(Post(path, Chat("Hi")).status, 200) << path;
+  }
+  EXPECT_EQ(Get("/models/").Json()["object"], "list");
+}
+
+TEST_F(Api, WithIncludeUsageEveryEventHasTheField) {
+  const json more = {{"stream", true}, {"stream_options", {{"include_usage", true}}}};
+  const std::vector<json> events = Post(kChat, Chat("Hi", more)).Events();
+  ASSERT_GE(events.size(), 2);
+  for (const json& event : events) EXPECT_EQ(event.at("usage").is_null(), &event != &events.back());
+}
+
 TEST_F(Api, RepliesUnderLoadEqualThoseAlone) {
   config.batch.size = 4;
   config.cache.persist = true;

@@ -168,6 +168,20 @@ TEST_F(Limits, WithoutAKeyOnlyLocalPagesMayUseIt) {
   EXPECT_EQ(Get("/v1/models", "Origin: http://localhost:3000\r\n").status, 200);
 }
 
+TEST_F(Limits, WithoutAKeyTheHostMustBeThisMachine) {
+  const auto status = [&](const std::string& host) {
+    Client client = Connect();
+    client.Send("GET /v1/models HTTP/1.1\r\nHost: " + host + "\r\n\r\n");
+    return client.Read().status;
+  };
+  for (const char* host : {"a.example:8080", "localhost.a.example", "127.0.0.1.a.example"}) {
+    EXPECT_EQ(status(host), 403) << host;
+  }
+  for (const char* host : {"LocalHost:8080", "127.0.0.1", "[::1]:80", "host.docker.internal:80"}) {
+    EXPECT_EQ(status(host), 200) << host;
+  }
+}
+
 TEST_F(Limits, ADrainFinishesWhatIsUnderWayAndTakesNoMore) {
   config.batch.size = 1;
   config.server.drain_s = 600;

@@ -16,6 +16,7 @@ using ::testing::Contains;
 using ::testing::Each;
 using ::testing::Field;
 using ::testing::HasSubstr;
+using ::testing::IsEmpty;
 using Box = std::shared_ptr<Mailbox>;
 
 Call Raw(const std::string& text, int64_t max_tokens = 8) {
@@ -135,10 +136,47 @@ TEST_F(Dispatch, CallsThatOverlapGetTheirAnswersAlone) {
 }
 
 TEST_F(Dispatch, APrefixIsReusedInThisRunAndTheNext) {
-  config.cache.persist = true;
+  config.cache.persist = config.server.persist = true;
   const Answer first = Run(Asking(Book(1200)));
   EXPECT_GE(Run(Asking(Book(1200), "Why?")).cached_tokens, 1200 - kBlockTokens);
   EXPECT_GE(Run(Asking(Book(1500))).cached_tokens, 1200 - kBlockTokens);
+  Open();
+  const Answer again = Run(Asking(Book(1200)));
+  EXPECT_GE(again.cached_tokens, 1200 - kBlockTokens);
+  EXPECT_TRUE(Identical(again.logprobs, first.logprobs));
+}
+
+TEST_F(Dispatch, WhatAClientSendsIsInNoFileEvenAsItSpills) {
+  config.cache.persist = true;
+  SetCaches("8 blocks");
+  Engine(config, monitor).ReadAs("book", {dir.Write("book.txt", Book(600))});
+  const auto contents = [&] {
+    std::map<std::filesystem::path, uint64_t> files;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(config.cache.dir)) {
+      if (entry.is_regular_file()) files[entry] = std::hash<std::string>()(Slurp(entry));
+    }
+    return files;
+  };
+  const auto before = contents();
+  Call chat = Asking(Book(1500, 2));
+  chat.context = "book";
+  for (const Call& call : {chat, Asking(Book(1500, 3)), Raw(Prose(900, 4))}) {
+    const Box box = Add(call);
+    while (Look(box).read_done < 700) dispatcher->Step();
+    EXPECT_EQ(contents(), before) << "as a kill would leave it";
+    const Answer answer = Finish(box);
+    EXPECT_EQ(answer.cached_tokens >= 600 - kBlockTokens, !call.context.empty());
+    EXPECT_EQ(contents(), before);
+  }
+  EXPECT_GT(runtime->disk().peak_bytes(), 0);
+}
+
+TEST_F(Dispatch, ACallThatAsksIsStoredWholeEvenAfterOneThatDidNot) {
+  config.cache.persist = true;
+  Call call = Asking(Book(1200));
+  const Answer first = Run(call);
+  call.store = true;
+  Run(call);
   Open();
   const Answer again = Run(Asking(Book(1200)));
   EXPECT_GE(again.cached_tokens, 1200 - kBlockTokens);
@@ -157,7 +195,7 @@ TEST_F(Dispatch, ANamedContextIsNotReadAgainWhateverTheSystemSays) {
       Engine(config, monitor).ReadAs("book", {dir.Write("book.txt", Prose(600))}).Ask("Who?");
   const Answer answer = Run({.messages = {{"user", "Who?"}}, .context = "book"});
   EXPECT_TRUE(Identical(answer.logprobs, expected.logprobs));
-  EXPECT_THAT(answer.sources, Each(Field(&Source::path, HasSubstr("book.txt"))));
+  EXPECT_THAT(answer.sources, AllOf(Not(IsEmpty()), Each(Field(&Source::path, "book.txt"))));
   Open();
   EXPECT_GE(Run({.messages = {{"system", "Be brief."}, {"user", "Who?"}}, .context = "book"})
                 .cached_tokens,
@@ -172,7 +210,7 @@ TEST_F(Dispatch, ANamedContextIsNotReadAgainWhateverTheSystemSays) {
 }
 
 TEST_F(Dispatch, ALongChatKeepsFewFilesOpenAndItsAnswers) {
-  config.cache.persist = true;
+  config.cache.persist = config.server.persist = true;
   const auto descriptors = [] {
     return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
   };
@@ -225,7 +263,7 @@ TEST_F(Dispatch, AClientThatLeavesWhileReadingStopsAndItsRetryResumes) {
   const Call call = Asking(Book(3000));
   const Answer expected = Alone(call);
   for (const bool persist : {false, true}) {
-    config.cache.persist = persist;
+    config.cache.persist = config.server.persist = persist;
     Open();
     const Box box = Add(call);
     while (Look(box).read_done < 1000) dispatcher->Step();
@@ -276,7 +314,7 @@ TEST_F(Dispatch, KeptPromptsGiveWayToOneThatNeedsTheirRoom) {
 }
 
 TEST_F(Dispatch, DamageOnTheDiskIsMendedUnderAStream) {
-  config.cache.persist = true;
+  config.cache.persist = config.server.persist = true;
   SetCaches("2 blocks");
   const Answer expected = Run(Asking(Book(1200)));
   Open();
