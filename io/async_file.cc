@@ -29,7 +29,8 @@ constexpr int kMaxStalls = 1000;
 // Stands in for an errno value when a read passes the end of the file.
 constexpr int kEndOfFile = -1;
 
-// io_uring gives the last two for requests whose submitting thread has since exited.
+// io_uring gives the last two for requests whose submitting thread has since exited. A ring
+// that has failed also cancels those that it can't finish.
 bool IsTransient(int error_number) {
   return error_number == EINTR || error_number == EAGAIN || error_number == ECANCELED ||
          error_number == EFAULT;
@@ -98,12 +99,16 @@ class QueuedFile final : public AsyncFile {
 
   void Wait() override {
     const bool was_direct = direct_;
+    const std::string_view old_method = method();
     while (InFlight()) {
       for (const IoCompletion& completion : queue_->Collect()) Complete(completion);
       Refill();
     }
     const Failure failure = std::exchange(failure_, {});
     if (was_direct && !direct_) NotifyBuffered();
+    if (method() != old_method) {
+      longhaul::Notify(notice_, "io_uring has failed; using threads for the disk instead");
+    }
     if (failure.error_number != 0) throw Describe(failure);
   }
 

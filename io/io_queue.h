@@ -18,7 +18,7 @@ inline constexpr int kIoQueueDepth = 128;
 
 // One preadv or pwritev. `parts` stays valid and unchanged until the completion is collected.
 struct IoTransfer {
-  int tag;
+  int tag;  // Under kIoQueueDepth, and unlike that of any other transfer in the queue.
   int descriptor;
   bool is_write;
   int64_t offset;

@@ -6,6 +6,7 @@
 #endif
 
 #include <array>
+#include <bitset>
 #include <cerrno>
 #include <chrono>
 #include <system_error>
@@ -17,6 +18,10 @@
 
 namespace longhaul {
 namespace {
+
+constexpr std::chrono::milliseconds kPause{1};
+// Pauses in a row for a kernel that is short of memory, before the ring is given up.
+constexpr int kMaxPauses = 1000;
 
 Error Unavailable(int error_number) {
   const char* hint = "";
@@ -38,7 +43,7 @@ void BeforeUnmapping() {}
 #endif
 
 // The ring has none of the set-up flags that tie it to one thread, and registers no buffers, since
-// those count against the limit on locked memory.
+// those count against the limit on locked memory. If it fails while in use, threads take over.
 class UringQueue final : public IoQueue {
  public:
   UringQueue() {
@@ -60,6 +65,7 @@ class UringQueue final : public IoQueue {
   }
 
   void Submit(std::span<const IoTransfer> transfers) override {
+    if (threads_) return threads_->Submit(transfers);
     for (const IoTransfer& transfer : transfers) {
       io_uring_sqe* entry = io_uring_get_sqe(&ring_);
       LONGHAUL_CHECK(entry != nullptr);
@@ -67,32 +73,59 @@ class UringQueue final : public IoQueue {
       prepare(entry, transfer.descriptor, transfer.parts.data(), transfer.parts.size(),
               transfer.offset);
       entry->user_data = transfer.tag;
+      held_.set(transfer.tag);
     }
     // Entries that the kernel doesn't take now stay in the ring, and Collect offers them again.
     io_uring_submit(&ring_);
   }
 
   std::span<const IoCompletion> Collect() override {
-    while (io_uring_cq_ready(&ring_) == 0) {
+    if (threads_) return threads_->Collect();
+    for (int pauses = 0; io_uring_cq_ready(&ring_) == 0;) {
       const int result = io_uring_submit_and_wait(&ring_, 1);
       if (result >= 0 || result == -EINTR) continue;
-      LONGHAUL_CHECK(result == -EAGAIN || result == -EBUSY || result == -ENOMEM);
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      const bool may_pass = result == -EAGAIN || result == -EBUSY || result == -ENOMEM;
+      if (!may_pass || ++pauses > kMaxPauses) return GiveUpRing();
+      std::this_thread::sleep_for(kPause);
     }
+    return {collected_.data(), TakeCompletions()};
+  }
+
+  std::string_view method() const override { return threads_ ? threads_->method() : "uring"; }
+
+ private:
+  size_t TakeCompletions() {
     std::array<io_uring_cqe*, kIoQueueDepth> entries;
     const unsigned count = io_uring_peek_batch_cqe(&ring_, entries.data(), entries.size());
     for (unsigned i = 0; i < count; ++i) {
       collected_[i] = {static_cast<int>(entries[i]->user_data), entries[i]->res};
+      held_.reset(collected_[i].tag);
     }
     io_uring_cq_advance(&ring_, count);
+    return count;
+  }
+
+  // Ends every transfer, with no more system calls on the ring. The kernel may still be using their
+  // buffers, so this waits until each has a result, was never taken, or is counted among those
+  // whose result was dropped (which is what EBADR reports). The last two kinds are cancelled.
+  std::span<const IoCompletion> GiveUpRing() {
+    while (io_uring_cq_ready(&ring_) + io_uring_sq_ready(&ring_) +
+               io_uring_smp_load_acquire(ring_.cq.koverflow) <
+           held_.count()) {
+      std::this_thread::sleep_for(kPause);
+    }
+    threads_ = MakeThreadQueue();
+    size_t count = TakeCompletions();
+    for (int tag = 0; tag < kIoQueueDepth; ++tag) {
+      if (held_[tag]) collected_[count++] = {tag, -ECANCELED};
+    }
     return {collected_.data(), count};
   }
 
-  std::string_view method() const override { return "uring"; }
-
- private:
   io_uring ring_{};
   std::array<IoCompletion, kIoQueueDepth> collected_{};
+  std::bitset<kIoQueueDepth> held_;   // By tag: submitted to the ring, and not yet collected.
+  std::unique_ptr<IoQueue> threads_;  // Null until the ring is given up.
 };
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <functional>
 #include <random>
@@ -218,6 +219,51 @@ TEST_F(AsyncFileTest, WithoutUringAutoUsesThreadsAndSaysSoOnce) {
       });
     }
   }
+}
+
+TEST_F(AsyncFileTest, ARingThatFailsLaterGivesWayToThreadsAndLosesNothing) {
+  for (const uint32_t error_number : {EBADR, EBADF, ENXIO, EPERM, EAGAIN}) {
+    const auto file = OpenAsyncFile(path_, IoMethod::kAuto, notice_);
+    if (file->method() != "uring") GTEST_SKIP() << "this system forbids io_uring";
+    notices_.clear();
+    // The kernel takes the first of these, and never hears of the rest.
+    std::vector<Block> written = RandomBlocks(2 * kIoQueueDepth + static_cast<int>(error_number));
+    std::vector<Block> read(written.size());
+    file->StartWrites(Requests(written, 2));
+    WithCallRefused(SYS_io_uring_enter, error_number, [&] {
+      file->Wait();
+      file->StartReads(Requests(read, 2));
+      file->Wait();
+      EXPECT_TRUE(read == written);
+      EXPECT_EQ(file->method(), "threads");
+      EXPECT_THAT(notices_, ElementsAre(AllOf(HasSubstr("io_uring"), HasSubstr("threads"))));
+    });
+  }
+}
+
+TEST_F(AsyncFileTest, ARingThatFailsKeepsABufferUntilTheKernelIsDoneWithIt) {
+  if (OpenAsyncFile(path_, IoMethod::kAuto, {})->method() != "uring") {
+    GTEST_SKIP() << "this system forbids io_uring";
+  }
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  char byte = 0;
+  const iovec part{&byte, 1};
+  const IoTransfer transfer{.tag = 5, .descriptor = ends[0], .parts = {&part, 1}};
+  const std::unique_ptr<IoQueue> queue = MakeUringQueue();
+  queue->Submit({&transfer, 1});
+  std::thread writer([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    EXPECT_EQ(write(ends[1], "x", 1), 1);
+  });
+  WithCallRefused(SYS_io_uring_enter, EBADR, [&] {
+    const std::span<const IoCompletion> ended = queue->Collect();
+    ASSERT_EQ(ended.size(), 1U);
+    EXPECT_EQ(ended[0].tag, 5);
+    EXPECT_EQ(ended[0].result, 1);
+  });
+  writer.join();
+  for (const int end : ends) close(end);
 }
 
 TEST_F(AsyncFileTest, WhenNoThreadCanStartTheCallerDoesTheWork) {
