@@ -5,11 +5,12 @@ add_library(
   longhaul_bench_parts STATIC
   results/chart.cc results/comparison.cc results/journal.cc results/provenance.cc results/report.cc results/summary.cc
   tasks/completion_task.cc tasks/counting_tasks.cc tasks/dataset.cc tasks/draw.cc tasks/metrics.cc tasks/needle_tasks.cc
-  tasks/planted_facts.cc tasks/qa_file.cc tasks/qa_task.cc tasks/question_file.cc
+  tasks/planted_facts.cc tasks/qa_file.cc tasks/qa_task.cc tasks/question_file.cc tasks/record_file.cc
   tasks/tasks.cc tasks/trial.cc)
 target_link_libraries(longhaul_bench_parts PUBLIC longhaul_engine
                       PRIVATE longhaul_version nlohmann_json::nlohmann_json PkgConfig::UTF8PROC)
 target_compile_options(longhaul_bench_parts PRIVATE -O0) # A moment's work beside the model's.
+set_source_files_properties(tasks/record_file.cc PROPERTIES COMPILE_OPTIONS -O2) # It scans gigabytes.
 
 add_executable(
   longhaul_bench batch.cc complete.cc eval.cc facts.cc limits.cc loopback.cc main.cc measure.cc methods.cc peer.cc

@@ -1,48 +1,35 @@
 #include <fmt/core.h>
 
-#include <cerrno>
 #include <cstdio>
 #include <filesystem>
-#include <fstream>
 
 #include "bench/benchmarks.h"
 #include "bench/measure.h"
 #include "bench/tasks/dataset.h"
-#include "engine/text/text_file.h"
+#include "bench/tasks/record_file.h"
 #include "longhaul/engine.h"
 
 namespace longhaul::bench {
 namespace {
 
-// A line at a time, since a file may have gigabytes.
 template <typename Visit>
 void ForEachExample(const EvalOptions& options, const Visit& visit) {
   for (const std::filesystem::path path : options.files) {
-    File::OpenToRead(path);  // It knows why one can't be opened.
-    std::ifstream file(path);
     const std::string task = options.task.empty() ? path.stem().string() : options.task;
-    std::string line;
-    int64_t count = 0;
-    for (int64_t number = 1;
-         (options.limit == 0 || count < options.limit) && std::getline(file, line); ++number) {
-      if (line.find_first_not_of(kBlank) == line.npos) continue;
-      const std::string name = fmt::format("line {} of {}", number, path.string());
-      visit(ParseExample(line, task, name), KeyOf(task + line), name);
-      ++count;
-    }
-    if (file.bad()) throw FileError(errno, "read", path);
-    if (count == 0) throw Error(ErrorCode::kBadInput, path.string() + " is empty");
+    ForEachRecord(path, options.limit, [&](const std::string& text, const std::string& name) {
+      visit(ParseExample(text, task, name), KeyOf(task + text), name);
+    });
   }
 }
 
 }  // namespace
 
 void RunEval(Session& session, const EvalOptions& options) {
-  // A bad line is found before hours are spent.
+  // A bad record is found before hours are spent.
   ForEachExample(options, [](const auto&... /*unused*/) {});
   Engine engine(session.config, session.monitor);
   std::optional<Context> context;
-  std::string context_text;  // Neighbouring lines often ask about one book.
+  std::string context_text;  // Neighbouring records often ask about one book.
   std::vector<Row> rows;
   ForEachExample(options, [&](const Example& example, const std::string& key, const auto& name) {
     const auto make = [&]() -> Row {

@@ -169,9 +169,9 @@ void AddScores(Benchmarks& all, Options& o) {
 
   CLI::App& eval = all.Add("eval", "LongBench and InfiniteBench files",
                            [&](Session& session) { RunEval(session, o.eval); });
-  eval.add_option("files", o.eval.files, "JSON Lines")->required();
+  eval.add_option("files", o.eval.files, "JSON Lines, or one JSON array")->required();
   eval.add_option("--task", o.eval.task, "InfiniteBench's name for it, if not the file's");
-  AddCount(eval, "--limit", o.eval.limit, "Only the first lines of each file");
+  AddCount(eval, "--limit", o.eval.limit, "Only the first records of each file");
 
   CLI::App& perplexity = all.Add("perplexity", "Perplexity by position",
                                  [&](Session& session) { RunPerplexity(session, o.perplexity); });

@@ -112,6 +112,34 @@ TEST_F(Harness, EvalChecksEveryLineBeforeItStarts) {
             "passkey (accuracy)");
 }
 
+TEST_F(Harness, EvalReadsOneJsonArrayAsLongBenchV2IsPublished) {
+  const auto item = [](const std::string& context) {
+    return R"(  {"_id": "1", "question": "Which?", "choice_A": "6", "choice_B": "7",
+      "choice_C": "8", "choice_D": "9", "answer": "B", "context": ")" +
+           context + "\"}";
+  };
+  const std::string first = item(R"(It is \"7}], [{ \\)");
+  const std::string both = "[\r\n" + first + ",\r\n" + item("Seven.");
+  dir.Write("data.json", "\xEF\xBB\xBF\n" + both + "\r\n]\r\n");
+  EXPECT_EQ(Results({"eval", "data.json", "--limit", "1"}).size(), 1);
+  const std::vector<Row> rows = Results({"eval", "data.json"});
+  ASSERT_EQ(rows.size(), 1);  // The first is known already.
+  EXPECT_EQ(bench::TextOf(rows[0], "task"), "longbench_v2 (accuracy)");
+
+  for (const auto& [text, fault] : std::vector<std::pair<std::string, std::string>>{
+           {both.substr(0, both.size() - 5), "data.json ends within item 2"},
+           {both + R"(, {"choice_A": ""}])", "item 3 of data.json is neither"},
+           {both + ",]", "item 3 of data.json is not valid JSON"},
+           {both + "}]", "item 2 of data.json is not valid JSON"},
+           {both + "] []", "data.json has more text after its array"},
+           {"[ ]", "data.json is empty"}}) {
+    dir.Write("data.json", text);
+    const Outcome outcome = Run({"eval", "data.json"});
+    EXPECT_EQ(outcome.code, 2);
+    EXPECT_THAT(outcome.err, HasSubstr(fault));
+  }
+}
+
 TEST_F(Harness, PerplexityDiffersBetweenDocumentAndQuestionOnlyPastExactTokens) {
   const std::vector<Row> rows =
       Results({"perplexity", "--tokens", "320", "--positions", "2", "--piece", "16"});
