@@ -27,6 +27,9 @@ class FileSource {
 
   // The files that the model has, or those of them that are on this machine.
   virtual std::vector<std::string> List(bool locally) = 0;
+
+  // All the files that the model has, if an earlier List left a record. Never uses the network.
+  virtual std::vector<std::string> ListedBefore() { return {}; }
 };
 
 std::unique_ptr<FileSource> OpenFolder(std::filesystem::path path);

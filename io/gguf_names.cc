@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <set>
 
@@ -11,6 +12,8 @@ namespace {
 
 constexpr std::string_view kExtension = ".gguf";
 constexpr std::string_view kSplitEnding = "-#####-of-#####.gguf";
+// Before a type, these words name another quantisation than the type alone does.
+constexpr std::array kQualifiers = {"-ud", "-i1", "-imat", "-imatrix"};
 
 bool IsSplit(std::string_view name) {
   return name.size() > kSplitEnding.size() &&
@@ -40,8 +43,9 @@ std::vector<std::string> GgufParts(const std::string& name) {
 }
 
 std::vector<std::string> MatchGguf(std::span<const std::string> files, std::string_view tag,
-                                   bool must_end) {
+                                   bool plain_only) {
   const std::string word = "-" + Lower(tag) + "-";
+  std::set<std::string> plain;
   std::set<std::string> ending;
   std::set<std::string> inside;
   for (const std::string& file : files) {
@@ -60,10 +64,15 @@ std::vector<std::string> MatchGguf(std::span<const std::string> files, std::stri
     if (const size_t at = text.find("_" + word.substr(1)); at != std::string::npos) text[at] = '-';
     std::string first = file;
     if (split) first.replace(file.size() - kSplitEnding.size(), 6, "-00001");
-    if (tag.empty() || whole_name || text.ends_with(word)) ending.insert(first);
+    const bool ends = text.ends_with(word);
+    const bool qualified = std::ranges::any_of(
+        kQualifiers, [&](const char* qualifier) { return text.ends_with(qualifier + word); });
+    if (tag.empty() || whole_name || (ends && !qualified)) plain.insert(first);
+    if (ends) ending.insert(first);
     if (text.find(word) != std::string::npos) inside.insert(first);
   }
-  const std::set<std::string>& best = ending.empty() && !must_end ? inside : ending;
+  const std::set<std::string>& others = ending.empty() ? inside : ending;
+  const std::set<std::string>& best = plain_only || !plain.empty() ? plain : others;
   return {best.begin(), best.end()};
 }
 

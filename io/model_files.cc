@@ -9,6 +9,7 @@
 #include "io/file.h"
 #include "io/file_source.h"
 #include "io/gguf.h"
+#include "io/gguf_choice.h"
 #include "io/gguf_names.h"
 #include "io/hub/hub.h"
 #include "io/safetensors_model.h"
@@ -46,28 +47,8 @@ std::vector<fs::path> FindGgufOnHub(const HubId& id, const std::string& tag,
                                     FetchCallbacks callbacks) {
   const NoticeFn notice = callbacks.notice;
   const auto source = OpenHubSource(id, HubOptions::FromEnvironment(), std::move(callbacks));
-  std::vector<std::string> files = source->List(true);
-  // For a file that only has the tag inside its name, the hub may have a better.
-  std::vector<std::string> models = MatchGguf(files, tag, true);
-  if (models.size() == 1) return FindParts(*source, models.front(), id.repo);
-  try {
-    files = source->List(false);
-  } catch (const Error& error) {
-    models = MatchGguf(files, tag);
-    if (error.code() == ErrorCode::kCancelled || models.size() != 1) throw;
-    Notify(notice, fmt::format("using {} for {}, since the hub can't be asked for a closer name",
-                               models.front(), tag));
-  }
-  models = MatchGguf(files, tag);
-  if (models.size() == 1) return FindParts(*source, models.front(), id.repo);
-  const bool several = models.size() > 1;
-  if (!several) models = MatchGguf(files, "");
-  throw Error(
-      ErrorCode::kBadInput,
-      models.empty()
-          ? fmt::format("{} has no GGUF files; name it without \":{}\"", id.repo, tag)
-          : fmt::format("{} has {} for {}; after the colon, name one of: {}", id.repo,
-                        several ? "several files" : "no file", tag, fmt::join(models, ", ")));
+  if (tag.empty() && !HoldsOnlyGguf(*source)) return {};
+  return FindParts(*source, ChooseGguf(*source, id.repo, tag, notice), id.repo);
 }
 
 std::unique_ptr<FileSource> OpenSource(const std::string& folder_or_id, FetchCallbacks callbacks,
@@ -113,7 +94,9 @@ std::vector<fs::path> FindGguf(const std::string& name, FetchCallbacks callbacks
   }
   if (path.extension() != ".gguf" &&
       !(fs::is_regular_file(status) && StartsAsGguf(File::OpenToRead(path)))) {
-    return {};
+    const std::optional<HubId> id = HubId::Parse(name);
+    if (!id || status.type() != fs::file_type::not_found) return {};
+    return FindGgufOnHub(*id, "", std::move(callbacks));
   }
   if (error) throw FileError(error.value(), "open", path);
   return FindParts(*OpenFolder(path.parent_path()), path.filename(),

@@ -19,7 +19,7 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr int kMaxRedirects = 10;
-constexpr int64_t kMaxRetryAfterSeconds = 60;
+constexpr int64_t kMaxWaitSeconds = 300;  // The hub counts requests in windows of this length.
 constexpr milliseconds kTickInterval{50};
 
 std::optional<int64_t> ParseCount(std::string_view text) {
@@ -66,6 +66,25 @@ bool IsSafePath(const std::string& path) {
 bool DescribesFile(const HttpResponse& response) {
   return response.headers.contains("x-repo-commit") && response.headers.contains("x-linked-etag") &&
          response.headers.contains("x-linked-size");
+}
+
+// The RateLimit header lists quotas, as in "api";r=0;t=55: r requests are left for t seconds. The
+// hub sends it with every answer, so only a quota that has run out explains a refusal.
+std::chrono::seconds WaitAskedFor(const HttpResponse& response) {
+  int64_t wait = std::min(ParseCount(response.Header("retry-after")).value_or(0), kMaxWaitSeconds);
+  std::string quotas = response.Header("ratelimit");
+  std::erase(quotas, ' ');
+  for (const std::string_view quota : SplitAt(quotas, ',')) {
+    std::optional<int64_t> seconds;
+    int64_t left = 0;
+    for (const std::string_view field : SplitAt(quota, ';')) {
+      if (field.starts_with("t=")) seconds = ParseCount(field.substr(2));
+      if (field.starts_with("r=")) left = ParseCount(field.substr(2)).value_or(0);
+    }
+    if (response.status != 429 || !seconds || left > 0) continue;
+    wait = std::max(wait, std::min(*seconds, kMaxWaitSeconds) + 1);  // It may be rounded down.
+  }
+  return std::chrono::seconds(wait);
 }
 
 void Sleep(milliseconds delay, const HubClient::Tick& tick) {
@@ -266,7 +285,11 @@ void HubClient::Retry(const std::string& file, const Tick& tick,
                                 "  check the network and run again; what has arrived is kept",
                                 file, repo_, error.what()));
       }
-      if (failures == 0) Notify(notice_, fmt::format("{}; trying {} again", error.what(), file));
+      if (const int64_t seconds = error.retry_after().count(); seconds > 0) {
+        Notify(notice_, fmt::format("{}; trying {} again in {} s", error.what(), file, seconds));
+      } else if (failures == 0) {
+        Notify(notice_, fmt::format("{}; trying {} again", error.what(), file));
+      }
       Sleep(
           std::max<milliseconds>(options_.first_retry_delay * (1 << failures), error.retry_after()),
           tick);
@@ -282,8 +305,7 @@ void HubClient::Reject(const HttpResponse& response, const std::string& revision
     answer += ": " + Printable(said);
   }
   if (status == 408 || status == 429 || status >= 500) {
-    const int64_t seconds = ParseCount(response.Header("retry-after")).value_or(0);
-    throw TransientError(answer, std::chrono::seconds(std::min(seconds, kMaxRetryAfterSeconds)));
+    throw TransientError(answer, WaitAskedFor(response));
   }
   const std::string code = response.Header("x-error-code");
   const char* remedy = token_.empty() ? "set HF_TOKEN" : "check that your token may read it";

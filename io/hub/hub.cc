@@ -58,7 +58,17 @@ class HubSource final : public FileSource {
     const std::string what = "the list of files";
     Listing listing = Client(what).List(revision(), [&] { Tick(what, 0, 0); });
     Adopt(listing.commit);
+    try {
+      if (listing.files != ListedBefore()) cache_.WriteListing(commit_, listing.files);
+    } catch (const Error& error) {
+      Notify(callbacks_.notice,
+             fmt::format("{}; the hub will be asked for {} again", error.what(), what));
+    }
     return std::move(listing.files);
+  }
+
+  std::vector<std::string> ListedBefore() override {
+    return commit_.empty() ? std::vector<std::string>{} : cache_.ReadListing(commit_);
   }
 
  private:

@@ -44,6 +44,40 @@ std::string Variable(std::initializer_list<const char*> names) {
   return {};
 }
 
+// Replaces a leading "~", then each $NAME and ${NAME} that is set, as huggingface_hub does.
+fs::path Expand(const std::string& path) {
+  const std::string text = ExpandUser(path);
+  std::string expanded;
+  for (size_t at = 0, end = 0; at < text.size(); at = end) {
+    end = at + 1;
+    std::string name;
+    if (const size_t close = text.find('}', at);
+        text.compare(at, 2, "${") == 0 && close != text.npos) {
+      name = text.substr(at + 2, close - at - 2);
+      end = close + 1;
+    } else if (text[at] == '$') {
+      while (end < text.size() && IsWordCharacter(text[end])) name += text[end++];
+    }
+    const char* value = name.empty() ? nullptr : std::getenv(name.c_str());
+    expanded += value != nullptr ? value : text.substr(at, end - at);
+  }
+  return expanded;
+}
+
+fs::path DefaultHome() {
+  const fs::path chosen = Expand(Variable({"XDG_CACHE_HOME"}));
+  return (chosen.is_absolute() ? chosen : UserCacheDir()) / "huggingface";
+}
+
+// Model pages offer ids with the hub's name in front.
+std::string_view WithoutHost(std::string_view text) {
+  for (const std::string_view host :
+       {"hf.co/", "huggingface.co/", "https://hf.co/", "https://huggingface.co/"}) {
+    if (text.starts_with(host)) return text.substr(host.size());
+  }
+  return text;
+}
+
 bool IsTrue(const std::string& value) {
   const auto words = {"1", "on", "yes", "true"};
   return std::any_of(words.begin(), words.end(),
@@ -64,6 +98,7 @@ void ReadSeconds(const char* name, std::chrono::milliseconds& timeout) {
 }  // namespace
 
 std::optional<HubId> HubId::Parse(std::string_view text) {
+  text = WithoutHost(text);
   const size_t at = text.find('@');
   const std::string_view repo = text.substr(0, at);
   const size_t slash = repo.find('/');
@@ -82,15 +117,15 @@ HubOptions HubOptions::FromEnvironment() {
   if (const std::string endpoint = Variable({"HF_ENDPOINT"}); !endpoint.empty()) {
     options.endpoint = endpoint.substr(0, endpoint.find_last_not_of('/') + 1);
   }
-  fs::path home = ExpandUser(Variable({"HF_HOME"}));
-  if (home.empty()) home = UserCacheDir() / "huggingface";
-  options.cache_dir = ExpandUser(Variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}));
+  fs::path home = Expand(Variable({"HF_HOME"}));
+  if (home.empty()) home = DefaultHome();
+  options.cache_dir = Expand(Variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}));
   if (options.cache_dir.empty()) options.cache_dir = home / "hub";
   options.offline = IsTrue(Variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
 
   if (!IsTrue(Variable({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}))) {
     options.token = Variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
-    options.token_file = ExpandUser(Variable({"HF_TOKEN_PATH"}));
+    options.token_file = Expand(Variable({"HF_TOKEN_PATH"}));
     if (options.token_file.empty()) options.token_file = home / "token";
   }
 

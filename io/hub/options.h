@@ -12,8 +12,8 @@ struct HubId {
   std::string repo;  // "owner/name"
   std::string revision = "main";
 
-  // Nullopt unless `text` is "owner/name" or "owner/name@revision". What it accepts is safe in a
-  // path.
+  // Nullopt unless `text` is "owner/name" or "owner/name@revision", perhaps after "hf.co/". What it
+  // returns is safe in a path.
   static std::optional<HubId> Parse(std::string_view text);
 };
 

@@ -9,6 +9,7 @@
 
 #include "io/hub/digest.h"
 #include "io/json.h"
+#include "io/strings.h"
 
 namespace longhaul {
 namespace {
@@ -85,6 +86,23 @@ bool RepoCache::IsKnownAbsent(const std::string& commit, const std::string& file
 
 void RepoCache::RecordAbsent(const std::string& commit, const std::string& file) const {
   WriteFileAtomically(folder_ / ".no_exist" / commit / file, "");
+}
+
+std::vector<std::string> RepoCache::ReadListing(const std::string& commit) const {
+  try {
+    auto files = SplitAt<std::string>(ReadFile(folder_ / ".listings" / commit), '\n');
+    files.pop_back();
+    return files;
+  } catch (const Error&) {
+    return {};  // It only saves a request.
+  }
+}
+
+void RepoCache::WriteListing(const std::string& commit,
+                             const std::vector<std::string>& files) const {
+  std::string text;
+  for (const std::string& file : files) text += file + '\n';
+  WriteFileAtomically(folder_ / ".listings" / commit, text);
 }
 
 File RepoCache::OpenLock(const std::string& etag) const {

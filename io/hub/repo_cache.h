@@ -5,6 +5,7 @@
 //                       snapshots/COMMIT/FILE    a link to the blob
 //                       .no_exist/COMMIT/FILE    empty: the commit has no such file
 //                       trees/COMMIT.json        all the commit's files; only read here
+//                       .listings/COMMIT         their names, one a line; only used here
 //   .locks/models--OWNER--NAME/ETAG.lock         held with flock while the blob is written
 //
 // Every name passed in is already known to be safe in a path.
@@ -34,6 +35,10 @@ class RepoCache {
   std::vector<std::string> List(const std::string& commit) const;
   bool IsKnownAbsent(const std::string& commit, const std::string& file) const;
   void RecordAbsent(const std::string& commit, const std::string& file) const;
+
+  // Empty if there is no record.
+  std::vector<std::string> ReadListing(const std::string& commit) const;
+  void WriteListing(const std::string& commit, const std::vector<std::string>& files) const;
 
   // Not yet locked.
   File OpenLock(const std::string& etag) const;

@@ -77,6 +77,26 @@ class Hub : public ::testing::Test {
     return ranges;
   }
 
+  // Gives the repository these files alone, and points the environment at it.
+  void Publish(const std::vector<std::string>& names) {
+    Set("HF_HOME", cache_.path().c_str());
+    Set("HF_HUB_CACHE", cache_.path().c_str());
+    Set("HF_ENDPOINT", mock_.hub.url().c_str());
+    fs::remove_all(repo_);
+    mock_.files.clear();
+    for (const std::string& name : names) mock_.files[name] = {kConfigEtag, "{}"};
+  }
+  std::string Gguf(const std::string& name) {
+    const std::vector<fs::path> parts = FindGguf(name, callbacks_);
+    return parts.empty() ? "none" : parts.front().filename();
+  }
+  std::string GgufWithNoRequest(const std::string& name) {
+    mock_.hub.TakeRequests();
+    std::string found = Gguf(name);
+    EXPECT_THAT(mock_.hub.TakeRequests(), IsEmpty()) << name;
+    return found;
+  }
+
   std::list<ScopedVariable> variables_;
   TempDir cache_;
   MockHub mock_;
@@ -148,6 +168,80 @@ TEST_F(Hub, ACachedFileWithTheTagInsideItsNameStandsInOnlyOfflineAndWithANotice)
   EXPECT_THAT(notices_, ::testing::ElementsAre(::testing::HasSubstr("using t-Q8_0-f16.gguf")));
   Set("HF_HUB_OFFLINE", "0");
   EXPECT_EQ(found("Q8_0"), "t-Q8_0.gguf");
+}
+
+TEST_F(Hub, ATagMeansThePlainFileWhateverIsCached) {
+  const std::vector<std::string> files = {"t-Q4_K_M.gguf", "t-UD-Q4_K_M.gguf", "t-UD-Q4_K_XL.gguf"};
+  Publish(files);
+  EXPECT_EQ(Gguf("acme/tiny:Q4_K_M"), "t-Q4_K_M.gguf");
+  Publish(files);
+  EXPECT_EQ(Gguf("acme/tiny:UD-Q4_K_M"), "t-UD-Q4_K_M.gguf");
+  EXPECT_EQ(Gguf("acme/tiny:Q4_K_M"), "t-Q4_K_M.gguf");
+
+  Publish(files);  // As another program leaves the cache.
+  cache_.Write(repo_ / "refs/main", mock_.commit);
+  cache_.Write(snapshot_ / "t-UD-Q4_K_M.gguf", "{}");
+  EXPECT_EQ(GgufWithNoRequest("acme/tiny:UD-Q4_K_M"), "t-UD-Q4_K_M.gguf");
+  EXPECT_EQ(Gguf("acme/tiny:Q4_K_M"), "t-Q4_K_M.gguf");
+
+  EXPECT_EQ(Gguf("acme/tiny:Q4_K_XL"), "t-UD-Q4_K_XL.gguf");
+  EXPECT_EQ(GgufWithNoRequest("acme/tiny:Q4_K_XL"), "t-UD-Q4_K_XL.gguf");
+  EXPECT_THAT(notices_, IsEmpty());
+}
+
+TEST_F(Hub, ATagOfTwoModelsIsRefusedThoughOneIsCached) {
+  Publish({"t-1B-Q8_0.gguf", "t-3B-Q8_0.gguf"});
+  EXPECT_EQ(Gguf("acme/tiny:1B-Q8_0"), "t-1B-Q8_0.gguf");
+  EXPECT_THAT([&] { Gguf("acme/tiny:Q8_0"); }, Fails(ErrorCode::kBadInput, "t-3B-Q8_0.gguf"));
+}
+
+TEST_F(Hub, WithNoTagARepositoryOfGgufFilesGivesItsOnlyModelOrQ4KM) {
+  for (const bool is_mirror : {false, true}) {
+    mock_.is_mirror = is_mirror;
+    Publish({"t-Q8_0.gguf", "mmproj-t-F16.gguf", "README.md"});
+    EXPECT_EQ(Gguf("acme/tiny"), "t-Q8_0.gguf");
+    EXPECT_EQ(GgufWithNoRequest("acme/tiny"), "t-Q8_0.gguf");
+
+    Publish({"config.json", "t-Q8_0.gguf", "t-Q4_K_M.gguf", "t-UD-Q4_K_M.gguf"});
+    EXPECT_EQ(Gguf("acme/tiny"), "t-Q4_K_M.gguf");
+    EXPECT_EQ(GgufWithNoRequest("acme/tiny"), "t-Q4_K_M.gguf");
+
+    Publish({"t-Q8_0.gguf", "t-Q5_0.gguf"});
+    EXPECT_EQ(Gguf("acme/tiny:Q8_0"), "t-Q8_0.gguf");
+    EXPECT_THAT([&] { Gguf("acme/tiny"); },
+                Fails(ErrorCode::kBadInput, "acme/tiny:", "t-Q5_0.gguf, t-Q8_0.gguf"));
+  }
+  EXPECT_THAT(notices_, IsEmpty());
+}
+
+TEST_F(Hub, WithNoTagAndOfflineACachedGgufFileStandsInWithANotice) {
+  Publish({});
+  Set("HF_HUB_OFFLINE", "1");
+  EXPECT_EQ(GgufWithNoRequest("acme/tiny"), "none");
+  cache_.Write(repo_ / "refs/main", mock_.commit);
+  cache_.Write(snapshot_ / "t-Q8_0.gguf", "{}");
+  EXPECT_EQ(GgufWithNoRequest("acme/tiny"), "t-Q8_0.gguf");
+  EXPECT_THAT(notices_, ElementsAre(HasSubstr("using t-Q8_0.gguf")));
+}
+
+TEST_F(Hub, WithNoTagSafetensorsGoBeforeGgufFiles) {
+  Publish({"config.json", "tokenizer.json", kWeightsFile, "t-Q4_K_M.gguf"});
+  EXPECT_EQ(Gguf("acme/tiny"), "none");
+  for (const MockRequest& request : mock_.hub.TakeRequests()) EXPECT_EQ(request.method, "HEAD");
+  Get("config.json");
+  Get("tokenizer.json");
+  EXPECT_EQ(GgufWithNoRequest("acme/tiny"), "none");
+  EXPECT_EQ(Gguf("acme/tiny:Q4_K_M"), "t-Q4_K_M.gguf");
+  EXPECT_EQ(GgufWithNoRequest("acme/tiny"), "none");
+}
+
+TEST_F(Hub, AnIdMayStartWithTheHubsName) {
+  Publish({"t-Q8_0.gguf", "t-Q4_K_M.gguf"});
+  for (const std::string host : {"hf.co/", "huggingface.co/", "https://huggingface.co/"}) {
+    EXPECT_EQ(Gguf(host + "acme/tiny:Q8_0"), "t-Q8_0.gguf");
+    EXPECT_EQ(Gguf(host + "acme/tiny"), "t-Q4_K_M.gguf");
+  }
+  EXPECT_FALSE(HubId::Parse("example.org/acme/tiny").has_value());
 }
 
 TEST_F(Hub, AnIdDownloadsOnlyWhatIsAskedFor) {
@@ -292,6 +386,28 @@ TEST_F(Hub, ABusyServerIsRetriedButNotForEver) {
   EXPECT_EQ(mock_.hub.TakeRequests().size(), 3U);
 }
 
+TEST_F(Hub, ARateLimitIsWaitedOut) {
+  using Clock = std::chrono::steady_clock;
+  mock_.tamper = [until = Clock::now() + milliseconds(900)](const MockRequest&, MockReply& reply) {
+    if (Clock::now() < until) reply = {429, {{"RateLimit", R"("api";r=0;t=1)"}}};
+  };
+  EXPECT_EQ(Get("config.json"), "{}");
+}
+
+TEST_F(Hub, TheWaitIsThatOfTheLimitWhichRanOutAndIsToldAndCanBeCancelled) {
+  callbacks_.progress = [&](std::string_view, int64_t, int64_t) {
+    if (!notices_.empty()) throw Error(ErrorCode::kCancelled, "stop");
+  };
+  for (const auto& [limits, wait] : {std::pair(R"("api";r=0;t=280)", "in 281 s"),
+                                     {R"("day";r=9;t=200, "burst"; t=20; r=0)", "in 21 s"},
+                                     {R"("api";r=0;t=9223372036854775807)", "in 301 s"}}) {
+    notices_.clear();
+    AlwaysReply({429, {{"RateLimit", limits}}});
+    EXPECT_THAT(Getting("config.json"), Fails(ErrorCode::kCancelled, "stop"));
+    EXPECT_THAT(notices_, ElementsAre(HasSubstr(wait)));
+  }
+}
+
 TEST_F(Hub, WaitsForAnotherProcessAndUsesItsDownload) {
   const fs::path lock_path =
       cache_.Write(".locks/models--acme--tiny/" + std::string(kWeightsEtag) + ".lock", "");
@@ -372,6 +488,30 @@ TEST_F(Hub, OnlyWellFormedIdsAreIds) {
   for (const char* text : {"tiny", "./tiny", "../tiny", "/tiny", "a/", "a/b/c", "a--b/c", "a/b c",
                            "a/b@", "a/b@../x", "a/b@/x"}) {
     EXPECT_FALSE(HubId::Parse(text).has_value()) << text;
+  }
+}
+
+TEST_F(Hub, VariablesInPathsAreExpanded) {
+  Set("HOME", "/home/reader");
+  Set("DISK", "/mnt");
+  Set("PRICE", "$DISK");
+  Set("UNSET", nullptr);
+  Set("XDG_CACHE_HOME", "$DISK/xdg");
+  EXPECT_EQ(HubOptions::FromEnvironment().cache_dir, "/mnt/xdg/huggingface/hub");
+  Set("HF_HOME", "${DISK}2/hf");
+  EXPECT_EQ(HubOptions::FromEnvironment().token_file, "/mnt2/hf/token");
+  Set("HF_TOKEN_PATH", "$HOME/token");
+  EXPECT_EQ(HubOptions::FromEnvironment().token_file, "/home/reader/token");
+  // What os.path.expandvars(os.path.expanduser(text)) gives.
+  for (const char* name : {"HUGGINGFACE_HUB_CACHE", "HF_HUB_CACHE"}) {
+    for (const auto& [text, path] : {std::pair("$DISK/x", "/mnt/x"),
+                                     {"~/a$DISK-b", "/home/reader/a/mnt-b"},
+                                     {"/$UNSET/${UNSET}/$DISK_2", "/$UNSET/${UNSET}/$DISK_2"},
+                                     {"/$PRICE/$$DISK/${}/$", "/$DISK/$/mnt/${}/$"},
+                                     {"/${DISK$DISK", "/${DISK/mnt"}}) {
+      Set(name, text);
+      EXPECT_EQ(HubOptions::FromEnvironment().cache_dir, path) << name;
+    }
   }
 }
 
