@@ -1,6 +1,7 @@
 // JSON from files that may be damaged. Every failure is Error(kBadInput) with the name, and the
 // line and column where there is one. A byte order mark is skipped, and nesting is bounded, so the
-// result can be copied, compared and printed without overflowing the stack.
+// result can be copied, compared and printed without overflowing the stack. Python's NaN, Infinity
+// and -Infinity are taken as numbers.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>

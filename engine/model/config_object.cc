@@ -32,6 +32,15 @@ std::span<const ordered_json> AsList(const ordered_json* value) {
   return {value, 1};
 }
 
+// The library would write a number that is not finite as null.
+std::string Spell(const ordered_json& value) {
+  if (!value.is_number_float() || std::isfinite(value.get<double>())) {
+    return value.dump(-1, ' ', /*ensure_ascii=*/true);
+  }
+  if (std::isnan(value.get<double>())) return "NaN";
+  return value.get<double>() > 0 ? "Infinity" : "-Infinity";
+}
+
 // Short and printable, whatever the file holds.
 std::string Describe(const ordered_json& value) {
   constexpr size_t kMaxLength = 80;
@@ -40,7 +49,9 @@ std::string Describe(const ordered_json& value) {
                                       [](const auto& item) { return item.is_structured(); })) {
     return "a nested list";
   }
-  const std::string text = value.dump(-1, ' ', /*ensure_ascii=*/true);
+  std::string text;
+  for (const ordered_json& item : AsList(&value)) text += (text.empty() ? "" : ",") + Spell(item);
+  if (value.is_array()) text = "[" + text + "]";
   return text.size() <= kMaxLength ? text : text.substr(0, kMaxLength) + "...";
 }
 

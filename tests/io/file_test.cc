@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <thread>
@@ -128,6 +129,28 @@ TEST(Json, ErrorsNameTheFileAndThePlace) {
   EXPECT_THAT(parsing(std::string_view("{}\0junk", 7)), Fails(kBad, "c.json", "NUL"));
   EXPECT_THAT(parsing("version https://git-lfs.github.com/spec/v1\noid sha256:0"),
               Fails(kBad, "c.json", "Git LFS pointer"));
+}
+
+TEST(Json, TakesPythonsNumbersThatAreNotFinite) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const char* text = R"({"z": [Infinity,-Infinity], "NaN": NaN, "a": "\" Infinity"})";
+  const auto expect_values = [&](const auto& json) {
+    EXPECT_EQ(json["z"][0], kInfinity);
+    EXPECT_EQ(json["z"][1], -kInfinity);
+    EXPECT_TRUE(std::isnan(json["NaN"].template get<double>()));
+    EXPECT_EQ(json["a"], "\" Infinity");
+  };
+  expect_values(ParseJson(text, "c.json"));
+  expect_values(ParseUnorderedJson(text, "c.json"));
+  EXPECT_EQ(ParseJson("Infinity", "c.json"), kInfinity);
+
+  for (const auto& [bad, place] : {std::pair("[NaN, Infinity, ?, NaN]", "column 17"),
+                                   {"[NaN, {NaN: 1}]", "column 8"},
+                                   {"[NaNs]", "column 5"},
+                                   {"[NaN", "column 5"},
+                                   {"[Inf]", "column 2"}}) {
+    EXPECT_THAT([text = bad] { ParseJson(text, "c.json"); }, Fails(ErrorCode::kBadInput, place));
+  }
 }
 
 TEST(Json, DeepNestingIsRefusedButBracketsInStringsAreText) {
