@@ -49,10 +49,8 @@ constexpr std::array kKeys = {Pair{"block_count", "num_hidden_layers"},
                               Pair{"attention.key_length", "head_dim"},
                               Pair{"rope.freq_base", "rope_theta"}};
 constexpr std::array kRopeKeys = {
-    Pair{"rope.scale_linear", "factor"},
-    Pair{"rope.scaling.factor", "factor"},
+    Pair{"rope.scale_linear", "factor"}, Pair{"rope.scaling.factor", "factor"},
     Pair{"rope.scaling.original_context_length", "original_max_position_embeddings"},
-    Pair{"rope.scaling.yarn_attn_factor", "attention_factor"},
     Pair{"rope.scaling.yarn_beta_fast", "beta_fast"},
     Pair{"rope.scaling.yarn_beta_slow", "beta_slow"}};
 
@@ -74,7 +72,7 @@ std::string Renamed(const std::string& name) {
 
 class GgufModel final : public ModelFiles {
  public:
-  GgufModel(std::string name, std::span<const fs::path> parts)
+  GgufModel(std::string name, std::span<const fs::path> parts, const NoticeFn& notice)
       : name_(std::move(name)), header_(Open(parts.front())) {
     AddTensors(header_, 0, parts.size());
     for (size_t i = 1; i < parts.size(); ++i)
@@ -90,6 +88,11 @@ class GgufModel final : public ModelFiles {
       header_.Refuse("it is a mixture of experts, and only dense models are supported");
     }
     config_ = MakeConfig().dump();
+    if (GgufLacksSplitter(header_)) {
+      Notify(notice, fmt::format("{} has no tokenizer.ggml.pre, so words may be split otherwise "
+                                 "than in training; a newer conversion may answer better",
+                                 name_));
+    }
   }
 
   const std::string& name() const override { return name_; }
@@ -206,6 +209,13 @@ class GgufModel final : public ModelFiles {
     for (const auto& [theirs, ours] : kRopeKeys) {
       if (const double value = Setting(theirs).value_or(0); value != 0) scaling[ours] = value;
     }
+    if (const double factor = Setting("rope.scaling.attn_factor").value_or(1); factor != 1) {
+      config["rope_attn_factor"] = factor;
+    } else if (const double value = Setting("rope.scaling.yarn_attn_factor").value_or(0);
+               value != 0) {
+      // The converter writes either key under this name. YaRN's magnitude is never under 1.
+      scaling[value < 1 ? "attn_factor" : "attention_factor"] = value;
+    }
     const std::string type =
         Printable(header_.String(architecture_ + ".rope.scaling.type").value_or("linear"));
     if (type != "none" && (type != "linear" || scaling.contains("factor"))) {
@@ -251,8 +261,9 @@ class GgufModel final : public ModelFiles {
 
 }  // namespace
 
-std::unique_ptr<ModelFiles> OpenGgufModel(std::string name, std::span<const fs::path> parts) {
-  return std::make_unique<GgufModel>(std::move(name), parts);
+std::unique_ptr<ModelFiles> OpenGgufModel(std::string name, std::span<const fs::path> parts,
+                                          const NoticeFn& notice) {
+  return std::make_unique<GgufModel>(std::move(name), parts, notice);
 }
 
 }  // namespace longhaul

@@ -13,6 +13,7 @@ namespace longhaul {
 // tensor names and order of rows, a config.json, a tokenizer.json and a tokenizer_config.json. So
 // one set of checks and one loader serve both formats.
 std::unique_ptr<ModelFiles> OpenGgufModel(std::string name,
-                                          std::span<const std::filesystem::path> parts);
+                                          std::span<const std::filesystem::path> parts,
+                                          const NoticeFn& notice = {});
 
 }  // namespace longhaul

@@ -11,6 +11,8 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "engine/model/gguf_end_tokens.h"
+#include "engine/model/gguf_splitters.h"
 #include "engine/text/utf8.h"
 #include "io/printable.h"
 
@@ -20,40 +22,10 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr const char* kTokensKey = "tokenizer.ggml.tokens";
+constexpr const char* kSplitterKey = "tokenizer.ggml.pre";
 constexpr const char* kSpace = "\u2581";
 
 enum class TokenType { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
-
-// The file has only a name for the way that a byte-level tokenizer splits words.
-struct Splitter {
-  std::array<std::string_view, 3> names;
-  std::string_view pattern;  // Empty for GPT-2's.
-  bool lone_digits = false;
-  bool composes = false;     // To NFC.
-  bool whole_words = false;  // A word that is a token needs no merges.
-  bool adds_bos = false;     // Unless the file says.
-};
-
-constexpr std::array kSplitters = {
-    Splitter{.names = {"gpt-2"}},
-    Splitter{.names = {"smollm"}, .lone_digits = true},
-    Splitter{.names = {"llama-bpe", "llama3", "llama-v3"},
-             .pattern = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
-                        R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
-             .whole_words = true,
-             .adds_bos = true},
-    Splitter{.names = {"qwen2", "deepseek-r1-qwen"},
-             .pattern = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
-                        R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
-             .composes = true},
-    Splitter{.names = {"tekken"},
-             .pattern =
-                 R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
-                 R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
-                 R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
-             .whole_words = true,
-             .adds_bos = true},
-};
 
 class EmbeddedTokenizer {
  public:
@@ -61,7 +33,8 @@ class EmbeddedTokenizer {
       : header_(header),
         model_(header.String("tokenizer.ggml.model").value_or("not stated")),
         tokens_(header.Strings(kTokensKey)),
-        types_(header.Numbers("tokenizer.ggml.token_type")) {
+        types_(header.Numbers("tokenizer.ggml.token_type")),
+        ends_by_text_(EndTokensByText(header, tokens_)) {
     if (model_ != "gpt2" && model_ != "llama") {
       header.Refuse(fmt::format("tokenizer.ggml.model is {}; the supported ones are gpt2 and llama",
                                 Printable(model_)));
@@ -69,6 +42,8 @@ class EmbeddedTokenizer {
     if (tokens_.empty()) header.Refuse(fmt::format("it has no {}", kTokensKey));
     if (types_.empty()) types_.resize(tokens_.size(), static_cast<double>(TokenType::kNormal));
     RequireOneEach(types_, "tokenizer.ggml.token_type");
+    // So a template can write one, and a user's text can't.
+    for (const int64_t id : ends_by_text_) types_[id] = static_cast<double>(TokenType::kControl);
   }
 
   // `role` is such as "bos". SentencePiece has defaults.
@@ -85,16 +60,9 @@ class EmbeddedTokenizer {
   }
 
   std::vector<int64_t> EndTokens() const {
-    std::vector<int64_t> ids;
-    for (const char* role : {"eos", "eot", "eom"}) {
+    std::vector<int64_t> ids = ends_by_text_;
+    for (const char* role : {"eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep"}) {
       if (const std::optional<int64_t> id = Special(role)) ids.push_back(*id);
-    }
-    // A file keeps only one of the end tokens that its generation_config.json had.
-    constexpr std::array<std::string_view, 5> kEnds = {"<|im_end|>", "<|endoftext|>", "<|eot_id|>",
-                                                       "<|eom_id|>", "<|end_of_text|>"};
-    for (int64_t id = 0; id < std::ssize(tokens_); ++id) {
-      if (Is(id, TokenType::kControl) && std::ranges::count(kEnds, tokens_[id]) > 0)
-        ids.push_back(id);
     }
     return ids;
   }
@@ -175,26 +143,21 @@ class EmbeddedTokenizer {
 
   // Both return the merges.
   std::string ByteLevel(Json& root, Json& model) const {
-    const std::string_view name = header_.String("tokenizer.ggml.pre").value_or("not stated");
-    const auto* splitter = std::ranges::find_if(kSplitters, [&](const Splitter& other) {
-      return !name.empty() && std::ranges::count(other.names, name) > 0;
-    });
-    if (splitter == kSplitters.end()) {
-      std::string known;
-      for (const Splitter& other : kSplitters) known += fmt::format(" {}", other.names.front());
-      header_.Refuse(fmt::format("tokenizer.ggml.pre is {}; the supported ones are{}",
-                                 Printable(name), known));
+    const std::string_view name = header_.String(kSplitterKey).value_or("");
+    const GgufSplitter* splitter = FindGgufSplitter(name.empty() ? "default" : name);
+    if (splitter == nullptr) {
+      header_.Refuse(fmt::format("{} is {}; the supported ones are{}", kSplitterKey,
+                                 Printable(name), GgufSplitterNames()));
     }
     Json steps = Json::array();
-    if (splitter->lone_digits) steps.push_back({{"type", "Digits"}, {"individual_digits", true}});
-    if (!splitter->pattern.empty()) {
-      steps.push_back({{"type", "Split"},
-                       {"behavior", "Isolated"},
-                       {"pattern", {{"Regex", splitter->pattern}}}});
+    for (const std::string_view pattern : splitter->patterns) {
+      if (pattern.empty()) break;
+      steps.push_back(
+          {{"type", "Split"}, {"behavior", "Isolated"}, {"pattern", {{"Regex", pattern}}}});
     }
     steps.push_back({{"type", "ByteLevel"},
                      {"add_prefix_space", Flag("add_space_prefix", false)},
-                     {"use_regex", splitter->pattern.empty()}});
+                     {"use_regex", splitter->gpt2_words}});
     root["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", steps}};
     root["decoder"]["type"] = "ByteLevel";
     if (splitter->composes) root["normalizer"]["type"] = "NFC";
@@ -259,6 +222,7 @@ class EmbeddedTokenizer {
   std::string_view model_;
   std::vector<std::string_view> tokens_;
   std::vector<double> types_;
+  std::vector<int64_t> ends_by_text_;
 };
 
 }  // namespace
@@ -269,6 +233,11 @@ std::string GgufTokenizerJson(const GgufHeader& header) {
 
 std::string GgufTokenizerConfig(const GgufHeader& header) {
   return EmbeddedTokenizer(header).Config();
+}
+
+bool GgufLacksSplitter(const GgufHeader& header) {
+  return header.String("tokenizer.ggml.model") == "gpt2" &&
+         header.String(kSplitterKey).value_or("").empty();
 }
 
 std::vector<int64_t> GgufEndTokens(const GgufHeader& header) {

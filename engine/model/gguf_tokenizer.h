@@ -14,6 +14,9 @@ std::string GgufTokenizerJson(const GgufHeader& header);
 // The chat template, and the special tokens that it may name.
 std::string GgufTokenizerConfig(const GgufHeader& header);
 
+// Whether the tokenizer splits words, and the file is too old to say how.
+bool GgufLacksSplitter(const GgufHeader& header);
+
 std::vector<int64_t> GgufEndTokens(const GgufHeader& header);
 
 }  // namespace longhaul

@@ -23,7 +23,7 @@ std::unique_ptr<ModelFiles> OpenModel(const Config& config, Reporter& reporter) 
       }};
   const std::vector<std::filesystem::path> parts = FindGguf(config.model.path, callbacks);
   return parts.empty() ? OpenModelFiles(config.model.path, callbacks)
-                       : OpenGgufModel(config.model.path, parts);
+                       : OpenGgufModel(config.model.path, parts, callbacks.notice);
 }
 
 std::optional<Tokenizer> LoadTokenizerIfAny(ModelFiles& files) {

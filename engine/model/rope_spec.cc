@@ -80,12 +80,14 @@ void ScaleAsLlama3(const Scaling& scaling, RopeSpec& rope) {
   }
 }
 
+// attention_factor is the magnitude itself, and attn_factor multiplies the usual one.
 double YarnMagnitude(const ConfigObject& parameters, double factor) {
   if (const auto stated = parameters.Number("attention_factor", 0.01, 100)) return *stated;
   const auto magnitude = [&](double weight) { return 1 + 0.1 * weight * std::log(factor); };
   const double above = parameters.Number("mscale", 0, 100).value_or(0);
   const double below = parameters.Number("mscale_all_dim", 0, 100).value_or(0);
-  return above > 0 && below > 0 ? magnitude(above) / magnitude(below) : magnitude(1);
+  return parameters.Number("attn_factor", 0.01, 100).value_or(1) *
+         (above > 0 && below > 0 ? magnitude(above) / magnitude(below) : magnitude(1));
 }
 
 void ScaleAsYarn(const Scaling& scaling, RopeSpec& rope) {
@@ -125,7 +127,7 @@ void ScaleAsYarn(const Scaling& scaling, RopeSpec& rope) {
     rope.frequencies[i] =
         Slow(rope.frequencies[i], factor, (static_cast<double>(i) - first) / width);
   }
-  rope.magnitude = YarnMagnitude(parameters, factor);
+  rope.magnitude *= YarnMagnitude(parameters, factor);
   rope.trained_tokens = Stretch(original, factor);
 }
 
@@ -167,6 +169,8 @@ RopeSpec ReadRopeSpec(const ConfigObject& config, int64_t head_dim, int64_t max_
     config.Reject("rope_divisors", "there must be one for each pair of channels");
   }
   for (size_t i = 0; i < divisors.size(); ++i) rope.frequencies[i] /= divisors[i];
+  // It may also multiply the magnitude, with any type of scaling or none.
+  rope.magnitude = config.Number("rope_attn_factor", 0.01, 100).value_or(1);
 
   const std::optional<ConfigObject>& parameters = older ? older : newer;
   if (!parameters) return rope;

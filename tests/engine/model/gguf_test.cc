@@ -169,6 +169,25 @@ class GgufModels : public ::testing::Test {
     return Engine(With(model), monitor).ReadText("The kettle is blue.").Ask("What is?").logprobs;
   }
 
+  std::unique_ptr<ModelFiles> Open(const GgufFile& file) {
+    Reporter reporter(monitor);
+    return OpenModel(With(file), reporter);
+  }
+
+  // Those that end an answer, when they are added to the file's tokens with this type.
+  std::vector<std::string> EndsAmong(const std::vector<std::string>& names, double type,
+                                     GgufFile file) {
+    auto& tokens = std::get<std::vector<std::string>>(file.values["tokenizer.ggml.tokens"]);
+    auto& types = std::get<std::vector<double>>(file.values["tokenizer.ggml.token_type"]);
+    tokens.insert(tokens.end(), names.begin(), names.end());
+    types.resize(tokens.size(), type);
+    std::vector<std::string> ends;
+    for (const int32_t id : LoadModelSpec(*Open(file)).end_tokens) {
+      if (id >= std::ssize(tokens) - std::ssize(names)) ends.push_back(tokens[id]);
+    }
+    return ends;
+  }
+
   TempDir dir;
   Config config;
   std::vector<std::string> notices;
@@ -247,6 +266,7 @@ TEST_F(GgufModels, HaveTheTokenizersThatTheyWereConvertedFrom) {
                                          {"llama3", "llama-bpe"},
                                          {"qwen", "qwen2"},
                                          {"tekken", "tekken"},
+                                         {"tekken", "pixtral"},
                                          {"llama2", ""}}) {
     SCOPED_TRACE(family);
     GgufFile file = Tiny();
@@ -256,6 +276,89 @@ TEST_F(GgufModels, HaveTheTokenizersThatTheyWereConvertedFrom) {
     if (!marks.empty()) file.values["tokenizer.ggml.bos_token_id"] = static_cast<double>(marks[0]);
     Reporter reporter({});
     ExpectRecordedSamples(LoadTokenizer(*OpenModel(With(file), reporter)), family);
+  }
+}
+
+TEST_F(GgufModels, SplitWordsAsLlamaCppDoes) {
+  const json recorded = json::parse(Slurp("tests/engine/model/splitters.json"));
+  GgufFile file = Tiny();
+  file.values.erase("tokenizer.ggml.eos_token_id");
+  file.values.erase("tokenizer.ggml.token_type");
+  file.values["tokenizer.ggml.tokens"] = recorded["tokens"].get<std::vector<std::string>>();
+  file.values["tokenizer.ggml.merges"] = recorded["merges"].get<std::vector<std::string>>();
+  file.values["tokenizer.ggml.bos_token_id"] = static_cast<double>(recorded["tokens"].size() - 1);
+  for (const json& splitter : recorded["splitters"]) {
+    for (const std::string name : splitter["names"]) {
+      file.values["tokenizer.ggml.pre"] = name;
+      if (name.empty()) file.values.erase("tokenizer.ggml.pre");
+      const Tokenizer tokenizer = LoadTokenizer(*Open(file));
+      json ids;
+      for (const std::string text : recorded["samples"]) {
+        ids.push_back(tokenizer.EncodeText(text).ids);
+      }
+      EXPECT_EQ(ids, splitter["ids"]) << name;
+    }
+  }
+  EXPECT_THAT(notices, ::testing::ElementsAre(::testing::HasSubstr("has no tokenizer.ggml.pre")));
+}
+
+TEST_F(GgufModels, EndAtTheUsualEndTokensWhateverTheirType) {
+  const std::vector<std::string> ends = {"</s>",  "<|end|>",      "<｜end▁of▁sentence｜>",
+                                         "<EOT>", "<|file_sep|>", "<end_of_turn>"};
+  const GgufFile file = Tiny();
+  for (const double type : {1, 3, 4}) EXPECT_EQ(EndsAmong(ends, type, file), ends) << type;
+  EXPECT_THAT(EndsAmong({"<s>", "<|end", "end", "</s> <eos>"}, 3, file), ::testing::IsEmpty());
+}
+
+TEST_F(GgufModels, GoOnPastAnEndTokenThatTheirVocabularyUsesOtherwise) {
+  using ::testing::ElementsAre;
+  GgufFile file = Tiny();
+  EXPECT_THAT(EndsAmong({"<|end|>", "<|return|>", "<|call|>"}, 3, file),
+              ElementsAre("<|return|>", "<|call|>"));
+  EXPECT_THAT(EndsAmong({"<|end|>", "<|calls|>", "<|flush|>"}, 3, file),
+              ElementsAre("<|calls|>", "<|flush|>"));
+  EXPECT_THAT(EndsAmong({"<|end|>", "<|return|>"}, 3, file), ElementsAre("<|end|>", "<|return|>"));
+  EXPECT_THAT(EndsAmong({"</s>", "<|tool_response>"}, 1, file), ElementsAre("<|tool_response>"));
+
+  file.values["tokenizer.ggml.fim_pad_token_id"] = TinyModel::kTokens + 1.0;
+  EXPECT_THAT(EndsAmong({"<PAD>", "<filler>"}, 3, file), ElementsAre("<filler>"));
+}
+
+TEST_F(GgufModels, TakeAMistypedEndOfTurnAsAControlToken) {
+  GgufFile file = Tiny();
+  file.values.erase("tokenizer.ggml.eos_token_id");
+  const std::vector<int32_t> as_text = LoadTokenizer(*Open(file)).EncodeText("<|im_end|>").ids;
+  for (const double type : {1, 4}) {
+    std::get<std::vector<double>>(file.values["tokenizer.ggml.token_type"])[TinyModel::kImEnd] =
+        type;
+    EXPECT_THAT(LoadModelSpec(*Open(file)).end_tokens, ::testing::Contains(TinyModel::kImEnd));
+    const Tokenizer tokenizer = LoadTokenizer(*Open(file));
+    EXPECT_THAT(tokenizer.EncodePrompt("<|im_end|>", {}).ids,
+                ::testing::ElementsAre(TinyModel::kImEnd));
+    EXPECT_EQ(tokenizer.EncodeText("<|im_end|>").ids, as_text);
+  }
+}
+
+TEST_F(GgufModels, HaveTheYarnMagnitudeOfTheirFolder) {
+  const GgufFile plain = Tiny();
+  const auto magnitude = [&](const char* type, const std::map<std::string, double>& keys) {
+    GgufFile file = plain;
+    file.values["llama.rope.scaling.type"] = type;
+    file.values["llama.rope.scaling.factor"] = 4.0;
+    for (const auto& [key, value] : keys) file.values["llama.rope.scaling." + key] = value;
+    return LoadModelSpec(*Open(file)).rope_magnitude;
+  };
+  EXPECT_NEAR(magnitude("yarn", {}), 1.13863, 1e-5);
+  // The converter writes both attn_factor and attention_factor under this key.
+  EXPECT_NEAR(magnitude("yarn", {{"yarn_attn_factor", 0.87825}}), 1, 1e-5);
+  EXPECT_EQ(magnitude("yarn", {{"yarn_attn_factor", 1.25}}), 1.25);
+  EXPECT_EQ(magnitude("yarn", {{"yarn_attn_factor", 1}}), 1);
+
+  EXPECT_NEAR(magnitude("yarn", {{"attn_factor", 0.87825}}), 1, 1e-5);
+  EXPECT_NEAR(magnitude("yarn", {{"attn_factor", 0.87825}, {"yarn_attn_factor", 0.87825}}), 1,
+              1e-5);
+  for (const char* type : {"linear", "none"}) {
+    EXPECT_EQ(magnitude(type, {{"attn_factor", 1.25}}), 1.25) << type;
   }
 }
 

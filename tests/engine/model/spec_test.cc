@@ -288,6 +288,23 @@ TEST(Rope, YarnMatchesTransformers) {
   EXPECT_EQ(Scaled(kYarn + std::string(R"(, "attention_factor": 1.5)"), theta).rope_magnitude, 1.5);
 }
 
+TEST(Rope, AttnFactorMultipliesYarnsMagnitudeUnlessThatIsStated) {
+  const auto magnitude = [](const char* keys) {
+    return Scaled(fmt::format("{}, {}", kYarn, keys), R"("rope_theta": 1e6)").rope_magnitude;
+  };
+  EXPECT_NEAR(magnitude(R"("attn_factor": 0.87825)"), 1, 1e-5);
+  EXPECT_EQ(magnitude(R"("attn_factor": 0.87825, "attention_factor": 1.5)"), 1.5);
+}
+
+TEST(Config, NumbersThatAreNotFiniteMatterOnlyWhereTheyAreUsed) {
+  EXPECT_EQ(Spec("llama", R"("time_step_limit": [0.0, Infinity], "loss": NaN, "rope_theta": 1e6)")
+                .rope_frequencies,
+            Spec("llama", R"("rope_theta": 1e6)").rope_frequencies);
+  ExpectRefused("llama", R"("rope_theta": Infinity)", "rope_theta is Infinity");
+  ExpectRefused("llama", R"("num_hidden_layers": NaN)", "num_hidden_layers is NaN");
+  ExpectRefused("llama", R"("eos_token_id": [1, -Infinity])", "eos_token_id is [1,-Infinity]");
+}
+
 TEST(Rope, EverySpellingOfYarnGivesTheSameRotation) {
   const ModelSpec expected = Scaled(kYarn, R"("rope_theta": 1e6)");
   for (const char* keys : {
