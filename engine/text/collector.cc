@@ -39,9 +39,33 @@ class NameList {
   int64_t count_ = 0;
 };
 
+// With no link, "." or ".." in it. It is empty for what has no lasting place, such as a pipe.
+fs::path RealPath(const fs::path& path) {
+  std::error_code error;
+  const bool lasts = fs::is_regular_file(path, error) || fs::is_directory(path, error);
+  return lasts && path != "-" ? fs::canonical(path, error) : fs::path();
+}
+
+// The nearest folder that has all of the paths below it.
+fs::path CommonParent(const std::vector<fs::path>& paths, const fs::path& base) {
+  fs::path common;
+  for (const fs::path& path : paths) {
+    const fs::path parent = RealPath(path == "-" ? path : base / path).parent_path();
+    if (parent.empty()) continue;
+    if (common.empty()) common = parent;
+    while (std::mismatch(common.begin(), common.end(), parent.begin(), parent.end()).first !=
+           common.end()) {
+      common = common.parent_path();
+    }
+  }
+  return common;
+}
+
 // Reads the files that some paths lead to.
 class Collector {
  public:
+  explicit Collector(fs::path label_root) : label_root_(std::move(label_root)) {}
+
   void AddPath(const fs::path& given, const fs::path& base) {
     const fs::path path = given == "-" ? given : base / given;
     hidden_bytes_ = path.native().size() - given.native().size();
@@ -71,6 +95,13 @@ class Collector {
   // As the user gave it, without the base.
   std::string Name(const fs::path& path) const {
     return DisplayName(path.native().substr(hidden_bytes_));
+  }
+
+  std::string Label(const fs::path& path) const {
+    const fs::path real = RealPath(path);
+    if (real.empty()) return Name(path);
+    const fs::path label = real.lexically_relative(label_root_);
+    return label == "-" ? "-" : DisplayName(label);
   }
 
   // Starts the rules with those of the folders above, if it is in a git repository. Gives its path
@@ -129,7 +160,7 @@ class Collector {
                   fmt::format("with {}, the text is larger than the limit of {}", Name(path),
                               FormatBytes(kMostTextBytes)));
     }
-    files_.push_back({Name(path), std::move(decoded.text)});
+    files_.push_back({Name(path), Label(path), std::move(decoded.text)});
   }
 
   std::error_code AddFolder(const fs::path& folder, const std::string& base) {
@@ -186,6 +217,7 @@ class Collector {
 
   static constexpr int64_t kMostIgnoreBytes = 1 << 20;
 
+  fs::path label_root_;
   std::vector<Collected::File> files_;
   int64_t bytes_ = 0;
   IgnoreRules rules_;
@@ -199,7 +231,7 @@ class Collector {
 
 Collected Collect(const std::vector<fs::path>& paths, const fs::path& base,
                   const NoticeFn& notice) {
-  Collector collector;
+  Collector collector(CommonParent(paths, base));
   for (const fs::path& path : paths) collector.AddPath(path, base);
   std::vector<Collected::File>& files = collector.files();
   if (files.empty()) {

@@ -10,7 +10,10 @@ namespace longhaul {
 
 struct Collected {
   struct File {
-    std::string name;
+    std::string name;  // Its path, as the user spelled it.
+    // Its real path, from the nearest folder that holds all that was asked for. It is the same
+    // however that was spelled, so that a text that was saved is found again.
+    std::string label;
     std::string text;
   };
 

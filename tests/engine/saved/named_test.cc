@@ -228,8 +228,7 @@ TEST_F(Named, NoticesAChangeAndRefreshesAtTheCostOfThatFile) {
   const Answer old = ReadAs("n").Ask("ZQX?");
   Put("2.txt", Prose(150, 3) + "\n\n\n\n\n\n\n\n\n\n\n\nZQX 8.\n" + Prose(150, 4) + "\n");
   EXPECT_TRUE(Identical(Open().Ask("ZQX?").logprobs, old.logprobs));
-  const int64_t cost =
-      2 + std::ssize(fmt::format("File: {}\n", (dir / "notes/2.txt").string())) + 319;
+  const int64_t cost = 2 + std::ssize(std::string_view{"File: notes/2.txt\n"}) + 319;
   EXPECT_THAT(notices,
               ElementsAre(AllOf(HasSubstr("a file has changed: "), HasSubstr("2.txt"),
                                 HasSubstr(fmt::format("would read about {} tokens", cost)))));

@@ -164,8 +164,10 @@ TEST_F(Documents, AFolderIsReadInOrderAndWhatIsSkippedIsNamed) {
   fs::create_symlink(".git/config", dir / "leak.txt");
   ASSERT_EQ(mkfifo((dir / "pipe").c_str(), 0600), 0);
 
-  EXPECT_EQ(Short(Load({dir.path()}).text()),
-            "File: a.txt\nfirst\n\nFile: m/n\uFFFD?.txt\nmiddle\n\nFile: z.txt\nlast\n");
+  EXPECT_EQ(Load({dir.path()}).text(),
+            fmt::format("File: {0}/a.txt\nfirst\n\nFile: {0}/m/n\uFFFD?.txt\nmiddle\n\n"
+                        "File: {0}/z.txt\nlast\n",
+                        dir.path().filename().string()));
   EXPECT_THAT(notices, ElementsAre("skipped, a symbolic link: broken, leak.txt, m/loop",
                                    "skipped, binary: m/scan.pdf",
                                    "skipped, binary or in an unknown encoding: late.bin",
@@ -210,7 +212,7 @@ TEST_F(Documents, AnIgnoredFolderThatIsAskedForKeepsTheOtherRules) {
   dir.Write(".gitignore", "*.log\nout/**\n");
   dir.Write("out/site/a.txt", "text");
   dir.Write("out/site/b.log", "private");
-  EXPECT_EQ(Document::Load({"out/site"}, nullptr, dir.path()).text(), "File: out/site/a.txt\ntext");
+  EXPECT_EQ(Document::Load({"out/site"}, nullptr, dir.path()).text(), "File: site/a.txt\ntext");
 }
 
 TEST_F(Documents, KeysAndPasswordsInAFolderAreSkippedUnlessNamed) {
