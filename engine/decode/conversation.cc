@@ -39,7 +39,7 @@ void Conversation::Restart() {
 
 void Conversation::Add(const Document& more) {
   Document document = context_->prompter().document();
-  for (const Document::File& file : more.files()) document.Append(file.path, more.TextOf(file));
+  document.Extend(more);
   context_ = std::make_shared<ReadContext>(
       runtime_, std::move(document),
       ContextOptions{.date = context_->prompter().date(), .base = context_->reading().get()});

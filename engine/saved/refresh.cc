@@ -62,7 +62,8 @@ Document Appended(const Document& saved, const Document& now, const Tokenizer& t
     if (!file.retired) kept.emplace(file.path, saved.TextOf(file));
   }
   for (const Document::File& file : now.files()) {
-    if (!kept.contains({file.path, now.TextOf(file)})) document.Append(file.path, now.TextOf(file));
+    if (kept.contains({file.path, now.TextOf(file)})) continue;
+    document.Append(file.path, now.TextOf(file), now.LabelOf(file));
   }
   return document;
 }

@@ -20,8 +20,9 @@ size_t RootBytes(const Document& document) {
   std::optional<std::string_view> root;
   for (const Document::File& file : document.files()) {
     if (!IsLabelled(file)) continue;
-    const std::string_view shared = root.value_or(file.path);
-    root = {shared.begin(), std::ranges::mismatch(shared, file.path).in1};
+    const std::string_view label = document.LabelOf(file);
+    const std::string_view shared = root.value_or(label);
+    root = {shared.begin(), std::ranges::mismatch(shared, label).in1};
   }
   return root.value_or("").rfind('/') + 1;
 }
@@ -57,7 +58,7 @@ int32_t Passages::At(int64_t byte) const {
 
 std::string_view Passages::PathOf(const Passage& passage) const {
   const Document::File& file = document_->files()[passage.file];
-  return IsLabelled(file) ? std::string_view{file.path}.substr(root_bytes_) : "";
+  return IsLabelled(file) ? document_->LabelOf(file).substr(root_bytes_) : "";
 }
 
 std::string Passages::HeadingsOf(const Passage& passage) const {
