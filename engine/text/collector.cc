@@ -107,7 +107,7 @@ class Collector {
   // Starts the rules with those of the folders above, if it is in a git repository. Gives its path
   // from that one's root, as a base.
   std::string EnterRepository(const fs::path& folder) {
-    rules_ = {};
+    rules_.Shrink(0);
     std::error_code error;
     const fs::path real = fs::canonical(folder, error);
     fs::path root = real;
@@ -115,16 +115,20 @@ class Collector {
       if (!root.has_relative_path()) return "";
       root = root.parent_path();
     }
-    AddRules(root / ".git/info/exclude", "");
     std::string base;
     for (const fs::path& part : real.lexically_relative(root)) {
       if (part == ".") break;
-      AddRules(root / base / ".gitignore", base);
+      AddRulesOf(root / base, base);
       base += part.string() + "/";
       rules_.Admit(
           std::string_view{base}.substr(0, base.size() - 1));  // The user has asked for it.
     }
     return base;
+  }
+
+  void AddRulesOf(const fs::path& folder, const std::string& base) {
+    AddRules(ExcludeFileOf(folder), base);
+    AddRules(folder / ".gitignore", base);
   }
 
   void AddRules(const fs::path& file, const std::string& base) {
@@ -172,7 +176,7 @@ class Collector {
     if (error) return error;
     std::sort(entries.begin(), entries.end());
     const size_t outer_rules = rules_.size();
-    AddRules(folder / ".gitignore", base);
+    AddRulesOf(folder, base);
     for (const fs::path& entry : entries) AddEntry(entry, base + entry.filename().string());
     rules_.Shrink(outer_rules);
     return {};

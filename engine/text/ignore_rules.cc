@@ -1,72 +1,159 @@
+// libgit2 is given each file's rules in memory, and never the user's folder. Left to read a working
+// tree, it differs from git: it drops a rule such as "!keep.log" unless an earlier rule of the same
+// file seems to cover it. It would also refuse another user's repository, pass over a file that it
+// can't read, and ignore all that is in an ignored folder that the user has asked for.
 #include "engine/text/ignore_rules.h"
 
-#include <fnmatch.h>
+#include <fmt/format.h>
+#include <git2.h>
+#include <git2/sys/repository.h>
 
 #include <algorithm>
+#include <memory>
+#include <utility>
 
 #include "io/strings.h"
+#include "longhaul/error.h"
 
 namespace longhaul {
 namespace {
 
-constexpr std::string_view kAnyDepth = "**";
+namespace fs = std::filesystem;
 
-// Each pair of a pattern's part and a name is tried at most once, however many `**` there are.
-bool Matches(const std::vector<std::string>& parts, const std::vector<std::string>& names) {
-  std::vector<bool> reached(names.size() + 1);  // By how many names the parts so far can take.
-  reached[0] = true;
-  for (const std::string& part : parts) {
-    if (part == kAnyDepth) {
-      std::fill(std::find(reached.begin(), reached.end(), true), reached.end(), true);
-      continue;
-    }
-    for (size_t i = names.size(); i > 0; --i) {
-      reached[i] = reached[i - 1] && fnmatch(part.c_str(), names[i - 1].c_str(), 0) == 0;
-    }
-    reached[0] = false;
-  }
-  return reached.back();
+using Repository = std::unique_ptr<git_repository, decltype(&git_repository_free)>;
+
+void Check(int result) {
+  if (result >= 0) return;
+  const git_error* error = git_error_last();
+  throw Error(ErrorCode::kIo,
+              fmt::format("libgit2 failed: {}", error != nullptr ? error->message : "no reason"));
 }
+
+void StartLibgit2() {
+  static const int kStarted = git_libgit2_init();
+  Check(kStarted);
+}
+
+// Rules that match no ordinary path to git. libgit2 1.5 takes `bin\` for `bin`, drops a last tab,
+// ends a rule at a form feed, and crashes on `!//`.
+bool MatchesNothing(std::string_view rule) {
+  if (rule.find("//") != std::string_view::npos) return true;
+  if (rule.find_first_of("\f\v") != std::string_view::npos) return true;
+  const size_t last = rule.find_last_not_of(' ');
+  if (last == std::string_view::npos || rule[last] == '\t') return true;
+  if (rule[last] == '/') rule = rule.substr(0, last);
+  return (rule.size() - (rule.find_last_not_of('\\') + 1)) % 2 == 1;
+}
+
+// "**/**/" means "**/", and libgit2's time grows exponentially with their number.
+std::string WithoutRepeats(std::string_view rule) {
+  std::vector<std::string_view> parts = SplitAt(rule, '/');
+  const auto is_any_depth = [](std::string_view part) {
+    return part.size() > 1 && part.find_first_not_of('*') == std::string_view::npos;
+  };
+  // At a rule's end it has another meaning, so the end is left as it is.
+  const auto last = parts.end() - std::min<ptrdiff_t>(2, std::ssize(parts));
+  parts.erase(std::unique(parts.begin(), last,
+                          [&](auto a, auto b) { return is_any_depth(a) && is_any_depth(b); }),
+              last);
+  return fmt::format("{}", fmt::join(parts, "/"));
+}
+
+// Some rules, and the verdict on a path that none of them matches.
+class Matcher {
+ public:
+  Matcher(std::string_view rules, bool otherwise_ignored) {
+    StartLibgit2();
+    git_repository* repository = nullptr;
+    Check(git_repository_new(&repository));
+    repository_.reset(repository);
+    // An empty one, in place of the user's.
+    git_config* config = nullptr;
+    Check(git_config_new(&config));
+    const int result = git_repository_set_config(repository, config);
+    git_config_free(config);
+    Check(result);
+    // After a first rule that matches everything, libgit2 keeps every negation, and asks neither
+    // about a path's parents nor the user's global excludes.
+    Check(git_ignore_add_rule(repository, otherwise_ignored ? "*\n" : "!*\n"));
+    for (const std::string_view rule : SplitAt(rules, '\n')) {
+      if (MatchesNothing(rule)) continue;
+      Check(git_ignore_add_rule(repository, WithoutRepeats(rule).c_str()));
+    }
+  }
+
+  bool Ignores(std::string_view path, bool is_folder) const {
+    const std::string spelled = fmt::format("{}{}", path, is_folder ? "/" : "");
+    int ignored = 0;
+    Check(git_ignore_path_is_ignored(&ignored, repository_.get(), spelled.c_str()));
+    return ignored != 0;
+  }
+
+ private:
+  Repository repository_ = {nullptr, git_repository_free};
+};
 
 }  // namespace
 
+fs::path ExcludeFileOf(const fs::path& folder) {
+  std::error_code absent;
+  if (!fs::is_regular_file(folder / ".git", absent)) return folder / ".git/info/exclude";
+  // That file leads to the repository. Opened as a bare one, it may be anyone's.
+  StartLibgit2();
+  git_buf found = {};
+  git_repository* opened = nullptr;
+  const bool exists = git_repository_discover(&found, folder.c_str(), 0, nullptr) == 0 &&
+                      git_repository_open_bare(&opened, found.ptr) == 0;
+  git_buf_dispose(&found);
+  const Repository repository(opened, git_repository_free);
+  return exists ? fs::path(git_repository_commondir(opened)) / "info/exclude" : fs::path();
+}
+
+// Where it says nothing, the verdict of the files before it stands.
+struct IgnoreRules::File {
+  File(std::string_view base, std::string_view text)
+      : base(base), text(text), if_kept(text, false), if_ignored(text, true) {}
+
+  std::string base;
+  std::string text;
+  Matcher if_kept;
+  Matcher if_ignored;
+};
+
+IgnoreRules::IgnoreRules() = default;
+IgnoreRules::~IgnoreRules() = default;
+
 void IgnoreRules::Add(std::string_view base, std::string_view text) {
-  for (std::string_view line : SplitAt(text, '\n')) {
-    while (line.ends_with(' ') && !line.ends_with("\\ ")) line.remove_suffix(1);
-    if (line.starts_with('#')) continue;
-    Rule rule = {std::string(base), {}, line.starts_with('!'), line.ends_with('/')};
-    if (rule.negated) line.remove_prefix(1);
-    if (rule.folders_only) line.remove_suffix(1);
-    if (line.empty()) continue;
-    const bool anchored = line.find('/') != std::string_view::npos;
-    rule.parts = SplitAt<std::string>(line.substr(line.starts_with('/') ? 1 : 0), '/');
-    // "a/**" is what is inside a, and not a itself.
-    if (rule.parts.back() == kAnyDepth) rule.parts.emplace_back("*");
-    if (!anchored) rule.parts.emplace(rule.parts.begin(), kAnyDepth);
-    rules_.push_back(std::move(rule));
-  }
+  files_.emplace_back(base, text);
+}
+
+size_t IgnoreRules::size() const { return files_.size(); }
+
+void IgnoreRules::Shrink(size_t size) {
+  while (files_.size() > size) files_.pop_back();
 }
 
 void IgnoreRules::Admit(std::string_view folder) {
   if (!Ignores(folder, true)) return;
-  std::erase_if(rules_, [&](const Rule& rule) {
-    return !rule.negated && folder.starts_with(rule.base) &&
-           Matches(rule.parts, SplitAt<std::string>(folder.substr(rule.base.size()), '/'));
-  });
+  for (File& file : files_) {
+    if (!folder.starts_with(file.base)) continue;
+    std::string kept;
+    for (const std::string_view line : SplitAt(file.text, '\n')) {
+      if (Matcher(line, false).Ignores(folder.substr(file.base.size()), true)) continue;
+      kept.append(line) += '\n';
+    }
+    file = File(file.base, kept);
+  }
 }
 
 bool IgnoreRules::Ignores(std::string_view path, bool is_folder) const {
-  const std::string* base = nullptr;
-  std::vector<std::string> names;
-  for (auto rule = rules_.rbegin(); rule != rules_.rend(); ++rule) {
-    if ((rule->folders_only && !is_folder) || !path.starts_with(rule->base)) continue;
-    if (base == nullptr || *base != rule->base) {
-      base = &rule->base;
-      names = SplitAt<std::string>(path.substr(base->size()), '/');
-    }
-    if (Matches(rule->parts, names)) return !rule->negated;
+  bool ignored = false;
+  for (const File& file : files_) {
+    if (!path.starts_with(file.base)) continue;
+    const Matcher& matcher = ignored ? file.if_ignored : file.if_kept;
+    ignored = matcher.Ignores(path.substr(file.base.size()), is_folder);
   }
-  return false;
+  return ignored;
 }
 
 }  // namespace longhaul

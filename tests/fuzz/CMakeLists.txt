@@ -10,7 +10,8 @@ set(others cache/ledger.cc io/check.cc io/checksum.cc io/file.cc io/gguf.cc io/j
 list(TRANSFORM others PREPEND ${PROJECT_SOURCE_DIR}/)
 if(LONGHAUL_FUZZ)
   add_executable(fuzzer main.cc targets.cc ${sources} ${others})
-  pkg_check_modules(fuzzed REQUIRED IMPORTED_TARGET libxxhash libpcre2-8 libutf8proc)
+  pkg_check_modules(fuzzed REQUIRED IMPORTED_TARGET libxxhash libpcre2-8 libutf8proc libgit2
+                    icu-uc icu-i18n)
   target_link_libraries(fuzzer PRIVATE longhaul_base nlohmann_json::nlohmann_json PkgConfig::fuzzed)
   set(flags -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
   target_compile_options(fuzzer PRIVATE -O1 -gline-tables-only ${flags})

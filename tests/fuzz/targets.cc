@@ -118,6 +118,7 @@ void Text(std::string_view bytes) {
   LONGHAUL_CHECK(IsUtf8(text) && text.find('\r') == std::string::npos);
   IgnoreRules rules;
   rules.Add("a/", text);
+  rules.Admit("a/b");
   for (const char* path : {"a/b", "a/b/c.txt", "a/é/b/b/b/b/[x]"}) rules.Ignores(path, true);
 }
 
