@@ -11,6 +11,7 @@ target_sources(
           collector.cc
           document.cc
           edited_text.cc
+          encoding.cc
           ignore_rules.cc
           regex.cc
           secrets.cc

@@ -1,13 +1,13 @@
 #include "engine/text/text_file.h"
 
 #include <fmt/format.h>
-#include <iconv.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
+#include <bitset>
 
+#include "engine/text/encoding.h"
 #include "engine/text/utf8.h"
 #include "io/file.h"
 #include "longhaul/error.h"
@@ -20,11 +20,6 @@ struct Signature {
   std::string_view meaning;
 };
 
-// UTF-32LE comes before UTF-16LE, whose mark is a prefix of its own.
-constexpr std::array<Signature, 4> kWideMarks = {{{{"\xFF\xFE\0\0", 4}, "UTF-32LE"},
-                                                  {{"\0\0\xFE\xFF", 4}, "UTF-32BE"},
-                                                  {"\xFF\xFE", "UTF-16LE"},
-                                                  {"\xFE\xFF", "UTF-16BE"}}};
 constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 
 constexpr std::array<Signature, 9> kBinaryFormats = {{
@@ -41,51 +36,13 @@ constexpr std::array<Signature, 9> kBinaryFormats = {{
 constexpr std::string_view kHasNuls = "a binary file (it has NUL bytes)";
 constexpr std::string_view kHasControls = "a binary file (it has many control codes)";
 
-template <size_t N>
-const Signature* FindSignature(const std::array<Signature, N>& table, std::string_view bytes) {
-  for (const Signature& signature : table) {
-    if (bytes.starts_with(signature.bytes)) return &signature;
-  }
-  return nullptr;
-}
-
 [[noreturn]] void RefuseBinary(std::string_view name, std::string_view kind) {
   throw Error(ErrorCode::kBadInput,
               fmt::format("{} is {}, not text; convert it to plain text first", name, kind));
 }
 
-class Converter {
- public:
-  explicit Converter(std::string_view from)
-      : handle_(iconv_open("UTF-8", std::string(from).c_str())) {
-    if (reinterpret_cast<intptr_t>(handle_) == -1) {
-      throw Error(ErrorCode::kIo, fmt::format("this system's iconv cannot read {}", from));
-    }
-  }
-  Converter(const Converter&) = delete;
-  Converter& operator=(const Converter&) = delete;
-  ~Converter() { iconv_close(handle_); }
-
-  // Converts up to the first invalid sequence, and returns the count of bytes taken.
-  size_t Append(std::string_view bytes, std::string& text) {
-    char* in = const_cast<char*>(bytes.data());  // iconv doesn't write there.
-    size_t in_left = bytes.size();
-    for (bool full = true; full;) {
-      char* out = buffer_.data();
-      size_t out_left = buffer_.size();
-      full = iconv(handle_, &in, &in_left, &out, &out_left) == static_cast<size_t>(-1) &&
-             errno == E2BIG;
-      text.append(buffer_.data(), out);
-    }
-    return bytes.size() - in_left;
-  }
-
- private:
-  iconv_t handle_;
-  std::array<char, 16384> buffer_{};
-};
-
-// In most scripts UTF-16 shows itself by its spaces and line ends, whose high byte is zero.
+// In most scripts UTF-16 shows itself by its spaces and line ends, whose high byte is zero. ICU
+// looks at only 15 characters, and can't tell it from a binary file.
 std::optional<std::string_view> UnmarkedUtf16(std::string_view bytes) {
   std::array<size_t, 2> zeros{};
   for (size_t at = 0; at < bytes.size(); ++at) zeros[at % 2] += bytes[at] == '\0' ? 1 : 0;
@@ -103,64 +60,78 @@ bool HasManyControls(std::string_view text) {
   return controls > 1 && 50 * controls > text.size();
 }
 
-// Bytes that are not all UTF-8: either UTF-8 with strays, or Windows-1252 throughout.
-DecodedText DecodeNarrow(std::string_view bytes, bool marked, std::string_view name) {
+[[noreturn]] void RefuseDamaged(std::string_view name, std::string_view encoding, size_t byte) {
+  throw Error(ErrorCode::kBadInput, fmt::format("{} is {} that is damaged or cut short at byte {}",
+                                                name, encoding, byte));
+}
+
+std::string_view LineAt(std::string_view text, size_t at) {
+  const size_t begin = text.rfind('\n', at) + 1;
+  return text.substr(begin, text.find('\n', begin) - begin);
+}
+
+// Bytes that are not all UTF-8, and have no NULs.
+DecodedText DecodeNarrow(std::string_view bytes, std::string_view name) {
+  // With fewer, ICU takes "è stato" for Czech, and is 98% sure.
+  constexpr size_t kLeastKindsToDetect = 8;
   if (HasManyControls(bytes)) RefuseBinary(name, kHasControls);
+  std::bitset<256> kinds;  // Of the strays.
   size_t strays = 0;
   size_t characters = 0;  // Of more than one byte. Windows-1252 rarely makes these by chance.
   for (size_t at = 0; at < bytes.size(); ++at) {
     const std::string_view valid = bytes.substr(at, ValidUtf8Bytes(bytes.substr(at)));
     characters += std::count_if(valid.begin(), valid.end(), [](uint8_t b) { return b >= 0xC0; });
     at += valid.size();
-    strays += at < bytes.size() ? 1 : 0;
+    if (at == bytes.size()) break;
+    ++strays;
+    kinds.set(static_cast<uint8_t>(bytes[at]));
+  }
+  const bool marked = bytes.starts_with(kUtf8Mark);
+  const bool mostly_utf8 = marked || 4 * characters >= strays;
+  if (!marked && kinds.count() >= kLeastKindsToDetect) {
+    if (const std::optional<std::string> encoding = DetectEncoding(bytes)) {
+      Converted converted = ToUtf8(bytes, *encoding);
+      if (!converted.bad_byte) return {std::move(converted.text), *encoding};
+      // Japanese in UTF-8 can pass for Shift_JIS, until it is converted.
+      if (!mostly_utf8 || !IsUtf8(LineAt(bytes, *converted.bad_byte))) {
+        RefuseDamaged(name, *encoding, *converted.bad_byte);
+      }
+    }
   }
   // No Western language has this many accents. Other scripts' code pages would be read as nonsense.
   if (strays >= 16 && 3 * strays > bytes.size()) {
     throw Error(ErrorCode::kBadInput,
-                fmt::format("{} is not UTF-8, UTF-16 or Windows-1252; convert it first, with "
+                fmt::format("the encoding of {} can't be told; convert it first, with "
                             "`iconv -f ITS_ENCODING -t UTF-8`",
                             name));
   }
-  const bool mostly_utf8 = marked || 4 * characters >= strays;
+  return {FromWindows1252(bytes, mostly_utf8),
+          mostly_utf8 ? "UTF-8 with stray Windows-1252 bytes" : "Windows-1252"};
+}
 
-  DecodedText decoded;
-  Converter windows("WINDOWS-1252");
-  for (size_t at = 0; at < bytes.size();) {
-    if (mostly_utf8) {
-      const size_t valid = ValidUtf8Bytes(bytes.substr(at));
-      decoded.text += bytes.substr(at, valid);
-      at += valid;
-    }
-    const std::string_view rest = bytes.substr(at, mostly_utf8 ? 1 : std::string_view::npos);
-    const size_t taken = windows.Append(rest, decoded.text);
-    at += taken;
-    if (taken < rest.size()) {  // One of the five bytes that Windows-1252 leaves undefined.
-      decoded.text += "\uFFFD";
-      ++at;
-    }
+// ISO-2022-JP is ASCII with escapes, and so is valid UTF-8 too. This one starts its kanji.
+DecodedText DecodeValid(std::string bytes) {
+  if (bytes.find("\x1B$B") != std::string::npos) {
+    Converted converted = ToUtf8(bytes, "ISO-2022-JP");
+    if (!converted.bad_byte) return {std::move(converted.text), "ISO-2022-JP"};
   }
-  decoded.guess = mostly_utf8 ? "UTF-8 with stray Windows-1252 bytes" : "Windows-1252";
-  return decoded;
+  return {std::move(bytes), ""};
 }
 
 DecodedText DecodeBytes(std::string bytes, std::string_view name) {
   if (const std::optional<std::string_view> kind = BinaryKind(bytes)) RefuseBinary(name, *kind);
   DecodedText decoded;
-  if (const Signature* mark = FindSignature(kWideMarks, bytes)) {
-    const size_t taken = Converter(mark->meaning).Append(bytes, decoded.text);
-    if (taken < bytes.size()) {
-      throw Error(ErrorCode::kBadInput,
-                  fmt::format("{} is {} that is damaged or cut short at byte {}", name,
-                              mark->meaning, taken));
-    }
+  if (const std::optional<std::string> marked = MarkedEncoding(bytes)) {
+    Converted converted = ToUtf8(bytes, *marked);
+    if (converted.bad_byte) RefuseDamaged(name, *marked, *converted.bad_byte);
+    decoded.text = std::move(converted.text);
   } else if (bytes.find('\0') != std::string::npos) {
     decoded.guess = UnmarkedUtf16(bytes).value();
-    const size_t taken = Converter(decoded.guess).Append(bytes, decoded.text);
-    if (taken < bytes.size() || HasManyControls(decoded.text)) RefuseBinary(name, kHasNuls);
-  } else if (!IsUtf8(bytes)) {
-    decoded = DecodeNarrow(bytes, bytes.starts_with(kUtf8Mark), name);
+    Converted converted = ToUtf8(bytes, decoded.guess);
+    if (converted.bad_byte || HasManyControls(converted.text)) RefuseBinary(name, kHasNuls);
+    decoded.text = std::move(converted.text);
   } else {
-    decoded.text = std::move(bytes);
+    decoded = IsUtf8(bytes) ? DecodeValid(std::move(bytes)) : DecodeNarrow(bytes, name);
   }
   if (decoded.text.find('\0') != std::string::npos) RefuseBinary(name, kHasNuls);
   return decoded;
@@ -169,9 +140,11 @@ DecodedText DecodeBytes(std::string bytes, std::string_view name) {
 }  // namespace
 
 std::optional<std::string_view> BinaryKind(std::string_view head) {
-  if (const Signature* format = FindSignature(kBinaryFormats, head)) return format->meaning;
+  for (const Signature& format : kBinaryFormats) {
+    if (head.starts_with(format.bytes)) return format.meaning;
+  }
   if (head.find('\0') == std::string_view::npos) return std::nullopt;
-  if (FindSignature(kWideMarks, head) != nullptr || UnmarkedUtf16(head)) return std::nullopt;
+  if (MarkedEncoding(head) || UnmarkedUtf16(head)) return std::nullopt;
   return kHasNuls;
 }
 

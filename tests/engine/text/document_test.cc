@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
+#include <iconv.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,6 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using ::testing::ElementsAre;
+using ::testing::Field;
 using ::testing::HasSubstr;
 using namespace std::string_literals;
 
@@ -87,6 +89,72 @@ TEST_F(Documents, Utf16IsReadInOtherScriptsAndAtLength) {
   EXPECT_EQ(Read(Utf16(std::u16string(50000, u'a'), false)), std::string(50000, 'a'));
 }
 
+// By the C library, which the product doesn't use for this.
+std::string Encoded(std::string text, const char* encoding) {
+  iconv_t converter = iconv_open(encoding, "UTF-8");
+  std::string bytes(2 * text.size(), '\0');
+  char* in = text.data();
+  char* out = bytes.data();
+  size_t in_left = text.size();
+  size_t out_left = bytes.size();
+  EXPECT_EQ(iconv(converter, &in, &in_left, &out, &out_left), 0) << encoding;
+  iconv_close(converter);
+  bytes.resize(bytes.size() - out_left);
+  return bytes;
+}
+
+constexpr const char* kJapanese =
+    "渡船は六時に港を出ました。天気がよかったので、島までは一時間もかかりませんでした。\n";
+constexpr const char* kRussian =
+    "Паром ушёл из гавани в шесть часов, и на острове его никто не встретил, потому что все "
+    "были на празднике.\n";
+
+TEST_F(Documents, OtherScriptsCodePagesAreReadWithANotice) {
+  const std::vector<std::array<const char*, 3>> cases = {
+      {"CP932", "Shift_JIS", kJapanese},
+      {"EUC-JP", "EUC-JP", kJapanese},
+      {"ISO-2022-JP", "ISO-2022-JP", kJapanese},
+      {"GBK", "GB18030", "渡船在六点离开了港口。因为天气很好，我们不到一个小时就到了岛上。\n"},
+      {"BIG5", "Big5", "渡船在六點離開了港口。因為天氣很好，我們不到一個小時就到了島上。\n"},
+      {"EUC-KR", "EUC-KR",
+       "배는 여섯 시에 항구를 떠났다. 날씨가 좋아서 한 시간도 걸리지 않았다.\n"},
+      {"CP1251", "windows-1251", kRussian},
+      {"CP1251", "windows-1251", "Паром ушёл из гавани"},
+      {"KOI8-R", "KOI8-R", kRussian},
+      {"CP1250", "windows-1250",
+       "Prom wypłynął z portu o szóstej, ale na wyspie nikt się go nie spodziewał, ponieważ "
+       "wszyscy byli na święcie i nie mogli przyjść przed końcem dnia.\n"},
+  };
+  for (const auto& [encoding, name, text] : cases) {
+    notices.clear();
+    EXPECT_EQ(ReadTextFile(dir.Write("a.txt", Encoded(text, encoding)), Listener()), text);
+    EXPECT_THAT(notices, ElementsAre(fmt::format("read as {}: a.txt", name)));
+  }
+}
+
+TEST_F(Documents, CommentsTellTheEncodingOfALongProgram) {
+  std::string program;
+  for (int i = 0; i < 3000; ++i) program += "return the_count + of_the_rest;\n";
+  program += "// "s + kRussian;
+  EXPECT_TRUE(Read(Encoded(program, "CP1251")) == program);
+}
+
+TEST_F(Documents, ACodePageThatIsCutShortIsRefused) {
+  const std::string whole = Encoded(kJapanese, "CP932");
+  EXPECT_THAT([&] { Read(whole + "\x82"); },
+              Fails(ErrorCode::kBadInput, "Shift_JIS", fmt::format("at byte {}", whole.size())));
+}
+
+// ICU alone takes each of these for another encoding, or for none.
+TEST_F(Documents, Windows1252IsReadHoweverShortOrRepetitive) {
+  for (const std::string line : {"è stato\n", "Visa mål\n", "£5\n", "218,Åsa,m²\n", "10×14\n"}) {
+    std::string rows;
+    for (int i = 0; i < 100; ++i) rows += line;
+    for (const std::string& text : {line, rows}) EXPECT_EQ(Read(Encoded(text, "CP1252")), text);
+  }
+  EXPECT_EQ(Read("+/v8 is no mark"), "+/v8 is no mark");
+}
+
 TEST_F(Documents, AFewBadBytesDoNotSpoilUtf8) {
   const Document document = Load({dir.Write("a.txt", "naïve — na\xEFve \x81")});
   EXPECT_EQ(document.text(), "naïve — naïve \uFFFD");
@@ -116,8 +184,7 @@ TEST_F(Documents, WhatIsNotTextIsNamedAndRefused) {
       {noise, "binary"},
       {Utf16(numbers, false), "binary"},
       {Utf16(u"\uFEFFcut", false) + "x", "cut short at byte 8"},
-      // Russian in Windows-1251.
-      {"\xCF\xE0\xF0\xEE\xEC \xF3\xF8\xB8\xEB \xE8\xE7 \xE3\xE0\xE2\xE0\xED\xE8", "iconv"},
+      {Encoded(kRussian, "CP866"), "iconv"},  // ICU can't detect it.
   };
   for (const auto& c : cases) {
     EXPECT_THAT([&] { Read(c.first); }, Fails(ErrorCode::kBadInput, "a.txt", c.second));
@@ -213,6 +280,46 @@ TEST_F(Documents, AnIgnoredFolderThatIsAskedForKeepsTheOtherRules) {
   dir.Write("out/site/a.txt", "text");
   dir.Write("out/site/b.log", "private");
   EXPECT_EQ(Document::Load({"out/site"}, nullptr, dir.path()).text(), "File: site/a.txt\ntext");
+}
+
+// Each verdict is that of `git check-ignore`.
+TEST_F(Documents, UnusualRulesMeanWhatTheyDoToGit) {
+  dir.Write("r/.gitignore", "a/***/x\nbin\\\nbin\t\nb\\/\nlog\n*.tmp\n");
+  dir.Write("r/a/.gitignore", "!kept.tmp\n!log\n");
+  for (const char* name : {"a/b/c/x", "a/kept.tmp", "a/log/y", "a/z.tmp", "bin", "log/y"}) {
+    dir.Write("r/"s + name, "text");
+  }
+  EXPECT_EQ(Load({dir / "r"}).text(),
+            "File: r/a/kept.tmp\ntext\n\nFile: r/a/log/y\ntext\n\nFile: r/bin\ntext");
+}
+
+TEST_F(Documents, NoRuleCrashesOrStallsTheWalk) {
+  std::string any_depth;
+  for (int i = 0; i < 60; ++i) any_depth += "**/";
+  dir.Write(".gitignore", "!//\n!\\/\f\n!\\/\t\n" + any_depth + "b\n");
+  dir.Write("a/a/a/a/a/a/a/a/a/a/b", "ignored");
+  const fs::path kept = dir.Write("a/a/a/a/a/a/a/a/a/a/c", "text");
+  EXPECT_THAT(Load({dir.path()}).files(), ElementsAre(Field(&Document::File::path, kept)));
+}
+
+TEST_F(Documents, AWorktreeAndASubmoduleHaveTheirRepositorysPrivateRules) {
+  for (const fs::path repository : {"main/.git", "main/.git/modules/sub"}) {
+    dir.Write(repository / "HEAD", "ref: refs/heads/main\n");
+    dir.Write(repository / "info/exclude", "private*\n");
+    for (const char* part : {"objects", "refs"}) fs::create_directory(dir / repository / part);
+  }
+  dir.Write("main/.git/worktrees/tree/HEAD", "ref: refs/heads/tree\n");
+  dir.Write("main/.git/worktrees/tree/commondir", "../..\n");
+  dir.Write("main/.git/worktrees/tree/gitdir", (dir / "tree/.git\n").string());
+  dir.Write("tree/.git", "gitdir: " + (dir / "main/.git/worktrees/tree\n").string());
+  dir.Write("main/sub/.git", "gitdir: ../.git/modules/sub\n");
+  for (const fs::path top : {"tree", "main/sub"}) {
+    dir.Write(top / "src/a.txt", "text");
+    dir.Write(top / "src/private.txt", "hunter2");
+    EXPECT_EQ(Load({dir / top / "src"}).text(), "File: src/a.txt\ntext") << top;
+  }
+  fs::remove_all(dir / "main");
+  EXPECT_THAT(Load({dir / "tree"}).text(), HasSubstr("a.txt")) << "its repository has gone";
 }
 
 TEST_F(Documents, KeysAndPasswordsInAFolderAreSkippedUnlessNamed) {
