@@ -13,8 +13,8 @@ target_compile_options(longhaul_bench_parts PRIVATE -O0) # A moment's work besid
 set_source_files_properties(tasks/record_file.cc PROPERTIES COMPILE_OPTIONS -O2) # It scans gigabytes.
 
 add_executable(
-  longhaul_bench batch.cc complete.cc eval.cc facts.cc limits.cc loopback.cc main.cc measure.cc methods.cc peer.cc
-                 perplexity.cc program.cc qa.cc quality.cc recall.cc saved.cc search.cc
+  longhaul_bench batch.cc clients.cc complete.cc eval.cc facts.cc limits.cc loopback.cc main.cc measure.cc
+                 methods.cc own_server.cc peer.cc perplexity.cc program.cc qa.cc quality.cc recall.cc saved.cc search.cc
                  serve.cc speculation.cc speed.cc)
 set_target_properties(longhaul_bench PROPERTIES OUTPUT_NAME longhaul-bench)
 target_link_libraries(longhaul_bench PRIVATE longhaul_bench_parts longhaul_cli_parts longhaul_server

@@ -151,6 +151,13 @@ struct PeerOptions {
 
 void RunPeer(Session& session, const PeerOptions& options);
 
+struct ClientOptions {
+  int64_t prompts = 10'000;
+  int64_t rounds = 9;
+};
+void RunSharing(Session& session, const ClientOptions& options);
+void RunSavedPrompts(Session& session, const ClientOptions& options);
+
 struct ServeOptions {
   std::string program;  // A llama-server, or none.
   std::string file;     // Its model, if not ours.

@@ -4,8 +4,6 @@
 #include <fmt/core.h>
 #include <sys/socket.h>
 
-#include "io/file.h"
-
 namespace longhaul::bench {
 
 namespace {
@@ -30,13 +28,17 @@ int FreePort() {
   return ntohs(address.sin_port);
 }
 
-std::string Exchange(int port, const std::string& start, const std::string& body) {
-  const File socket = OpenLoopback(port);
+File Send(int port, const std::string& start, const std::string& body) {
+  File socket = OpenLoopback(port);
   const std::string request = fmt::format(
       "{} HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{}", start,
       body.size(), body);
   send(socket.descriptor(), request.data(), request.size(), MSG_NOSIGNAL);
-  return ReadToEnd(socket.descriptor(), "a server's reply", int64_t{1} << 30);
+  return socket;
+}
+
+std::string Exchange(int port, const std::string& start, const std::string& body) {
+  return ReadToEnd(Send(port, start, body).descriptor(), "a server's reply", int64_t{1} << 30);
 }
 
 }  // namespace longhaul::bench

@@ -13,6 +13,7 @@
 #include "engine/cli/arguments.h"
 #include "engine/cli/console.h"
 #include "engine/cli/outcome.h"
+#include "engine/sampling/defaults.h"
 #include "longhaul/engine.h"
 
 namespace longhaul::bench {
@@ -40,6 +41,7 @@ class Benchmarks {
   Config MakeConfig() const {
     Config config = config_file_.empty() ? Config{} : cli::ReadConfig(config_file_);
     config.cache.persist = false;  // Or a second run would measure nothing.
+    config.sampling.stop_loops = false;
     for (const std::string& setting : settings_) {
       const size_t equals = setting.find('=');
       if (equals == std::string::npos) {
@@ -50,6 +52,8 @@ class Benchmarks {
     }
     if (!model_.empty()) config.model.path = model_;
     config.Validate();
+    // Scores are of greedy answers, whatever the model's own settings.
+    config.sampling = Resolve(config.sampling, Greedy());
     return config;
   }
 
@@ -106,6 +110,7 @@ struct Options {
   std::string shape;
   PeerOptions peer;
   ServeOptions serve;
+  ClientOptions clients;
   SpeculationOptions speculation;
   int64_t batch_tokens = 2048;
   int64_t reopen_tokens = 131072;
@@ -223,6 +228,15 @@ void AddSpeeds(Benchmarks& all, Options& o) {
   AddTokens(serve, "--prompt", o.serve.prompt_tokens, "Tokens in a prompt", 8);
   AddTokens(serve, "--decode", o.serve.decode_tokens, "Tokens in an answer");
   AddCount(serve, "--rounds", o.serve.rounds, "How many");
+
+  CLI::App& share = all.Add("share", "A first token, beside a client that fills the batch",
+                            [&](Session& session) { RunSharing(session, o.clients); });
+  AddCount(share, "--rounds", o.clients.rounds, "How many");
+
+  CLI::App& prompts = all.Add("prompts", "The server's CPU time, as saved prompts pile up",
+                              [&](Session& session) { RunSavedPrompts(session, o.clients); });
+  AddCount(prompts, "--prompts", o.clients.prompts, "How many to save first", 1'000'000);
+  AddCount(prompts, "--rounds", o.clients.rounds, "How many");
 
   CLI::App& speculation =
       all.Add("speculation", "Decoding with drafts, beside plain decoding",

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/sampling/defaults.h"
 #include "engine/sampling/picker.h"
 #include "engine/stopwatch.h"
 #include "engine/text/utf8.h"
@@ -26,7 +27,7 @@ Speeds Measure(Runtime& runtime, Track track, std::span<const int32_t> prompt,
   setup.device().Synchronize();
   speeds.read = reading.Rate(std::ssize(prompt));
 
-  Picker picker(setup, {}, setup.spec.vocab);
+  Picker picker(setup, Greedy(), setup.spec.vocab);
   int32_t token = prompt.front();
   const CacheCounters before = runtime.cache().counters();
   const int64_t disk_reads_before = runtime.host_cache().counters().reads;
@@ -54,7 +55,8 @@ Track GoOnFrom(Runtime& runtime, const Reading& reading, int64_t tokens) {
 
 Options LimitedTo(const Config& config, int64_t tokens) {
   SamplingSettings sampling = config.sampling;
-  const bool usual = sampling.max_tokens == SamplingSettings{}.max_tokens;
+  const bool usual = sampling.max_tokens == SamplingSettings::kEngineTokens ||
+                     sampling.max_tokens == SamplingSettings::kAutoCount;
   sampling.max_tokens = usual ? tokens : std::min(tokens, sampling.max_tokens);
   return {sampling};
 }

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <future>
 #include <nlohmann/json.hpp>
 #include <thread>
@@ -11,8 +10,8 @@
 #include "bench/benchmarks.h"
 #include "bench/loopback.h"
 #include "bench/measure.h"
+#include "bench/own_server.h"
 #include "bench/program.h"
-#include "engine/server/server.h"
 #include "engine/text/boundary.h"
 
 namespace longhaul::bench {
@@ -37,31 +36,6 @@ double StreamSeconds(int port, const std::vector<Request>& prompts, int64_t toke
   for (std::future<void>& one : streams) one.get();
   return stopwatch.seconds();
 }
-
-class OwnServer {
- public:
-  OwnServer(Config config, Monitor monitor) {
-    config.server.host = "127.0.0.1";
-    config.server.port = port_;
-    config.server.kept_prompts = 0;
-    monitor.cancelled = [this] { return stops_.load(); };
-    done_ = std::async(std::launch::async, [this, config, monitor] {
-      server::Serve(config, monitor, {.on_ready = [&](const std::string&) { ready_ = true; }});
-    });
-    while (!ready_) {
-      if (done_.wait_for(std::chrono::milliseconds(10)) == std::future_status::ready) done_.get();
-    }
-  }
-  ~OwnServer() { stops_ = true; }
-
-  int port() const { return port_; }
-
- private:
-  int port_ = FreePort();
-  std::atomic<bool> ready_ = false;
-  std::atomic<bool> stops_ = false;
-  std::future<void> done_;
-};
 
 void AwaitHealth(Program& program, int port) {
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
@@ -127,8 +101,10 @@ class Contest {
 void RunServing(Session& session, const ServeOptions& options) {
   Config config = session.config;
   config.speculation = {.mode = "off"};
-  config.sampling = {.max_tokens = options.decode_tokens, .ignore_eos = true};
+  config.sampling.max_tokens = options.decode_tokens;
+  config.sampling.ignore_eos = true;
   config.cache.persist = false;
+  config.server.kept_prompts = 0;
   Reporter reporter(session.monitor);
   const int64_t streams = config.batch.size;
   const Encoding encoding =

@@ -1,9 +1,10 @@
 #include "cache/disk_store.h"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
-#include <map>
+#include <cerrno>
 #include <random>
 #include <system_error>
 #include <utility>
@@ -44,27 +45,24 @@ void DiskStore::SetCapacity(int64_t most_bytes, int64_t keep_bytes) {
 
 // Wherever a run starts within what is found so far, the path turns into it if it reaches further.
 std::vector<DiskStore::Leg> DiskStore::Trace(std::span<const uint64_t> names) const {
-  std::multimap<uint64_t, RunName> runs;
-  for (const RunName& name : folder_.Names()) runs.emplace(name.first, name);
   std::vector<Leg> legs;
   int64_t reach = 0;
-  for (int64_t first = 0; first <= reach && first < std::ssize(names); ++first) {
-    for (auto [at, end] = runs.equal_range(names[first]); at != end; ++at) {
-      std::optional<Ledger> ledger = Ledger::Open(at->second.ledger());
-      if (!ledger || ledger->header().first_stripe != first ||
-          ledger->header().lanes != geometry_.lanes ||
-          ledger->header().record_bytes != geometry_.record_bytes()) {
-        continue;
-      }
-      const int64_t most = std::min(std::ssize(names) - first,
-                                    FileBytes(at->second.kv()) / geometry_.record_bytes());
-      std::vector<uint64_t> checksums;
-      const int64_t stripes = ledger->Match(names.subspan(first, most), checksums);
-      if (first + stripes <= reach) continue;
-      if (!legs.empty() && (legs.back().stripes -= reach - first) == 0) legs.pop_back();
-      legs.push_back({{at->second, std::move(*ledger), {}, std::move(checksums)}, stripes});
-      reach = first + stripes;
+  for (const auto& [first, name] : folder_.RunsStartingIn(names)) {
+    if (first > reach) break;
+    std::optional<Ledger> ledger = Ledger::Open(name.ledger());
+    if (!ledger || ledger->header().first_stripe != first ||
+        ledger->header().lanes != geometry_.lanes ||
+        ledger->header().record_bytes != geometry_.record_bytes()) {
+      continue;
     }
+    const int64_t most =
+        std::min(std::ssize(names) - first, FileBytes(name.kv()) / geometry_.record_bytes());
+    std::vector<uint64_t> checksums;
+    const int64_t stripes = ledger->Match(names.subspan(first, most), checksums);
+    if (first + stripes <= reach) continue;
+    if (!legs.empty() && (legs.back().stripes -= reach - first) == 0) legs.pop_back();
+    legs.push_back({{name, std::move(*ledger), {}, std::move(checksums)}, stripes});
+    reach = first + stripes;
   }
   for (auto& [saved, stripes] : legs) saved.checksums.resize(stripes * geometry_.lanes);
   return legs;
@@ -174,8 +172,10 @@ DiskStore::Files DiskStore::Furnish(std::vector<Leg>&& legs, const SaveRequest& 
 }
 
 void DiskStore::MakeRoom(int64_t bytes, int64_t spare_bytes) const {
-  const Pins pins = pins_();
   const int64_t needed = bytes + std::max(spare_bytes, scratch_bytes_);
+  const int64_t held = folder_.Bytes();
+  if (held + needed <= most_bytes_ && held + bytes + scratch_bytes_ <= keep_bytes_) return;
+  const Pins pins = pins_();
   const int64_t least_bytes = folder_.PlanCuts(most_bytes_ - needed, pins).bytes_left;
   if (least_bytes + needed > most_bytes_) {
     throw Error(ErrorCode::kDoesNotFit,
@@ -201,6 +201,13 @@ void DiskStore::NoticeEviction(const StoreFolder::Cuts& cuts) const {
 }
 
 std::unique_ptr<StripeFile> DiskStore::OpenScratch() {
+  if (scratch_in_memory_) {
+    const File memory(memfd_create("longhaul scratch", MFD_CLOEXEC), "memory");
+    if (memory.descriptor() < 0) throw FileError(errno, "make a file in", memory.path());
+    const fs::path path = fmt::format("/proc/self/fd/{}", memory.descriptor());
+    return std::make_unique<StripeFile>(
+        *this, OpenAsyncFile(path, IoMethod::kThreads, [](const auto&) {}), std::nullopt);
+  }
   // Nothing stays behind, not even a folder.
   std::error_code ignored;
   std::vector<fs::path> made;
@@ -228,6 +235,7 @@ std::unique_ptr<StripeFile> DiskStore::OpenScratch() {
 }
 
 void DiskStore::ReserveScratch(int64_t stripes) {
+  if (scratch_in_memory_) return;
   const int64_t bytes = scratch_bytes_ + stripes * geometry_.record_bytes();
   if (!pins_) {
     if (bytes <= most_bytes_) return;

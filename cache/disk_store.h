@@ -29,7 +29,7 @@ struct SaveRequest {
   Label label;
   // The size of the index file of a run of so many stripes. Empty if there is no index.
   std::function<int64_t(int64_t stripes)> index_bytes;
-  int64_t spare_bytes = 0;  // What may be needed later. It must be to be had, and is not taken.
+  int64_t spare_bytes = 0;  // What may be needed later. There must be room, but it is not taken.
 };
 
 // Outlives its files. Making it touches nothing on the disk.
@@ -45,6 +45,10 @@ class DiskStore {
 
   // The folder never holds more than `most_bytes`. Unused runs go once it would pass `keep_bytes`.
   void SetCapacity(int64_t most_bytes, int64_t keep_bytes);
+  // Whether new scratch files are in main memory, for a disk that has no room for them.
+  void set_scratch_in_memory(bool in_memory) { scratch_in_memory_ = in_memory; }
+  // Of the stripes of the runs that are open.
+  int64_t saved_bytes() const { return open_bytes_ - scratch_bytes_; }
   int64_t capacity_bytes() const { return most_bytes_; }
   int64_t peak_bytes() const { return peak_bytes_; }
   const StoreFolder& folder() const { return folder_; }
@@ -101,6 +105,7 @@ class DiskStore {
   // Scratch files have no names, so the folder's size doesn't show them.
   int64_t scratch_bytes_ = 0;
   int64_t scratch_room_bytes_ = 0;
+  bool scratch_in_memory_ = false;
 };
 
 }  // namespace longhaul

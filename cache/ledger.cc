@@ -68,7 +68,9 @@ Ledger Ledger::Create(const std::filesystem::path& path, const LedgerHeader& hea
 std::optional<Ledger> Ledger::Open(const std::filesystem::path& path) {
   std::error_code absent;
   if (!std::filesystem::is_regular_file(path, absent)) return std::nullopt;
-  File file = File::OpenToUpdate(path);
+  std::optional<File> opened = File::OpenIfThere(path);
+  if (!opened) return std::nullopt;
+  File& file = *opened;
   RawHeader raw = {};
   if (file.Size() < kHeaderBytes) return std::nullopt;
   file.ReadAt(0, std::as_writable_bytes(std::span(&raw, 1)));

@@ -1,14 +1,21 @@
 #include "cache/store_folder.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
+#include <atomic>
+#include <cerrno>
+#include <limits>
+#include <map>
+#include <mutex>
 #include <random>
 #include <set>
 #include <system_error>
 #include <tuple>
 
+#include "cache/inventory.h"
 #include "longhaul/error.h"
 
 namespace longhaul {
@@ -27,40 +34,98 @@ std::string FormatOf(const fs::path& dir) {
   }
 }
 
-// "0123456789abcdef-0123456789abcdef"
-std::optional<RunName> ParseName(const fs::path& path) {
-  const std::string stem = path.stem();
-  RunName name = {.stem = path.parent_path() / stem};
-  if (stem.size() != 33) return std::nullopt;
-  std::from_chars(&stem[0], &stem[16], name.first, 16);
-  std::from_chars(&stem[17], &stem[17] + 16, name.id, 16);
-  if (stem != fmt::format("{:016x}-{:016x}", name.first, name.id)) return std::nullopt;
-  if (std::ranges::count(name.files(), path) == 0) return std::nullopt;
-  return name;
-}
+// Chooses cuts, as if it had made those before.
+class CutPlanner {
+ public:
+  CutPlanner(const Inventory& inventory, const Pins& pins,
+             const std::function<bool(const Run&)>& may_cut)
+      : inventory_(inventory), pins_(pins), may_cut_(may_cut) {}
 
-struct Sizes {
-  int64_t kv = 0;
-  int64_t ledger = 0;
-  int64_t index = 0;
+  void Plan(int64_t bytes, StoreFolder::Cuts& cuts) {
+    for (const auto& turn : inventory_.by_use) {
+      // A run that goes may free its parent, which has had its turn if it is older.
+      for (auto at = inventory_.runs.find(turn.second); at != inventory_.runs.end();) {
+        if (cuts.bytes_left <= bytes) return;
+        const auto& [key, entry] = *at;
+        if (!entry.sound || std::pair(entry.last_use, key) > turn || !Cut(key, entry, cuts)) break;
+        at = inventory_.runs.lower_bound({entry.parent, 0});
+        if (at != inventory_.runs.end() && at->first.first != entry.parent) break;
+      }
+    }
+  }
 
-  int64_t sum() const { return kv + ledger + index; }
+ private:
+  // The stripe of the text before which its pin and its children need it.
+  int64_t NeededUntil(uint64_t id) const {
+    const auto pin = pins_.find(id);
+    const int64_t pinned = pin == pins_.end() ? 0 : pin->second;
+    const auto& branches = inventory_.branches;
+    for (auto at = std::make_reverse_iterator(branches.upper_bound({id, Ledger::kUnbounded}));
+         at != branches.rend() && at->first.first == id; ++at) {
+      const auto gone = branches_gone_.find(at->first);
+      if (gone == branches_gone_.end() || gone->second < at->second) {
+        return std::max(pinned, at->first.second);
+      }
+    }
+    return pinned;
+  }
+
+  // True if all of it goes.
+  bool Cut(Inventory::Key key, const Inventory::Entry& entry, StoreFolder::Cuts& cuts) {
+    const int64_t needed = NeededUntil(key.first) - entry.first_stripe;
+    if (needed >= entry.stripes) return false;
+    const auto earlier = cut_.find(key);
+    std::optional<Run> run =
+        earlier != cut_.end() ? earlier->second : Examine(inventory_.NameOf(key));
+    if (!run || !run->header) return false;
+    const int64_t stay = std::max(run->used_stripes, needed);
+    if (stay >= run->stripes || (may_cut_ && !may_cut_(*run))) return false;
+    cuts.runs.emplace_back(*run, stay);
+    const int64_t left = BytesAfterCut(run->name, *run->header, stay);
+    cuts.bytes_left -= std::exchange(run->bytes, left) - left;
+    run->stripes = stay;
+    cut_.insert_or_assign(key, std::move(*run));
+    if (stay == 0) ++branches_gone_[{entry.parent, entry.first_stripe}];
+    return stay == 0;
+  }
+
+  const Inventory& inventory_;
+  const Pins& pins_;
+  const std::function<bool(const Run&)>& may_cut_;
+  std::map<Inventory::Key, Run> cut_;  // As each will be.
+  std::map<std::pair<uint64_t, int64_t>, int64_t> branches_gone_;
 };
 
-Sizes SizesAfterCut(const RunName& name, const LedgerHeader& header, int64_t stripes) {
-  if (stripes == 0) return {};
-  const Sizes now = {FileBytes(name.kv()), FileBytes(name.ledger()), FileBytes(name.index())};
-  const int64_t room = now.kv / header.record_bytes;
-  stripes = std::min(stripes, room);
-  // The index's pages have checksums of their own, so it is enough to keep roughly its share.
-  constexpr double kSpareStripes = 32;
-  const double share =
-      (static_cast<double>(stripes) + kSpareStripes) / static_cast<double>(room + 1);
-  return {stripes * header.record_bytes, std::min(now.ledger, Ledger::Bytes(header.lanes, stripes)),
-          share < 1 ? static_cast<int64_t>(static_cast<double>(now.index) * share) : now.index};
-}
-
 }  // namespace
+
+struct StoreFolder::Known {
+  explicit Known(const fs::path& dir) : inventory(dir) {}
+
+  std::mutex mutex;
+  Inventory inventory;
+  std::atomic<int64_t> runs = 0;
+};
+
+// The inventory, up to date, for one thread.
+class StoreFolder::Look {
+ public:
+  explicit Look(Known& known) : lock_(known.mutex), inventory_(known.inventory) {
+    known.inventory.CatchUp();
+    known.runs = std::ssize(inventory_.runs);
+  }
+
+  const Inventory& operator*() const { return inventory_; }
+  const Inventory* operator->() const { return &inventory_; }
+
+ private:
+  std::lock_guard<std::mutex> lock_;
+  const Inventory& inventory_;
+};
+
+StoreFolder::StoreFolder(fs::path dir)
+    : dir_(std::move(dir)), known_(std::make_unique<Known>(dir_)) {}
+
+StoreFolder::~StoreFolder() = default;
 
 void StoreFolder::CheckVersion() const {
   const std::string format = FormatOf(dir_);
@@ -78,48 +143,33 @@ void StoreFolder::CheckVersion() const {
 File StoreFolder::Lock() const {
   CheckVersion();
   CreatePrivateDirectories(kv_dir());
-  File lock = File::OpenToUpdate(dir_ / "lock");
+  File lock = File::OpenAsAllowed(dir_ / "lock");
   lock.Lock();
   CheckVersion();
   if (FormatOf(dir_) != kFormat) WriteFileAtomically(dir_ / "format", kFormat, File::kPrivateMode);
   return lock;
 }
 
-int64_t StoreFolder::Bytes() const {
-  int64_t bytes = FileBytes(dir_ / "format");
-  for (const char* folder : {"kv", "contexts", "heads"}) bytes += FolderBytes(dir_ / folder);
-  return bytes;
+void StoreFolder::RequireWritable() const {
+  if (faccessat(AT_FDCWD, kv_dir().c_str(), W_OK, AT_EACCESS) == 0 || errno == ENOENT) return;
+  throw FileError(errno, "write to", dir_);
 }
 
-std::vector<RunName> StoreFolder::Names() const {
-  std::vector<RunName> names;
-  std::set<fs::path> seen;
-  std::error_code error;
-  for (fs::directory_iterator it(kv_dir(), error), end; !error && it != end; it.increment(error)) {
-    const std::optional<RunName> name = ParseName(it->path());
-    if (name && seen.insert(name->stem).second) names.push_back(*name);
-  }
-  return names;
-}
+int64_t StoreFolder::Bytes() const { return FileBytes(dir_ / "format") + Look(*known_)->bytes(); }
+
+int64_t StoreFolder::MemoryBytes() const { return known_->runs * Inventory::kBytesPerRun; }
 
 RunName StoreFolder::NewName(uint64_t first) const {
   std::random_device random;
   const uint64_t id = uint64_t{random()} << 32 | random() | 1;  // 0 stands for no parent.
-  return {first, id, kv_dir() / fmt::format("{:016x}-{:016x}", first, id)};
+  return RunName::In(kv_dir(), first, id);
 }
 
 std::vector<Run> StoreFolder::Runs() const {
+  const Look look(*known_);
   std::vector<Run> runs;
-  for (const RunName& name : Names()) {
-    Run& run = runs.emplace_back(Run{name});
-    for (const fs::path& path : name.files()) run.bytes += FileBytes(path);
-    const std::optional<Ledger> ledger = Ledger::Open(name.ledger());
-    if (!ledger) continue;
-    run.header = ledger->header();
-    run.stripes = FileBytes(name.kv()) / run.header->record_bytes;
-    run.used_stripes = ledger->UsedByOthers();
-    std::error_code gone;
-    run.last_use = fs::last_write_time(name.ledger(), gone);
+  for (const auto& [key, entry] : look->runs) {
+    if (std::optional<Run> run = Examine(look->NameOf(key))) runs.push_back(std::move(*run));
   }
   std::sort(runs.begin(), runs.end(), [](const Run& a, const Run& b) {
     return std::tie(a.last_use, a.name.id) < std::tie(b.last_use, b.name.id);
@@ -127,44 +177,59 @@ std::vector<Run> StoreFolder::Runs() const {
   return runs;
 }
 
+std::vector<std::pair<int64_t, RunName>> StoreFolder::RunsStartingIn(
+    std::span<const uint64_t> names) const {
+  const Look look(*known_);
+  std::vector<std::pair<int64_t, RunName>> runs;
+  for (int64_t place = 0; place < std::ssize(names); ++place) {
+    for (auto at = look->by_first.lower_bound({names[place], 0});
+         at != look->by_first.end() && at->first == names[place]; ++at) {
+      runs.emplace_back(place, look->NameOf({at->second, at->first}));
+    }
+  }
+  return runs;
+}
+
+std::optional<Run> StoreFolder::Latest(uint64_t tag) const {
+  const Look look(*known_);
+  auto at = look->by_tag.upper_bound({tag, Inventory::Time::max(), {}});
+  if (at == look->by_tag.begin() || std::get<0>(*--at) != tag) return std::nullopt;
+  return Examine(look->NameOf(std::get<2>(*at)));
+}
+
+std::optional<Run> StoreFolder::LatestWithOpening(const Label& label) const {
+  return Latest(Inventory::OpeningTag(label));
+}
+
+std::optional<Run> StoreFolder::LatestWithSource(const Label& label) const {
+  return Latest(Inventory::SourceTag(label));
+}
+
+bool StoreFolder::Has(const Pins& pins) const {
+  const Look look(*known_);
+  return std::ranges::all_of(pins, [&](const auto& pin) {
+    const auto at = look->runs.lower_bound({pin.first, 0});
+    return at != look->runs.end() && at->first.first == pin.first &&
+           pin.second <= at->second.first_stripe + at->second.stripes;
+  });
+}
+
 void StoreFolder::Tidy() const {
-  for (const Run& run : Runs()) {
-    if (run.used_stripes == Ledger::kUnbounded) continue;
-    const std::optional<Ledger> ledger = Ledger::Open(run.name.ledger());
-    if (ledger && run.stripes > 0 && ledger->Has(run.stripes - 1)) continue;
-    const int64_t sound = ledger ? std::min(ledger->Count(), run.stripes) : 0;
-    CutRun(run.name, run.header.value_or(LedgerHeader()), std::max(sound, run.used_stripes));
+  const Look look(*known_);
+  for (const Inventory::Key& key : look->unfilled) {
+    const std::optional<Run> run = Examine(look->NameOf(key));
+    if (!run || run->filled || run->used_stripes == Ledger::kUnbounded) continue;
+    const std::optional<Ledger> ledger = Ledger::Open(run->name.ledger());
+    const int64_t sound = ledger ? std::min(ledger->Count(), run->stripes) : 0;
+    CutRun(run->name, run->header.value_or(LedgerHeader()), std::max(sound, run->used_stripes));
   }
 }
 
 StoreFolder::Cuts StoreFolder::PlanCuts(int64_t bytes, const Pins& pins,
                                         const std::function<bool(const Run&)>& may_cut) const {
-  Cuts cuts = {.bytes_left = Bytes()};
-  if (cuts.bytes_left <= bytes) return cuts;
-  std::vector<Run> runs = Runs();
-  std::erase_if(runs, [](const Run& run) { return !run.header; });
-  std::map<uint64_t, std::multiset<int64_t>> needs;  // By id: where its pin and its children start.
-  for (const auto& [id, end] : pins) needs[id].insert(end);
-  for (const Run& run : runs) needs[run.header->parent].insert(run.header->first_stripe);
-
-  for (size_t i = 0; i < runs.size() && cuts.bytes_left > bytes; ++i) {
-    Run& run = runs[i];
-    const LedgerHeader& header = *run.header;
-    const std::multiset<int64_t>& ends = needs[run.name.id];
-    const int64_t stay =
-        std::max(run.used_stripes, ends.empty() ? 0 : *ends.rbegin() - header.first_stripe);
-    if (stay >= run.stripes || (may_cut && !may_cut(run))) continue;
-    const int64_t left = SizesAfterCut(run.name, header, stay).sum();
-    cuts.runs.emplace_back(run, stay);
-    cuts.bytes_left -= run.bytes - left;
-    run.stripes = stay;
-    run.bytes = left;
-    if (stay > 0 || header.parent == 0) continue;
-    // Its parent may be older, and may now go too.
-    std::multiset<int64_t>& siblings = needs[header.parent];
-    siblings.erase(siblings.find(header.first_stripe));
-    i = static_cast<size_t>(-1);
-  }
+  const Look look(*known_);
+  Cuts cuts = {.bytes_left = FileBytes(dir_ / "format") + look->bytes()};
+  CutPlanner(*look, pins, may_cut).Plan(bytes, cuts);
   return cuts;
 }
 
@@ -175,20 +240,6 @@ void StoreFolder::Apply(const Cuts& cuts) {
     std::error_code ignored;
     fs::remove(run.name.search(), ignored);
   }
-}
-
-void CutRun(const RunName& name, const LedgerHeader& header, int64_t stripes) {
-  std::error_code ignored;
-  const Sizes sizes = SizesAfterCut(name, header, stripes);
-  if (stripes == 0) {
-    for (const fs::path& path : name.files()) fs::remove(path, ignored);
-    return;
-  }
-  const fs::file_time_type last_use = fs::last_write_time(name.ledger(), ignored);
-  fs::resize_file(name.ledger(), sizes.ledger, ignored);
-  fs::last_write_time(name.ledger(), last_use, ignored);
-  fs::resize_file(name.kv(), sizes.kv, ignored);
-  fs::resize_file(name.index(), sizes.index, ignored);
 }
 
 }  // namespace longhaul

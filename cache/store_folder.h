@@ -1,67 +1,52 @@
-// The cache folder as a whole, for any model: its version, its lock, its files, and which go first.
-//
-// Saved KV is a forest. A *run* is the consecutive stripes that one read added, in a few files, and
-// its parent has the stripes before them. A text is a path of runs.
+// The cache folder as a whole, for any model: its version, its lock, its runs, and which go first.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <map>
+#include <memory>
 #include <optional>
-#include <string>
+#include <span>
+#include <utility>
 #include <vector>
 
-#include "cache/ledger.h"
+#include "cache/run.h"
 #include "io/file.h"
 
 namespace longhaul {
 
-// What must be kept of some runs: by id, the stripe that it ends before, counted from the text's
-// start.
-using Pins = std::map<uint64_t, int64_t>;
-
-struct RunName {
-  uint64_t first = 0;  // The name of its first stripe.
-  uint64_t id = 0;
-  std::filesystem::path stem;
-
-  std::filesystem::path kv() const { return stem.string() + ".kv"; }
-  std::filesystem::path ledger() const { return stem.string() + ".ledger"; }
-  std::filesystem::path index() const { return stem.string() + ".index"; }
-  std::filesystem::path search() const { return stem.string() + ".search"; }
-  std::array<std::filesystem::path, 4> files() const { return {ledger(), kv(), index(), search()}; }
-};
-
-struct Run {
-  RunName name;
-  std::optional<LedgerHeader> header;  // Nothing if it is damaged.
-  int64_t stripes = 0;                 // That it has room for.
-  int64_t bytes = 0;
-  int64_t used_stripes = 0;  // By those who have it open, or Ledger::kUnbounded.
-  std::filesystem::file_time_type last_use;
-};
-
+// Any thread may use it. Only its first use walks the folder.
 class StoreFolder {
  public:
-  explicit StoreFolder(std::filesystem::path dir) : dir_(std::move(dir)) {}
+  explicit StoreFolder(std::filesystem::path dir);
+  ~StoreFolder();
 
   // Refuses a folder of another format.
   void CheckVersion() const;
 
   // Creates the folder if need be, and waits for its lock. Hold it to open, add or remove anything.
+  // A store that is read-only can be locked too.
   File Lock() const;
+  // Throws, with the reason, if the folder is there and can't be added to.
+  void RequireWritable() const;
 
   const std::filesystem::path& dir() const { return dir_; }
   std::filesystem::path kv_dir() const { return dir_ / "kv"; }
   // Of all that Longhaul keeps there.
   int64_t Bytes() const;
+  // What knowing of its runs takes, as of the last look.
+  int64_t MemoryBytes() const;
 
-  std::vector<RunName> Names() const;
   RunName NewName(uint64_t first) const;
-  // The least recently used first.
+  // Every run, from the disk, and the least recently used first.
   std::vector<Run> Runs() const;
+  // Those that start with a stripe of one of these names, each with that name's place.
+  std::vector<std::pair<int64_t, RunName>> RunsStartingIn(std::span<const uint64_t> names) const;
+  // The last to be used of those whose label has the same opening, or the same model and source.
+  std::optional<Run> LatestWithOpening(const Label& label) const;
+  std::optional<Run> LatestWithSource(const Label& label) const;
+  // Whether each of those runs is there, and is long enough.
+  bool Has(const Pins& pins) const;
 
   // Frees what crashes and damage have left: runs that hold nothing, and room that was never
   // filled.
@@ -79,10 +64,13 @@ class StoreFolder {
   static void Apply(const Cuts& cuts);
 
  private:
-  std::filesystem::path dir_;
-};
+  struct Known;
+  class Look;
 
-// Shortens a run's files, or removes them if no stripe stays. What can't be done now is left.
-void CutRun(const RunName& name, const LedgerHeader& header, int64_t stripes);
+  std::optional<Run> Latest(uint64_t tag) const;
+
+  std::filesystem::path dir_;
+  std::unique_ptr<Known> known_;
+};
 
 }  // namespace longhaul

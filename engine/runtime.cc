@@ -38,9 +38,9 @@ Runtime::Runtime(const Config& config, const Monitor& monitor, Platform platform
       tokenizer_(LoadTokenizer(*setup_.files)),
       end_tokens_(EndTokens(setup_.spec, tokenizer_)),
       drafts_(OpenDraftModels(setup_, &tokenizer_, reporter_)),
-      planner_(setup_, drafts_, WeightSizes(setup_, false)),
       disk_(setup_.geometry, setup_.cache_dir, setup_.platform.open_file, PinsFor(setup_),
             reporter_.NoticeCallback()),
+      planner_(setup_, drafts_, WeightSizes(setup_, false), disk_.folder()),
       host_cache_(setup_.host(), setup_.geometry, disk_, reporter_.NoticeCallback()),
       speculator_(MeasuresCost(config.speculation), setup_.rules.block_tokens),
       searcher_(config) {
@@ -70,7 +70,12 @@ Demand Runtime::DemandOf(const Claim& claim, int64_t cached_tokens,
                    .device_pool_bytes = device_cache_ ? device_cache_->peak_bytes() : 0,
                    .self_drafts = self_drafts_ && !beside.empty(),
                    .saves = claim.saves,
-                   .streamed_layers = transformer_ ? transformer_->weights().streamed_layers() : 0};
+                   .streamed_layers = transformer_ ? transformer_->weights().streamed_layers() : 0,
+                   .text_bytes = claim.text_bytes};
+  const int64_t record_bytes = setup_.geometry.record_bytes();
+  demand.saved_bytes =
+      std::max(claim.saved_tokens / block_tokens * record_bytes,
+               std::min(cached_tokens / block_tokens * record_bytes, disk_.saved_bytes()));
   for (const Claim& other : beside) {
     const int64_t tokens = other.tokens + other.answer_tokens;
     demand.beside.push_back(tokens);
@@ -86,6 +91,14 @@ std::optional<int64_t> Runtime::step_rows() const {
 
 void Runtime::RequireFit(const Claim& claim, int64_t resident_tokens) const {
   planner_.Fit(DemandOf(claim, resident_tokens, {}), step_rows());
+}
+
+int64_t Runtime::MostTokens() const {
+  int64_t tokens = 0;
+  for (int64_t step = int64_t{1} << 31; step > 0; step /= 2) {
+    if (planner_.TryFit(DemandOf({tokens + step}, 0, {}), step_rows())) tokens += step;
+  }
+  return tokens;
 }
 
 Plan Runtime::Admit(const Claim& claim) {
@@ -116,6 +129,7 @@ void Runtime::Apply(const Demand& demand, const Sizing& sizing) {
   // Left to itself, it doesn't fill the disk with what nobody is using.
   disk_.SetCapacity(disk_bytes,
                     setup_.config.cache.disk == Capacity{} ? disk_bytes / 2 : disk_bytes);
+  disk_.set_scratch_in_memory(sizing.scratch_in_memory);
   Load(sizing.step_rows, sizing.plan.streamed_layers);
   for (const std::unique_ptr<DraftModel>& draft : drafts_) {
     draft->SetLimits(sizing.step_rows, demand.sequences(), demand.longest_tokens());
@@ -226,16 +240,49 @@ const ChatTemplate& Runtime::chat_template() {
   return *chat_template_;
 }
 
-bool Runtime::Saves() {
-  if (saves_) return *saves_;
-  if (!setup_.persists()) return *(saves_ = false);
-  disk_.folder().CheckVersion();
+Runtime::Access Runtime::StoreAccess() {
+  if (access_) return *access_;
+  Access access = Access::kNone;
+  if (setup_.persists()) {
+    disk_.folder().CheckVersion();
+    try {
+      disk_.folder().Lock();
+      access = Access::kRead;
+      disk_.folder().RequireWritable();
+      access = Access::kWrite;
+    } catch (const Error& error) {
+      reporter_.Notice(fmt::format("what is read won't be kept: {}", error.what()));
+    }
+  }
+  return access_.emplace(access);
+}
+
+Claim Runtime::CreditSaved(Claim claim, std::span<const int32_t> tokens) {
+  const auto bytes_of = [&](int64_t count) {
+    return count / setup_.rules.block_tokens * setup_.geometry.record_bytes();
+  };
+  if (!FindsSaved() ||
+      planner_.FreeDiskBytes() > 2 * bytes_of(claim.tokens + claim.answer_tokens) ||
+      disk_.folder().Bytes() < bytes_of(std::ssize(tokens)) / 2) {
+    return claim;
+  }
+  Claim saved = claim;
+  saved.saves = false;
+  saved.saved_tokens = std::ssize(tokens);
+  if (!transformer_) Admit(saved);  // The names of stripes depend on the weights.
+  claim.saved_tokens = SavedTokens(tokens);
+  return claim.saved_tokens == saved.saved_tokens ? saved : claim;
+}
+
+void Runtime::NoteWeights() {
+  const uint64_t checksum = transformer_->weights_checksum();
+  if (std::exchange(weights_noted_, true) || RecallWeightsChecksum(setup_) == checksum) return;
   try {
-    disk_.folder().Lock();
-    return *(saves_ = true);
+    const File lock = disk_.folder().Lock();
+    disk_.MakeRoom(32);
+    NoteWeightsChecksum(setup_, checksum);
   } catch (const Error& error) {
-    reporter_.Notice(fmt::format("what is read won't be kept: {}", error.what()));
-    return *(saves_ = false);
+    reporter_.Notice(fmt::format("plan won't know what is saved: {}", error.what()));
   }
 }
 

@@ -32,6 +32,8 @@ struct Claim {
   int64_t answer_tokens = 0;
   int64_t cached_tokens = 0;  // Those that are in the cache already, its own or shared.
   bool saves = false;         // It is a read that will be kept on disk.
+  int64_t text_bytes = 0;     // As for Demand.
+  int64_t saved_tokens = 0;   // Those that are known to be on the disk.
 };
 
 // Outlives its tracks. One thread runs it at a time: an Engine's caller, who holds mutex(), or a
@@ -51,6 +53,8 @@ class Runtime {
   std::optional<Plan> TryAdmit(const Claim& claim, std::span<const Claim> beside);
   // Refuses a sequence that wouldn't fit even if the cache held only `resident_tokens`.
   void RequireFit(const Claim& claim, int64_t resident_tokens) const;
+  // The most tokens that one sequence could have.
+  int64_t MostTokens() const;
   // From now on, every plan has room for searching.
   void ReserveSearch() { planner_.ReserveSearch(); }
   // Of every track, in any tier.
@@ -83,8 +87,15 @@ class Runtime {
   // Null unless one does.
   const IndexLayout* index_layout() const { return indexes_ ? &*index_layout_ : nullptr; }
 
-  // Whether reads are kept on disk. A folder that can't be used costs a notice.
-  bool Saves();
+  // Whether saved reads are used, and whether new ones are kept. A folder that can't serve for
+  // either costs a notice.
+  bool FindsSaved() { return StoreAccess() != Access::kNone; }
+  bool Saves() { return StoreAccess() == Access::kWrite; }
+  // The claim for a read of `tokens`, less the room that it doesn't need because they are saved.
+  // It looks for them only if the disk is short, and may load the weights to do so.
+  Claim CreditSaved(Claim claim, std::span<const int32_t> tokens);
+  // Lets later plans find what this model saves.
+  void NoteWeights();
   // As the disk has them. Something has been admitted.
   std::vector<uint64_t> NameStripes(std::span<const int32_t> tokens) const;
   int64_t SavedTokens(std::span<const int32_t> tokens) const;
@@ -106,6 +117,9 @@ class Runtime {
   std::mutex& mutex() { return mutex_; }
 
  private:
+  enum class Access { kNone, kRead, kWrite };
+
+  Access StoreAccess();
   Demand DemandOf(const Claim& claim, int64_t cached_tokens, std::span<const Claim> beside) const;
   std::optional<int64_t> step_rows() const;
   void Apply(const Demand& demand, const Sizing& sizing);
@@ -118,8 +132,8 @@ class Runtime {
   Tokenizer tokenizer_;
   std::vector<int32_t> end_tokens_;
   DraftModels drafts_;
-  Planner planner_;
   DiskStore disk_;
+  Planner planner_;
   BlockCache host_cache_;
   std::optional<BlockCache> device_cache_;
   // Each is made by the first request that needs it.
@@ -127,7 +141,8 @@ class Runtime {
   std::unique_ptr<Transformer> transformer_;
   std::optional<IndexLayout> index_layout_;
   Speculator speculator_;
-  std::optional<bool> saves_;
+  std::optional<Access> access_;
+  bool weights_noted_ = false;
   size_t loaded_drafts_ = 0;
   int64_t planned_bytes_ = 0;
   SelfDrafter* self_drafter_ = nullptr;  // The speculator's.

@@ -73,7 +73,7 @@ struct Slot {
 class QueuedFile final : public AsyncFile {
  public:
   QueuedFile(const fs::path& path, std::unique_ptr<IoQueue> queue, NoticeFn notice)
-      : file_(File::OpenToUpdate(path)),
+      : file_(File::OpenAsAllowed(path)),
         queue_(std::move(queue)),
         notice_(std::move(notice)),
         direct_(SetDirect(file_, true)) {

@@ -153,6 +153,22 @@ File File::OpenToUpdate(const fs::path& path, int mode) {
   return Open(path, O_RDWR | O_CREAT, mode);
 }
 
+File File::OpenAsAllowed(const fs::path& path) {
+  std::optional<File> file = OpenIfThere(path);
+  return file ? std::move(*file) : OpenToUpdate(path);
+}
+
+std::optional<File> File::OpenIfThere(const fs::path& path) {
+  for (const int access : {O_RDWR, O_RDONLY}) {
+    const int descriptor =
+        RetryIfInterrupted([&] { return open(path.c_str(), access | O_CLOEXEC); });
+    if (descriptor >= 0) return File(descriptor, path);
+    if (errno == ENOENT) return std::nullopt;
+    if (errno != EROFS && errno != EACCES && errno != EPERM) break;
+  }
+  throw FileError(errno, "open", path);
+}
+
 File::File(int descriptor, fs::path path) : descriptor_(descriptor), path_(std::move(path)) {}
 
 File::File(File&& other) noexcept
@@ -227,7 +243,7 @@ void File::Reserve(int64_t size_bytes) {
 void File::Touch() {
   std::array<timespec, 2> times = {{{0, UTIME_OMIT}, {}}};
   clock_gettime(CLOCK_REALTIME, &times[1]);
-  if (futimens(descriptor_, times.data()) != 0) throw FileError(errno, "write", path_);
+  futimens(descriptor_, times.data());
 }
 
 void File::Sync() {

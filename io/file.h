@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -50,6 +51,11 @@ class File {
   // Reads and writes. Creates the file with `mode` if it is missing, and never truncates.
   static File OpenToUpdate(const std::filesystem::path& path, int mode = kPrivateMode);
 
+  // The same, but where writing is not allowed it only reads.
+  static File OpenAsAllowed(const std::filesystem::path& path);
+  // The same, but it creates nothing.
+  static std::optional<File> OpenIfThere(const std::filesystem::path& path);
+
   // Takes over an open descriptor.
   File(int descriptor, std::filesystem::path path);
   File(File&& other) noexcept;
@@ -68,7 +74,7 @@ class File {
   void Truncate(int64_t size_bytes);
   // Grows the file to this size, with its space on the disk set aside where that can be done.
   void Reserve(int64_t size_bytes);
-  // Sets the time of its last change to now, by the precise clock.
+  // Sets the time of its last change to now, by the precise clock, if that is allowed.
   void Touch();
   // Returns once what was written would survive a power cut.
   void Sync();

@@ -203,6 +203,33 @@ bool IsRamBacked(const fs::path& path) {
   return type == TMPFS_MAGIC || type == RAMFS_MAGIC;
 }
 
+bool IsLocalDisk(const fs::path& path) {
+  constexpr int64_t kZfs = 0x2FC12FC1;
+  constexpr int64_t kBcachefs = 0xCA451A4E;
+  constexpr std::array<int64_t, 8> kLocal = {EXT4_SUPER_MAGIC,
+                                             XFS_SUPER_MAGIC,
+                                             BTRFS_SUPER_MAGIC,
+                                             F2FS_SUPER_MAGIC,
+                                             OVERLAYFS_SUPER_MAGIC,
+                                             TMPFS_MAGIC,
+                                             kZfs,
+                                             kBcachefs};
+  return std::ranges::count(kLocal, FileSystemOf(path).f_type) > 0;
+}
+
+bool HasNvidiaCard(const fs::path& root) {
+  std::error_code error;
+  for (fs::directory_iterator it(root / "sys/bus/pci/devices", error), end; !error && it != end;
+       it.increment(error)) {
+    // Class 3 is a display controller.
+    if (ReadOrEmpty(it->path() / "vendor").starts_with("0x10de") &&
+        ReadOrEmpty(it->path() / "class").starts_with("0x03")) {
+      return true;
+    }
+  }
+  return fs::exists(root / "dev/nvidiactl", error);
+}
+
 fs::path UserCacheDir() {
   // The XDG specification has a relative path ignored.
   const char* chosen = std::getenv("XDG_CACHE_HOME");

@@ -16,9 +16,14 @@ int64_t AvailableMemoryBytes(const std::filesystem::path& root = "/");
 int64_t ResidentBytes();
 int64_t PeakResidentBytes();
 
-// Both describe the file system that holds `path`, or would hold it if it were created.
+// These describe the file system that holds `path`, or would hold it if it were created.
 int64_t FreeDiskBytes(const std::filesystem::path& path);
 bool IsRamBacked(const std::filesystem::path& path);
+// Whether it is of a kind that only this machine can change.
+bool IsLocalDisk(const std::filesystem::path& path);
+
+// Whether one is on the PCI bus, with a driver or without.
+bool HasNvidiaCard(const std::filesystem::path& root = "/");
 
 // $XDG_CACHE_HOME, or else ~/.cache.
 std::filesystem::path UserCacheDir();

@@ -30,7 +30,7 @@ std::vector<Cursor> FindCursors(std::string_view project, std::string_view file,
                                 const Tokenizer& tokenizer) {
   const std::vector<std::string_view> names = IdentifiersOf(project);
   std::set<std::string_view> unused(names.begin(), names.end());
-  const std::vector<int64_t> starts = tokenizer.EncodeBare(file).starts;
+  const std::vector<uint32_t> starts = tokenizer.EncodeBare(file).starts;
   std::vector<Cursor> cursors;
   for (const std::string_view name : IdentifiersOf(file)) {
     if (unused.erase(name) == 0) continue;

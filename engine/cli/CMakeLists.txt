@@ -3,7 +3,7 @@ pkg_check_modules(edit REQUIRED IMPORTED_TARGET libedit)
 
 # All but main() and the commands, so that tests can reach the parts.
 add_library(longhaul_cli_parts STATIC arguments.cc batch_file.cc console.cc outcome.cc
-                                      progress_meter.cc report.cc signals.cc)
+                                      progress_meter.cc report.cc signals.cc standard_input.cc)
 target_link_libraries(longhaul_cli_parts PUBLIC longhaul_engine
                       PRIVATE longhaul_version CLI11::CLI11 nlohmann_json::nlohmann_json)
 

@@ -42,9 +42,8 @@ std::vector<Item> LoadItems(const Arguments& arguments, Console& console) {
 // Goes through the items in order, as the results of those that can be run arrive.
 class Printer {
  public:
-  Printer(const Arguments& arguments, const Config& config, const std::vector<Item>& items,
-          Console& console)
-      : arguments_(arguments), config_(config), items_(items), console_(console) {}
+  Printer(const Arguments& arguments, const std::vector<Item>& items, Console& console)
+      : arguments_(arguments), items_(items), console_(console) {}
 
   // Reports the faulty items before the next one that runs, and announces that one.
   void Advance() {
@@ -69,7 +68,7 @@ class Printer {
     } else {
       console_.Print("\n");
       SaySources(result.answer, console_);
-      NoticeShortfalls(result.answer, config_, console_);
+      NoticeShortfalls(result.answer, console_);
     }
     ++next_;
     Advance();
@@ -91,7 +90,6 @@ class Printer {
   }
 
   const Arguments& arguments_;
-  const Config& config_;
   const std::vector<Item>& items_;
   Console& console_;
   size_t next_ = 0;
@@ -111,7 +109,7 @@ void SaySources(const Answer& answer, Console& console) {
   }
 }
 
-void NoticeShortfalls(const Answer& answer, const Config& config, Console& console) {
+void NoticeShortfalls(const Answer& answer, Console& console) {
   if (answer.weak_match) {
     console.Notice("nothing in the text matches the question well, so the answer may be invented");
   }
@@ -120,9 +118,14 @@ void NoticeShortfalls(const Answer& answer, const Config& config, Console& conso
         "{} more lines match as well as these, and attention.reread_tokens has no room for them",
         answer.omitted_sources));
   }
+  if (answer.looped) {
+    return console.Notice(
+        "stopped, since the answer only repeated itself; ask about less at a time, or "
+        "--set sampling.stop_loops=false lets it go on");
+  }
   if (answer.finish_reason != FinishReason::kLength) return;
   console.Notice(fmt::format("stopped at the limit of {} tokens; --max-tokens raises it",
-                             config.sampling.max_tokens));
+                             answer.tokens.size()));
 }
 
 void AnswerAll(const Arguments& arguments, const Config& config, Console& console) {
@@ -135,7 +138,7 @@ void AnswerAll(const Arguments& arguments, const Config& config, Console& consol
       throw Error(ErrorCode::kBadInput, Describe(item, item.fault));
     }
   }
-  Printer printer(arguments, config, items, console);
+  Printer printer(arguments, items, console);
   if (requests.empty()) {
     printer.Advance();
     return printer.ThrowIfAnyFailed();

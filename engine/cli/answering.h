@@ -12,7 +12,7 @@ Context OpenContext(Engine& engine, const Arguments& arguments);
 
 void SaySources(const Answer& answer, Console& console);
 // Of an answer that matched nothing well, left out matches, or was cut short.
-void NoticeShortfalls(const Answer& answer, const Config& config, Console& console);
+void NoticeShortfalls(const Answer& answer, Console& console);
 
 // Prints the answers in order. A bad item of a batch is reported in its place and the others go on.
 // The first one's code is then thrown at the end.

@@ -70,7 +70,8 @@ void AddCommands(CLI::App& app) {
   const char* files = "A text file, a folder, or - for standard input; repeat for more";
 
   CLI::App& ask = *app.add_subcommand("ask", "Answer questions about files of any length");
-  AddValue(ask, "question", "", "The question, in quotes. With no -f, it goes to the model alone");
+  AddValue(ask, "question", "",
+           "The question, in quotes. With no -f, the text is what is piped in, if anything");
   Repeatable(AddValue(ask, "-f,--file", "PATH", files));
   const char* context = "A named context, in place of files. Its model is the default";
   AddValue(ask, "--context", "NAME", context);

@@ -42,8 +42,8 @@ std::filesystem::path PathOf(std::string_view text) {
 
 class Session {
  public:
-  Session(Chat chat, const Arguments& arguments, const Config& config, Console& console)
-      : chat_(std::move(chat)), json_(arguments.json), config_(config), console_(console) {}
+  Session(Chat chat, const Arguments& arguments, Console& console)
+      : chat_(std::move(chat)), json_(arguments.json), console_(console) {}
 
   // False to quit.
   bool Do(std::string_view line) {
@@ -98,12 +98,11 @@ class Session {
     last_ = chat_.Ask(question, json_ ? TextCallback() : stream, options);
     mid_answer_ = false;
     Print(json_ ? AnswerJson(last_, false) : "\n");
-    if (!json_) NoticeShortfalls(last_, config_, console_);
+    if (!json_) NoticeShortfalls(last_, console_);
   }
 
   Chat chat_;
   bool json_;
-  const Config& config_;
   Console& console_;
   Answer last_;
   bool mid_answer_ = false;
@@ -115,7 +114,7 @@ class Session {
 void RunChat(const Arguments& arguments, const Config& config, Console& console) {
   DeferInterrupts();
   Engine engine(config, console.MakeMonitor());
-  Session session(OpenContext(engine, arguments).StartChat(), arguments, config, console);
+  Session session(OpenContext(engine, arguments).StartChat(), arguments, console);
   KeepInputOnInterrupts();
   LineReader reader(config.cache.persist);
   if (reader.interactive()) console.Say("/help lists the commands");

@@ -1,6 +1,7 @@
 #include "engine/cli/commands.h"
 
 #include <fmt/format.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 #include "engine/cli/chat.h"
 #include "engine/cli/report.h"
 #include "engine/cli/signals.h"
+#include "engine/cli/standard_input.h"
 #include "engine/doctor/doctor.h"
 #include "engine/server/server.h"
 #include "longhaul/engine.h"
@@ -22,8 +24,6 @@ namespace {
 namespace fs = std::filesystem;
 
 [[noreturn]] void Refuse(const std::string& message) { throw Error(ErrorCode::kBadInput, message); }
-
-bool IsStandardInput(const fs::path& path) { return path == "-" || path == "/dev/stdin"; }
 
 void CheckInputs(const Arguments& arguments, Console& console) {
   std::vector<fs::path> paths = arguments.files;
@@ -132,20 +132,26 @@ void Serve(const Arguments& arguments, const Config& config, Console& console) {
     console.Print(arguments.json ? fmt::format("{{\"url\":\"{}\"}}\n", url)
                                  : fmt::format("serving on {}\n", url));
   };
+  // Each of the allocator's arenas would reserve 64 MiB, and keep what a large request had freed.
+  mallopt(M_ARENA_MAX, 1);
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
   DeferInterrupts();
-  server::Serve(config, console.MakeMonitor(), {key != nullptr ? key : "", announce});
+  server::Serve(
+      config, console.MakeMonitor(),
+      {key != nullptr ? key : "", announce, [&](std::string_view line) { console.Offer(line); }});
   SettleInterrupt();
 }
 
 }  // namespace
 
-void RunCommand(const Arguments& arguments, Console& console) {
+void RunCommand(Arguments arguments, Console& console) {
   if (arguments.command == Command::kPrint) {
     console.Print(arguments.message);
     return;
   }
   CheckInputs(arguments, console);
   const Config config = LoadConfig(arguments);
+  TakePipedText(arguments, console);
   switch (arguments.command) {
     case Command::kPlan:
       return PrintPlan(arguments, config, console);

@@ -6,6 +6,6 @@
 namespace longhaul::cli {
 
 // Checks all that is quick to check before it downloads, loads or reads anything.
-void RunCommand(const Arguments& arguments, Console& console);
+void RunCommand(Arguments arguments, Console& console);
 
 }  // namespace longhaul::cli

@@ -10,6 +10,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "engine/cli/signals.h"
 #include "longhaul/error.h"
@@ -98,6 +99,17 @@ void Console::Say(std::string_view line) {
 }
 
 void Console::Notice(std::string_view text) { Say(fmt::format("notice: {}", text)); }
+
+void Console::Offer(std::string_view line) {
+  pollfd ready = {STDERR_FILENO, POLLOUT, 0};
+  if (poll(&ready, 1, 0) == 0) {
+    ++dropped_lines_;
+  } else if (const int64_t dropped = std::exchange(dropped_lines_, 0)) {
+    Say(fmt::format("({} lines were dropped, since nothing was reading them) {}", dropped, line));
+  } else {
+    Say(line);
+  }
+}
 
 Monitor Console::MakeMonitor() {
   return {.on_notice = [this](std::string_view text) { Notice(text); },

@@ -24,6 +24,9 @@ class Console {
   // A line to stderr. A failure is ignored, since there is nowhere to report it.
   void Say(std::string_view line);
   void Notice(std::string_view text);
+  // As Say, but it drops the line rather than wait for a reader that has stalled, and says so
+  // later.
+  void Offer(std::string_view line);
 
   // Must not outlive this object.
   Monitor MakeMonitor();
@@ -36,6 +39,7 @@ class Console {
   bool err_is_terminal_;
   bool bar_showing_ = false;
   bool mid_line_ = false;  // The answer has left the terminal's cursor within a line.
+  int64_t dropped_lines_ = 0;
   ProgressMeter meter_;
 };
 

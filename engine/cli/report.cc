@@ -50,6 +50,7 @@ std::string AnswerJson(const Answer& answer, bool with_prompt_logprobs) {
                {"prompt_tokens", answer.prompt_tokens},
                {"cached_tokens", answer.cached_tokens},
                {"sources", sources},
+               {"looped", answer.looped},
                {"weak_match", answer.weak_match},
                {"omitted_sources", answer.omitted_sources},
                {"stats", StatsJson(answer.stats)}};
@@ -95,6 +96,7 @@ std::string PlanJson(const Plan& plan) {
                {"kv_bytes", plan.kv_bytes},
                {"disk_bytes", plan.disk_bytes},
                {"disk_allowed_bytes", plan.disk_allowed_bytes},
+               {"saved_tokens", plan.saved_tokens},
                {"read_s", plan.read_s},
                {"decode_tokens_per_s", plan.decode_tokens_per_s}});
 }
@@ -160,6 +162,8 @@ std::string PlanTable(const Plan& plan) {
   row("disk", plan.disk_bytes == 0 ? "none needed"
                                    : fmt::format("{} of {} allowed", ShowBytes(plan.disk_bytes),
                                                  ShowBytes(plan.disk_allowed_bytes)));
+  if (plan.saved_tokens > 0)
+    row("saved", ShowCount(plan.saved_tokens) + " tokens, by an earlier read");
   row("reading", plan.read_s < 1 ? "under 1s" : "about " + ShowDuration(plan.read_s));
   row("decoding", fmt::format("about {:.{}f} tokens/s", plan.decode_tokens_per_s,
                               plan.decode_tokens_per_s < 10 ? 1 : 0));

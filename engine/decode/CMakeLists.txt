@@ -7,6 +7,7 @@ target_sources(
           dialogue.cc
           generate.cc
           likelihood_job.cc
+          prompt_renderer.cc
           prompter.cc
           question.cc
           read_context.cc

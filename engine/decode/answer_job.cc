@@ -10,11 +10,15 @@
 namespace longhaul {
 
 Continuation::Continuation(const Runtime& runtime, std::shared_ptr<const Reading> reading,
-                           std::span<const int32_t> prompt, int64_t retrieve_from)
+                           const Transcript& prompt, int64_t retrieve_from)
     : reading(std::move(reading)), retrieve_from(retrieve_from) {
   const std::span<const int32_t> read = this->reading->tokens;
-  const int64_t shared = runtime.setup().rules.SharedTokens(read, prompt.first(retrieve_from));
-  text = {read.first(shared), {prompt.begin() + shared, prompt.end()}};
+  const Rules& rules = runtime.setup().rules;
+  const int64_t most = std::min(std::ssize(read), retrieve_from);
+  int64_t shared = rules.SharedTokens(read.first(most), prompt.shared);
+  while (shared < most && read[shared] == prompt[shared]) ++shared;
+  shared = RoundDown(shared, rules.block_tokens);
+  text = {read.first(shared), prompt.From(shared)};
   runtime.CheckTokens(text.own);
 }
 

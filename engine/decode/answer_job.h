@@ -15,7 +15,7 @@ namespace longhaul {
 struct Continuation {
   // Keeps the tokens of `prompt` that it doesn't share. It shares none from `retrieve_from` on.
   Continuation(const Runtime& runtime, std::shared_ptr<const Reading> reading,
-               std::span<const int32_t> prompt, int64_t retrieve_from);
+               const Transcript& prompt, int64_t retrieve_from);
 
   Track Fork(Runtime& runtime) const;
   // Of a job that answers it, on that fork once there is one.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "engine/sampling/defaults.h"
 #include "engine/sampling/sampler.h"
 #include "engine/settings/validate.h"
 
@@ -46,14 +47,17 @@ TierStats Since(const BlockCache& cache, const CacheCounters& before) {
 
 }  // namespace
 
-Completion::Completion(Runtime& runtime, const Options& options, bool starts_text)
+Completion::Completion(Runtime& runtime, const Options& options, bool starts_text, uint64_t client)
     : runtime_(runtime),
-      sampling_(Validated(options.sampling.value_or(runtime.setup().config.sampling))),
+      client_(client),
+      sampling_(Resolve(Validated(options.sampling.value_or(runtime.setup().config.sampling)),
+                        runtime.setup().model_sampling)),
       prompt_logprobs_(options.prompt_logprobs),
       top_logprobs_(ValidatedAlternatives(options.top_logprobs)),
       reach_(options.exact_attention ? Reach::kExact : Reach::kRetrieve),
       decoder_(runtime.tokenizer(), starts_text),
       filter_(sampling_.stop),
+      stops_loops_(starts_text && sampling_.stop_loops && !sampling_.ignore_eos),
       top_counters_(runtime.cache().counters()),
       host_counters_(runtime.host_cache().counters()) {}
 
@@ -84,11 +88,17 @@ void Completion::Push(Picked picked, int64_t row) {
   }
   const std::span<const int32_t> ends = end_tokens();
   ended_ = std::find(ends.begin(), ends.end(), picked.token) != ends.end();
-  if (!ended_) answer.text += filter_.Push(decoder_.Push(picked.token));
+  if (ended_) return;
+  const Tokenizer& tokenizer = runtime_.tokenizer();
+  const std::string piece = decoder_.Push(picked.token);
+  answer.text += tokenizer.IsSpecial(picked.token)
+                     ? filter_.PushHidden(tokenizer.TokenBytes(picked.token))
+                     : filter_.Push(piece);
+  if (stops_loops_) loop_.Push(piece);
 }
 
 int64_t Completion::room() const {
-  if (ended_ || filter_.stopped()) return 0;
+  if (ended_ || filter_.stopped() || loop_.looping()) return 0;
   return sampling_.max_tokens - std::ssize(result_.answer.tokens);
 }
 
@@ -97,6 +107,7 @@ void Completion::Close() {
   if (!filter_.stopped()) answer.text += filter_.Push(decoder_.Finish());
   if (!filter_.stopped()) answer.text += filter_.Finish();
   answer.finish_reason = ended_ || filter_.stopped() ? FinishReason::kStop : FinishReason::kLength;
+  answer.looped = answer.finish_reason == FinishReason::kLength && loop_.looping();
 
   Stats& stats = answer.stats;
   if (answer.tokens.size() > 1) {

@@ -12,9 +12,9 @@ Answer Conversation::Ask(std::string_view question, const TextCallback& on_text,
   Prompter::CheckQuestion(question);
   if (!turns_.empty()) {
     const Rules& rules = runtime_.setup().rules;
-    const Prompt prompt = context_->prompter().Render(turns_, {}, question);
-    const std::span<const int32_t> ids = prompt.encoding.ids;
-    const auto past = ids.first(RoundDown(prompt.document_end(), rules.block_tokens));
+    const Prompt prompt = context_->prompter().Render(turns_, {}, {std::string(question)});
+    const std::vector<int32_t> ids = prompt.tokens.From(0);
+    const auto past = std::span(ids).first(RoundDown(prompt.document_end(), rules.block_tokens));
     const int64_t common = rules.SharedTokens(reading_->tokens, past);
     if (common < std::ssize(past)) {
       const int64_t shared = TokensToShare(rules, *reading_, common);

@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <random>
 #include <utility>
 
 #include "engine/decode/question.h"
 #include "engine/search/query.h"
 #include "engine/text/boundary.h"
+#include "io/checksum.h"
 
 namespace longhaul {
 namespace {
@@ -21,9 +23,16 @@ void Check(std::span<const ChatMessage> messages) {
     }
     RequireUtf8(messages[i].content, fmt::format("messages[{}]", i));
   }
-  if (messages.empty() || messages.back().role != "user") {
-    throw Error(ErrorCode::kBadInput, "the last of the messages must be the user's");
+}
+
+size_t FindAsking(std::span<const ChatMessage> messages) {
+  for (const char* role : {"user", "system"}) {
+    for (size_t i = messages.size(); i-- > 0;) {
+      const ByteRange text = Trimmed(messages[i].content);
+      if (messages[i].role == role && text.begin < text.end) return i;
+    }
   }
+  throw Error(ErrorCode::kBadInput, "the user's and the system's messages are missing or empty");
 }
 
 // An earlier turn's would match a follow-up better than any of the text. One that is longer, or
@@ -44,49 +53,98 @@ std::vector<std::string> EarlierQuestions(std::span<const ChatMessage> messages)
 
 }  // namespace
 
-Dialogue LayOut(std::span<const ChatMessage> messages, const Document& opening) {
+Dialogue::Dialogue(std::span<const ChatMessage> messages) {
   Check(messages);
-  const std::string_view last = messages.back().content;
-  const ByteRange asked = FindQuestion(last);
-  const bool restated = asked.end < std::ssize(last);
-  Dialogue dialogue = {
-      .question = {std::string(Slice(last, asked)), EarlierQuestions(messages), restated}};
+  before_ = messages.first(FindAsking(messages) + 1);
+  after_ = messages.subspan(before_.size());
+  asked_ = FindQuestion(before_.back().content);
+}
+
+Question Dialogue::question() const {
+  Question question = {std::string(Slice(before_.back().content, asked_)),
+                       EarlierQuestions(before_), restated()};
+  question.about_text = std::ranges::any_of(before_, [](const ChatMessage& message) {
+    return message.role == "user" && message.content.size() > kMostQuestionBytes;
+  });
+  for (const auto& [role, content] : after_) question.after.push_back({role, content});
+  if (!after_.empty() && after_.back().role == "assistant") {
+    question.answer_start = std::move(question.after.back().content);
+    question.after.pop_back();
+  }
+  return question;
+}
+
+std::string_view Dialogue::TextOf(size_t message) const {
+  const std::string_view content = before_[message].content;
+  return message + 1 < before_.size() || restated() ? content : content.substr(0, asked_.begin);
+}
+
+ChatText Dialogue::LayOut(const Document& opening, bool moves_system) const {
+  constexpr size_t kMuchBytes = 4096;
   const ByteRange body = Trimmed(opening.text());
-  dialogue.question.about_text =
-      body.begin < body.end || std::ranges::any_of(messages, [](const ChatMessage& message) {
-        return message.role == "user" && message.content.size() > kMostQuestionBytes;
-      });
-  std::string text = opening.text().substr(0, body.begin < body.end ? body.end : 0);
+  const int64_t opening_bytes = body.begin < body.end ? body.end : 0;
+  size_t bytes = opening_bytes;
+  for (const ChatMessage& message : before_) bytes += message.content.size() + 2;
+  std::string text;
+  text.reserve(bytes);
+  text.append(opening.text(), 0, opening_bytes);
   std::vector<Document::File> files = opening.files();
   for (Document::File& file : files) {
-    file.range = {std::min(file.range.begin, std::ssize(text)),
-                  std::min(file.range.end, std::ssize(text))};
+    file.range = {std::min(file.range.begin, opening_bytes),
+                  std::min(file.range.end, opening_bytes)};
   }
+  std::vector<Part> parts;
   std::vector<ByteRange> questions;
-  bool joins = !text.empty();  // The next message goes on with the user's first.
-  if (joins) dialogue.parts.push_back({"user"});
-  for (size_t i = 0; i < messages.size(); ++i) {
-    const auto& [role, content] = messages[i];
+  // Whether the next message goes on with the user's first.
+  bool joins = !text.empty() ||
+               (moves_system && before_.size() > 1 && before_[0].role == "system" &&
+                before_[1].role == "user" && TextOf(0).size() + TextOf(1).size() > kMuchBytes);
+  if (joins) parts.push_back({"user"});
+  for (size_t i = 0; i < before_.size(); ++i) {
+    const auto& [role, content] = before_[i];
     if (joins && role == "assistant") {
-      dialogue.parts.back().text.end = std::ssize(text);
+      parts.back().text.end = std::ssize(text);
       joins = false;
     }
-    if (joins) text += "\n\n";
+    if (joins && !text.empty()) text += "\n\n";
     const int64_t begin = std::ssize(text);
-    text.append(content, 0, i + 1 == messages.size() && !restated ? asked.begin : content.size());
+    text += TextOf(i);
     files.push_back({fmt::format("messages[{}]", i), begin, {begin, std::ssize(text)}});
-    if (role == "user" && content.size() > kMostQuestionBytes) {
-      const ByteRange own = FindQuestion(content);
-      if (i + 1 == messages.size() ? restated : IsOnlyAQuestion(Slice(content, own))) {
+    const bool asks = i + 1 == before_.size();
+    if ((asks || role == "user") && content.size() > kMostQuestionBytes) {
+      const ByteRange own = asks ? asked_ : FindQuestion(content);
+      if (asks ? restated() : IsOnlyAQuestion(Slice(content, own))) {
         questions.push_back({begin + own.begin, begin + own.end});
       }
     }
-    if (!joins) dialogue.parts.push_back({role, {begin}});
-    dialogue.parts.back().text.end = std::ssize(text);
+    if (!joins) parts.push_back({role, {begin}});
+    parts.back().text.end = std::ssize(text);
     joins = joins && role == "system";
   }
-  dialogue.document = Document(std::move(text), std::move(files), std::move(questions));
-  return dialogue;
+  return {Document(std::move(text), std::move(files), std::move(questions)), std::move(parts)};
+}
+
+uint64_t Dialogue::TextId(uint64_t opening_id) const {
+  // So that nobody can make a text with the id of another's.
+  static const uint64_t kSecret = uint64_t{std::random_device()()} << 32 | std::random_device()();
+  uint64_t id = kSecret + opening_id + (restated() ? 1 : 0);
+  for (size_t i = 0; i < before_.size(); ++i) {
+    id = Checksum(std::as_bytes(std::span(before_[i].role)), id);
+    id = Checksum(std::as_bytes(std::span(TextOf(i))), id);
+  }
+  return id;
+}
+
+bool MovesSystemMessage(const ChatTemplate& chat_template) {
+  const std::vector<Message> messages = {
+      {"system", "rule-1"}, {"user", "turn-2"}, {"assistant", "turn-3"}, {"user", "turn-4"}};
+  try {
+    const std::string text = chat_template.Render(messages, true, 0).text;
+    const size_t system = text.find("rule-1");
+    return system != std::string::npos && system > text.find("turn-2");
+  } catch (const Error&) {
+    return false;  // It takes none.
+  }
 }
 
 }  // namespace longhaul

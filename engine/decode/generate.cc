@@ -21,13 +21,14 @@ std::unique_ptr<Job> MakePromptJob(Runtime& runtime, Shelf& shelf, Completion& c
   const int64_t size = std::ssize(*tokens);
   const int64_t tail =
       std::clamp<int64_t>(std::max(size - rules.tail_tokens, rules.exact_tokens), 0, size - 1);
-  ReadJob::Order order = {.prompt = *tokens,
-                          .document_tokens = tail,
+  ReadJob::Order order = {.document = std::span(*tokens).first(tail),
+                          .prompt_tokens = size,
+                          .scored = *tokens,
                           .label = {runtime.setup().ModelName(), "(a prompt)"},
                           .disk = disk};
   order.next = [&runtime, &completion, tokens = std::move(tokens),
                 tail](std::shared_ptr<const Reading> reading) {
-    Continuation rest(runtime, std::move(reading), *tokens, tail);
+    Continuation rest(runtime, std::move(reading), {*tokens}, tail);
     rest.reach = completion.reach();
     completion.answer().cached_tokens = completion.read().cached;
     return std::make_unique<AnswerJob>(runtime, completion, std::move(rest), tail);
@@ -37,6 +38,7 @@ std::unique_ptr<Job> MakePromptJob(Runtime& runtime, Shelf& shelf, Completion& c
 
 std::unique_ptr<Job> Prompts::MakeJob(std::string_view text, Completion& completion) {
   RequireUtf8(text, "the prompt");
+  runtime_.RequireFit({.text_bytes = std::ssize(text)}, 0);
   Encoding encoding = runtime_.tokenizer().EncodeText(text);
   NoticeDroppedBytes(encoding, runtime_.reporter());
   return MakePromptJob(runtime_, shelf_, completion,

@@ -1,5 +1,7 @@
 #include "engine/decode/read_context.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -16,37 +18,89 @@ std::string Asked(std::string_view question) {
   return std::string(Slice(question, FindQuestion(question)));
 }
 
+// Tokenising it takes memory too.
+std::shared_ptr<Prompter> MakePrompter(Runtime& runtime, Document document,
+                                       std::optional<std::time_t> date) {
+  runtime.RequireFit({.text_bytes = std::ssize(document.text())}, runtime.cached_tokens());
+  return std::make_shared<Prompter>(PromptToolsOf(runtime), std::move(document), date);
+}
+
 }  // namespace
+
+PromptTools PromptToolsOf(Runtime& runtime) {
+  return {runtime.setup(), runtime.tokenizer(), runtime.chat_template(), runtime.reporter(),
+          runtime.FindsSaved() ? &runtime.disk().folder() : nullptr};
+}
 
 ReadContext::ReadContext(Runtime& runtime, Document document, const ContextOptions& options)
     : runtime_(runtime),
-      prompter_(std::make_shared<Prompter>(runtime, std::move(document), options.date)),
+      prompter_(MakePrompter(runtime, std::move(document), options.date)),
       reading_(std::make_shared<Reading>(Read(options))) {
   if (tokens() == 0 || runtime.setup().rules.reread_tokens == 0) return;
   Keep(runtime.searcher().Submit(OrderSearch()).Finish(runtime.reporter()));
 }
 
 ReadContext::ReadContext(Runtime& runtime, std::shared_ptr<const Prompter> prompter,
-                         std::shared_ptr<const Reading> reading, bool stores)
+                         std::shared_ptr<const Reading> reading, std::shared_ptr<SearchMemo> memo,
+                         bool stores)
     : runtime_(runtime),
       prompter_(std::move(prompter)),
       reading_(std::move(reading)),
-      stores_(stores) {}
+      stores_(stores),
+      memo_(std::move(memo)) {}
 
 Reading ReadContext::Read(const ContextOptions& options) {
   const Rules& rules = runtime_.setup().rules;
   const std::span<const int32_t> head = prompter_->head();
   const auto whole = head.first(RoundDown(std::ssize(head), rules.block_tokens));
-  DocumentOptions reading = {.base = options.base, .why_unsaved = options.why_unsaved};
-  if (tokens() > 0 && runtime_.Saves()) reading.saving = {prompter_->label(), options.spare_bytes};
   if (tokens() > 0) runtime_.ReserveSearch();
   // With room for a question and its answer, so that a long read isn't followed by a refusal.
-  const Plan plan =
-      runtime_.Admit({std::ssize(head) + rules.QuestionAllowance(std::ssize(head)),
-                      runtime_.setup().config.sampling.max_tokens,
-                      options.base != nullptr ? rules.SharedTokens(options.base->tokens, whole) : 0,
-                      reading.saving.has_value()});
-  return ReadDocument(runtime_, whole, plan, reading);
+  Claim claim = {std::ssize(head) + rules.QuestionAllowance(std::ssize(head)),
+                 runtime_.setup().answer_tokens(),
+                 options.base != nullptr ? rules.SharedTokens(options.base->tokens, whole) : 0,
+                 tokens() > 0 && runtime_.Saves(), std::ssize(prompter_->document().text())};
+  DocumentOptions reading = {.base = options.base};
+  std::optional<Run> earlier;
+  if (tokens() > 0 && runtime_.FindsSaved()) {
+    claim = runtime_.CreditSaved(claim, whole);
+    reading.saving = {.label = prompter_->label(),
+                      .spare_bytes = options.spare_bytes,
+                      .adds = claim.saves,
+                      .named = options.named};
+    earlier = runtime_.disk().folder().LatestWithSource(prompter_->label());
+  }
+  reading.on_opened = [&](int64_t saved) {
+    NoticeWhatIsSaved(options, earlier, saved, std::ssize(whole));
+  };
+  return ReadDocument(runtime_, whole, runtime_.Admit(claim), reading);
+}
+
+// `earlier` is the last read of the same files.
+void ReadContext::NoticeWhatIsSaved(const ContextOptions& options,
+                                    const std::optional<Run>& earlier, int64_t saved,
+                                    int64_t total) const {
+  if (saved == total) return;
+  const Rules& rules = runtime_.setup().rules;
+  Reporter& reporter = runtime_.reporter();
+  if (!options.why_unsaved.empty()) {
+    return reporter.Notice(fmt::format("{}, so {} of its {} tokens are read again",
+                                       options.why_unsaved, total - saved, total));
+  }
+  // Any fewer are just the start of a chat template.
+  if (saved >= 4 * rules.block_tokens) {
+    reporter.Notice(
+        fmt::format("going on from an earlier read, which has {} of {} tokens", saved, total));
+  }
+  if (options.named || !earlier || !earlier->header || total <= rules.exact_tokens) return;
+  const int64_t earlier_tokens =
+      (earlier->header->first_stripe + earlier->stripes) * rules.block_tokens;
+  const int64_t file_tokens = prompter_->LongestFileTokens(saved, saved + rules.block_tokens);
+  if (earlier_tokens <= saved || 2 * file_tokens > total - saved) return;
+  reporter.Notice(fmt::format(
+      "these files or the settings have changed, so {} of the {} tokens are read again\n  longhaul "
+      "read --name NAME then reads nothing more, and after a change read --name NAME --refresh "
+      "reads only the changed files: about {} tokens for the first that differs here",
+      total - saved, total, file_tokens));
 }
 
 int64_t ReadContext::cached_tokens() const {
@@ -62,8 +116,7 @@ void ReadContext::Mend() {
 
 Continuation ReadContext::Continue(const Prompt& prompt,
                                    std::shared_ptr<const Reading> reading) const {
-  Continuation continuation(runtime_, std::move(reading), prompt.encoding.ids,
-                            prompt.question_begin);
+  Continuation continuation(runtime_, std::move(reading), prompt.tokens, prompt.question_begin);
   continuation.retired = prompter_->retired_blocks();
   return continuation;
 }
@@ -72,16 +125,16 @@ Continuation ReadContext::Continue(const Prompt& prompt,
 // that a blank question doesn't give them.
 std::unique_ptr<Job> ReadContext::Discount(std::vector<float> votes, Completion& completion,
                                            const VoteJob::NextStage& next) {
-  if (blank_votes_) {
-    for (size_t i = 0; i < std::min(votes.size(), blank_votes_->size()); ++i)
-      votes[i] -= (*blank_votes_)[i];
+  if (memo_->blank_votes) {
+    for (size_t i = 0; i < std::min(votes.size(), memo_->blank_votes->size()); ++i)
+      votes[i] -= (*memo_->blank_votes)[i];
     return next(std::move(votes));
   }
   const Prompt& blank = prompter_->blank();
   return std::make_unique<VoteJob>(
       runtime_, completion, Continue(blank, reading_), blank.question_end,
       [this, votes = std::move(votes), &completion, next](std::vector<float> blank_votes) {
-        blank_votes_ = std::move(blank_votes);
+        memo_->blank_votes = std::move(blank_votes);
         return Discount(votes, completion, next);
       });
 }
@@ -97,13 +150,18 @@ std::unique_ptr<Job> ReadContext::MakeAnswerJob(const Prompt& prompt, Continuati
 }
 
 SearchOrder ReadContext::OrderSearch() const {
-  if (index_ != nullptr) return {index_};
+  if (memo_->index != nullptr) return {memo_->index};
   return {nullptr, {prompter_, &prompter_->document()}, SearchFilesOf(*reading_)};
 }
 
 void ReadContext::Keep(std::shared_ptr<const SearchIndex> index) {
-  if (index_ == nullptr && stores_) SaveSearchIndex(runtime_, *reading_, *index);
-  index_ = std::move(index);
+  memo_->index = std::move(index);
+  if (stores_ && !std::exchange(memo_->index_saved, true)) SaveSearchIndex();
+}
+
+void ReadContext::SaveSearchIndex() const {
+  if (memo_->index == nullptr || !runtime_.Saves()) return;
+  longhaul::SaveSearchIndex(runtime_, *reading_, *memo_->index);
 }
 
 std::unique_ptr<Job> ReadContext::MakeRankJob(const Asking& asking, std::span<const float> votes) {
@@ -125,7 +183,7 @@ std::unique_ptr<Job> ReadContext::MakeRankJob(const Asking& asking, std::span<co
 
 std::unique_ptr<Job> ReadContext::MakeLikelihoodJob(const Asking& asking,
                                                     std::vector<Ranking> rankings) {
-  const Passages& passages = index_->passages();
+  const Passages& passages = memo_->index->passages();
   const Ranking& ranking = rankings.front();
   const size_t doubts = asking.out_of_reach ? CountDoubts(passages, ranking) : 0;
   std::vector<int64_t> places;
@@ -137,7 +195,7 @@ std::unique_ptr<Job> ReadContext::MakeLikelihoodJob(const Asking& asking,
   if (doubts == 0 || places.size() < doubts) return MakeChoiceJob(asking, std::move(rankings));
   LikelihoodJob::Order order = {asking.claim,
                                 reading_,
-                                prompter_->blank().encoding.ids,
+                                prompter_->blank().tokens.shared,
                                 prompter_->retired_blocks(),
                                 std::move(places),
                                 ranking.wording};
@@ -184,7 +242,8 @@ std::unique_ptr<Job> ReadContext::MakeJob(std::string_view question, Completion&
 std::unique_ptr<Job> ReadContext::MakeJob(std::span<const Turn> turns,
                                           std::shared_ptr<const Reading> reading,
                                           std::string_view text, Completion& completion) {
-  Prompter::CheckQuestion(text, completion.scores_prompt());
+  Prompter::CheckScoring(completion.scores_prompt());
+  Prompter::CheckQuestion(text);
   Question question = {std::string(text)};
   for (const Turn& turn : turns.last(std::min(turns.size(), Query::kMostEarlier))) {
     question.earlier.insert(question.earlier.begin(), Asked(turn.question));
@@ -197,7 +256,6 @@ std::unique_ptr<Job> ReadContext::MakeJob(std::span<const Turn> turns,
                                           std::shared_ptr<const Reading> reading,
                                           const Question& question, const Prompt& prompt,
                                           Completion& completion) {
-  NoticeDroppedBytes(prompt.encoding, runtime_.reporter());
   const Rules& rules = runtime_.setup().rules;
   Continuation plain = Continue(prompt, reading);
   const bool in_reach = prompt.question_end <= rules.exact_tokens;

@@ -24,10 +24,21 @@ namespace longhaul {
 struct ContextOptions {
   std::optional<std::time_t> date;  // As for Prompter.
   int64_t spare_bytes = 0;          // As for Saving.
-  // As for ReadDocument.
-  const Reading* base = nullptr;
+  const Reading* base = nullptr;    // As for ReadDocument.
+  // For the notice, if the text was expected to be on the disk and isn't.
   std::string why_unsaved;
+  bool named = false;
 };
+
+// What questions about a text have found out, which serves all later ones.
+struct SearchMemo {
+  std::shared_ptr<const SearchIndex> index;
+  bool index_saved = false;
+  std::optional<std::vector<float>> blank_votes;
+};
+
+// Throws kBadInput if the model has no chat template.
+PromptTools PromptToolsOf(Runtime& runtime);
 
 // It is made, used and destroyed by the thread that runs its runtime.
 class ReadContext final : public JobSource {
@@ -35,7 +46,8 @@ class ReadContext final : public JobSource {
   ReadContext(Runtime& runtime, Document document, const ContextOptions& options = {});
   // For a prompter's head that has been read already. Unless it `stores`, it saves no search index.
   ReadContext(Runtime& runtime, std::shared_ptr<const Prompter> prompter,
-              std::shared_ptr<const Reading> reading, bool stores);
+              std::shared_ptr<const Reading> reading, std::shared_ptr<SearchMemo> memo,
+              bool stores);
   ReadContext(const ReadContext&) = delete;
   ReadContext& operator=(const ReadContext&) = delete;
 
@@ -53,6 +65,9 @@ class ReadContext final : public JobSource {
                                Completion& completion);
 
   Answer Ask(std::string_view question, const TextCallback& on_text, const Options& options);
+
+  // Unless the disk has it already.
+  void SaveSearchIndex() const;
 
   int64_t tokens() const { return prompter_->document_tokens(); }
   // Of those, the ones that didn't have to be read, or that every question reads anyway.
@@ -79,6 +94,8 @@ class ReadContext final : public JobSource {
   std::unique_ptr<Job> MakeChoiceJob(const Asking& asking, std::vector<Ranking> rankings);
 
   Reading Read(const ContextOptions& options);
+  void NoticeWhatIsSaved(const ContextOptions& options, const std::optional<Run>& earlier,
+                         int64_t saved, int64_t total) const;
   Continuation Continue(const Prompt& prompt, std::shared_ptr<const Reading> reading) const;
   std::unique_ptr<Job> Discount(std::vector<float> votes, Completion& completion,
                                 const VoteJob::NextStage& next);
@@ -89,8 +106,7 @@ class ReadContext final : public JobSource {
   std::shared_ptr<const Prompter> prompter_;
   std::shared_ptr<const Reading> reading_;
   bool stores_ = true;
-  std::shared_ptr<const SearchIndex> index_;  // A chat that a server takes makes it when asked.
-  std::optional<std::vector<float>> blank_votes_;  // From the first question that needs them.
+  std::shared_ptr<SearchMemo> memo_ = std::make_shared<SearchMemo>();
 };
 
 }  // namespace longhaul

@@ -15,15 +15,19 @@ ReadJob::ReadJob(Runtime& runtime, Shelf& shelf, Completion& completion, Order o
       runtime_(runtime),
       shelf_(shelf),
       order_(std::move(order)),
-      document_(order_.prompt.first(
-          RoundDown(order_.document_tokens, runtime.setup().rules.block_tokens))),
+      document_(order_.document.first(
+          RoundDown(std::ssize(order_.document), runtime.setup().rules.block_tokens))),
       uses_disk_(std::ssize(document_) >= kLeastSavedTokens && !completion.scores_prompt() &&
-                 runtime.Saves()),
-      saves_(uses_disk_ && order_.disk.stores) {}
+                 runtime.FindsSaved()),
+      saves_(uses_disk_ && order_.disk.stores && runtime.Saves()),
+      claim_{order_.prompt_tokens, completion.sampling().max_tokens, 0, saves_} {
+  if (uses_disk_) claim_ = runtime.CreditSaved(claim_, document_);
+}
 
 Claim ReadJob::claim() const {
-  return {std::ssize(order_.prompt) + order_.added_tokens, completion().sampling().max_tokens,
-          own_ ? own_->track.kv.tokens() : source_.tokens, saves_};
+  Claim claim = claim_;
+  claim.cached_tokens = own_ ? own_->track.kv.tokens() : source_.tokens;
+  return claim;
 }
 
 bool ReadJob::Ready() {
@@ -62,9 +66,10 @@ void ReadJob::Start(const Plan& plan) {
   result_ = own_ = std::make_shared<Reading>(
       Reading{{document_.begin(), document_.end()},
               stripes > 0 ? source->track.Fork(stripes) : runtime_.NewTrack()});
+  if (stripes > 0) own_->suffixes = source->suffixes.Prefix(source_.tokens);
   shelf_.Show(own_);
   std::optional<Saving> saving;
-  if (uses_disk_) saving = {order_.label, 0, order_.disk.mends, saves_};
+  if (uses_disk_) saving = {order_.label, 0, order_.disk.mends, claim_.saves};
   reader_.emplace(runtime_, *own_, plan, saving);
   completion().read() = {own_->cached_tokens, own_->cached_tokens, total};
 }
@@ -78,8 +83,9 @@ Span ReadJob::Pending() {
 
 void ReadJob::Apply(const Span& span, int64_t first_row) {
   const int64_t done = completion().read().done = own_->track.kv.tokens();
-  completion().ScorePrompt(
-      first_row, order_.prompt.subspan(done - std::ssize(span.tokens) + 1, span.logit_tokens));
+  if (completion().scores_prompt())
+    completion().ScorePrompt(
+        first_row, order_.scored.subspan(done - std::ssize(span.tokens) + 1, span.logit_tokens));
   reader_->AfterStep();
 }
 
@@ -88,7 +94,7 @@ std::unique_ptr<Job> ReadJob::Finish() {
     reader_->Finish();
     completion().answer().stats.read_tokens_per_s = own_->tokens_per_s;
   }
-  shelf_.Keep(result_);
+  shelf_.Keep(result_, order_.companion);
   return order_.next(result_);
 }
 

@@ -23,11 +23,12 @@ struct DiskUse {
 class ReadJob final : public Job {
  public:
   struct Order {
-    std::span<const int32_t> prompt;  // Outlives the job.
-    int64_t document_tokens = 0;      // Of which the whole stripes are read.
-    int64_t added_tokens = 0;         // That later stages may add to the prompt.
+    std::span<const int32_t> document;  // Its whole stripes are read. It outlives the job.
+    int64_t prompt_tokens = 0;          // The most that later stages may make of it.
+    std::span<const int32_t> scored;    // The whole prompt, if it may be scored.
     Label label;
     DiskUse disk;
+    std::shared_ptr<const void> companion;  // As for Shelf::Keep.
     std::function<std::unique_ptr<Job>(std::shared_ptr<const Reading>)> next;
   };
 
@@ -51,6 +52,7 @@ class ReadJob final : public Job {
   std::span<const int32_t> document_;
   bool uses_disk_;
   bool saves_;
+  Claim claim_;  // But for what it shares.
   Shelf::Match source_;
   // Once it has started, either the source, if that has all of the document, or its own reading.
   std::shared_ptr<const Reading> result_;

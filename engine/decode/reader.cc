@@ -7,6 +7,7 @@
 
 #include "engine/speculation/modes.h"
 #include "io/check.h"
+#include "io/units.h"
 
 namespace longhaul {
 namespace {
@@ -18,19 +19,6 @@ void ForEachRun(const Sequence& kv, const Visit& visit) {
     StripeFile* file = kv.Block(first, 0).segment->file();
     if (file == nullptr || file->saved() == nullptr) continue;
     visit(*file, first, std::min(kv.SegmentEnd(first), first + file->stripes()));
-  }
-}
-
-void NoticeWhatIsSaved(Runtime& runtime, const Reading& reading, const std::string& why_unsaved) {
-  const int64_t total = std::ssize(reading.tokens);
-  if (reading.cached_tokens == total) return;
-  if (!why_unsaved.empty()) {
-    runtime.reporter().Notice(fmt::format("{}, so {} of its {} tokens are read again", why_unsaved,
-                                          total - reading.cached_tokens, total));
-  } else if (reading.cached_tokens >= 4 * runtime.setup().rules.block_tokens) {
-    // Any fewer are just the start of a chat template.
-    runtime.reporter().Notice(fmt::format(
-        "going on from an earlier read, which has {} of {} tokens", reading.cached_tokens, total));
   }
 }
 
@@ -94,6 +82,7 @@ void Reader::Open(const Plan& plan, const Saving& saving) {
     };
   }
   DiskStore& disk = runtime_.disk();
+  saves_unnamed_ = saving.adds && !saving.named;
   if (kv.tokens() == 0) {
     for (auto& file : saving.adds ? disk.Open(request) : disk.OpenSaved(names_)) {
       kv.Adopt(std::move(file));
@@ -101,6 +90,7 @@ void Reader::Open(const Plan& plan, const Saving& saving) {
   } else if (auto file = saving.adds ? disk.OpenBranch(request, kv.sealed_stripes()) : nullptr) {
     kv.Adopt(std::move(file));
   }
+  if (saving.adds && !rest().empty()) runtime_.NoteWeights();
   if (saving.mends) Mend(runtime_, reading_);
 
   Progress progress = {.stage = Progress::Stage::kResume, .total = kv.tokens()};
@@ -136,7 +126,20 @@ void Reader::Finish() {
   reading_.tokens_per_s = stopwatch_.Rate(std::ssize(reading_.tokens) - reading_.cached_tokens);
   track.kv.Park();
   if (LooksUp(runtime_.setup().config.speculation))
-    reading_.suffixes = SuffixIndex(reading_.tokens);
+    reading_.suffixes = SuffixIndex(reading_.tokens, reading_.suffixes);
+  if (saves_unnamed_) NoticeLargeSave();
+}
+
+void Reader::NoticeLargeSave() const {
+  constexpr int64_t kLargeBytes = 100 << 20;
+  const Geometry& geometry = runtime_.setup().geometry;
+  const int64_t bytes = (std::ssize(reading_.tokens) - reading_.cached_tokens) /
+                        geometry.block_tokens * geometry.record_bytes();
+  if (bytes < kLargeBytes || !IsSaved(reading_, std::ssize(reading_.tokens))) return;
+  runtime_.reporter().Notice(fmt::format(
+      "{} of KV was saved in {}, so that this text isn't read again\n  longhaul contexts rm "
+      "{:016x} removes it, and --set cache.persist=false saves nothing",
+      FormatBytes(bytes), runtime_.setup().cache_dir.string(), RunsOf(reading_).back().id));
 }
 
 Reading ReadDocument(Runtime& runtime, std::span<const int32_t> tokens, const Plan& plan,
@@ -149,9 +152,10 @@ Reading ReadDocument(Runtime& runtime, std::span<const int32_t> tokens, const Pl
       Reading reading = {
           {tokens.begin(), tokens.end()},
           shared > 0 ? options.base->track.Fork(shared / rules.block_tokens) : runtime.NewTrack()};
+      if (shared > 0) reading.suffixes = options.base->suffixes.Prefix(shared);
       if (mendings > 0 && !options.saving) Mend(runtime, reading);
       Reader reader(runtime, reading, plan, options.saving);
-      if (shared == 0) NoticeWhatIsSaved(runtime, reading, options.why_unsaved);
+      if (shared == 0 && options.on_opened) options.on_opened(reading.cached_tokens);
       ReadRest(runtime, reading, reader);
       return reading;
     } catch (const Damage&) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -33,6 +34,7 @@ struct Saving {
   int64_t spare_bytes = 0;  // As for SaveRequest.
   bool mends = false;       // What is there already is checked whole, after Damage.
   bool adds = true;         // Else what is there is used, and the rest is not kept.
+  bool named = false;
 };
 
 // All that a reading needs but its steps. One that is saved starts from what the disk has of it,
@@ -51,19 +53,21 @@ class Reader {
  private:
   void Open(const Plan& plan, const Saving& saving);
   bool AddIndexPage();
+  void NoticeLargeSave() const;
 
   Runtime& runtime_;
   Reading& reading_;
   std::vector<uint64_t> names_;
   std::optional<SavedIndex> index_;
+  bool saves_unnamed_ = false;
   Stopwatch stopwatch_;
 };
 
 struct DocumentOptions {
   std::optional<Saving> saving;
   const Reading* base = nullptr;  // If set, what the tokens share with it is not read again.
-  // For the notice, if the text was expected to be on the disk and isn't.
-  std::string why_unsaved;
+  // Told how many tokens the disk had, before the others are read.
+  std::function<void(int64_t tokens)> on_opened;
   std::optional<int64_t> shared_tokens;  // Of the base's, if not all that can be.
 };
 

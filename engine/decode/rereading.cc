@@ -16,7 +16,7 @@ Rereading Reread(const Prompter& prompter, const Rules& rules, const Tokenizer& 
     excerpts.omitted = 0;
     return rereading;
   }
-  rereading.prompt = prompter.Render(turns, excerpts.text, question.text);
+  rereading.prompt = prompter.Render(turns, excerpts.text, question);
   if (excerpts.weak) return rereading;
   rereading.frame = prompter.frame();
   if (!rules.always_retrieves) rereading.reach = Reach::kNear;

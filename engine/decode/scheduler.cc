@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
+#include <tuple>
 #include <utility>
 
 #include "engine/stopwatch.h"
@@ -49,6 +51,7 @@ Scheduler::Scheduler(Runtime& runtime, Shelf* shelf)
 void Scheduler::Submit(std::unique_ptr<Job> job) {
   runtime_.RequireFit(job->claim(), resident_tokens_);
   waiting_.push_back(std::move(job));
+  full_ = false;  // It may be owed a seat.
 }
 
 void Scheduler::Cancel(Completion& completion) {
@@ -85,16 +88,53 @@ void Scheduler::Step() {
   ++turn_;
 }
 
+void Scheduler::TakeTurns() {
+  std::map<uint64_t, int64_t> seats;
+  for (const std::unique_ptr<Job>& job : running_) ++seats[job->completion().client()];
+  std::map<const Job*, int64_t> turns;
+  for (const std::unique_ptr<Job>& job : waiting_)
+    turns[job.get()] = seats[job->completion().client()]++;
+  waiting_.sort([&](const auto& a, const auto& b) { return turns[a.get()] < turns[b.get()]; });
+}
+
+Scheduler::Jobs::iterator Scheduler::FindVictim(const Job& job) {
+  std::map<uint64_t, int64_t> seats;
+  for (const std::unique_ptr<Job>& other : running_) ++seats[other->completion().client()];
+  const auto worth = [&](const std::unique_ptr<Job>& other) {
+    Completion& completion = other->completion();
+    // One that is reading a text may have others waiting for it.
+    return std::tuple(-seats[completion.client()], completion.read().total - completion.read().done,
+                      completion.answer().tokens.size());
+  };
+  const auto victim = std::ranges::min_element(running_, {}, worth);
+  const bool is_owed = victim != running_.end() && seats[(*victim)->completion().client()] >=
+                                                       seats[job.completion().client()] + 2;
+  return is_owed ? victim : running_.end();
+}
+
+bool Scheduler::Preempt(const Job& job) {
+  const auto victim = FindVictim(job);
+  if (victim == running_.end()) return false;
+  if (Try(victim->get(), [&] { (*victim)->Abandon(); })) (*victim)->completion().Preempt();
+  running_.erase(victim);
+  return true;
+}
+
 void Scheduler::Admit() {
+  if (waiting_.empty() || full_) return;
   const int64_t seats = runtime_.setup().config.batch.size;
-  for (auto at = waiting_.begin();
-       at != waiting_.end() && !full_ && std::ssize(running_) < seats;) {
+  TakeTurns();
+  for (auto at = waiting_.begin(); at != waiting_.end() && !full_;) {
     Job& job = **at;
+    full_ = running() == seats && FindVictim(job) == running_.end();
+    if (full_) return;
     bool ready = false;
     // Later jobs don't overtake one that waits for room, or a large one might wait for ever.
     if (!Try(&job, [&] {
-          ready = job.Ready();
-          full_ = ready && !TryStart(job);
+          while ((ready = job.Ready()) && (running() == seats || !TryStart(job))) {
+            full_ = !Preempt(job);
+            if (full_) return;
+          }
         })) {
       at = waiting_.erase(at);
     } else if (!ready) {

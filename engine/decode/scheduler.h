@@ -1,5 +1,8 @@
 // Continuous batching. A step is: admit the jobs that now fit, deal the rows, draft, run the model,
 // and let each job apply its rows. Whom a sequence shares a step with never changes its logits.
+//
+// Clients share the seats evenly. A job that gives way is run again from its start, to the same
+// tokens, so it holds no memory meanwhile.
 #pragma once
 
 #include <cstdint>
@@ -38,6 +41,12 @@ class Scheduler {
   using Jobs = std::list<std::unique_ptr<Job>>;
 
   void Admit();
+  // Puts the waiting jobs in the order in which their clients would take turns.
+  void TakeTurns();
+  // The job that should give way to this one: the least advanced of the client with the most seats,
+  // if that has two more than its own.
+  Jobs::iterator FindVictim(const Job& job);
+  bool Preempt(const Job& job);
   // False if it has to wait.
   bool TryStart(Job& job);
   // Replaces the running jobs that are done by their next stages.

@@ -25,16 +25,18 @@ Shelf::Match Shelf::Find(std::span<const int32_t> tokens) {
   return best;
 }
 
-void Shelf::Keep(std::shared_ptr<const Reading> reading) {
+void Shelf::Keep(std::shared_ptr<const Reading> reading, std::shared_ptr<const void> companion) {
   if (most_kept_ == 0 || reading->tokens.empty()) return;
   // It serves for any that it starts with, as a chat's latest turn does for those before.
-  std::erase_if(kept_, [&](const Kept& other) {
-    return rules_.SharedTokens(other.reading->tokens, reading->tokens) ==
-           std::ssize(other.reading->tokens);
-  });
+  for (auto other = kept_.begin(); other != kept_.end();) {
+    const int64_t size = std::ssize(other->reading->tokens);
+    const int64_t shared = rules_.SharedTokens(other->reading->tokens, reading->tokens);
+    if (companion != nullptr && 2 * shared > size) other->companion.reset();
+    other = shared == size ? kept_.erase(other) : other + 1;
+  }
   if (size() == most_kept_) Drop(std::numeric_limits<int64_t>::max());
   const int64_t credit = floor_ + std::ssize(reading->tokens);
-  kept_.push_back({std::move(reading), credit});
+  kept_.push_back({std::move(reading), credit, std::move(companion)});
 }
 
 bool Shelf::Drop(int64_t most_tokens) {

@@ -29,8 +29,10 @@ class Shelf {
 
   // It can be found for as long as something else holds it.
   void Show(const std::shared_ptr<const Reading>& reading);
-  // Holds one that has been shown and is complete, or renews its credit.
-  void Keep(std::shared_ptr<const Reading> reading);
+  // Holds one that has been shown and is complete, or renews its credit. `companion` is what was
+  // made of its text, and stays as long. The plan counts a text once, so any other of much the same
+  // text goes.
+  void Keep(std::shared_ptr<const Reading> reading, std::shared_ptr<const void> companion = {});
   // Lets go of the one with the least credit, of those no longer than this. False if there is none.
   bool Drop(int64_t most_tokens);
   void Clear() { kept_.clear(); }
@@ -43,6 +45,7 @@ class Shelf {
   struct Kept {
     std::shared_ptr<const Reading> reading;
     int64_t credit = 0;
+    std::shared_ptr<const void> companion;
   };
 
   const Rules& rules_;

@@ -70,6 +70,17 @@ std::string Renamed(const std::string& name) {
   return name;
 }
 
+std::string GgufGenerationConfig(const GgufHeader& header) {
+  Json config = Json::object();
+  for (const auto& [theirs, ours] :
+       {Pair{"temp", "temperature"}, Pair{"top_k", "top_k"}, Pair{"top_p", "top_p"},
+        Pair{"min_p", "min_p"}, Pair{"penalty_repeat", "repetition_penalty"}}) {
+    const std::optional<double> value = header.Number(fmt::format("general.sampling.{}", theirs));
+    if (value) config[ours] = *value;
+  }
+  return config.dump();
+}
+
 class GgufModel final : public ModelFiles {
  public:
   GgufModel(std::string name, std::span<const fs::path> parts, const NoticeFn& notice)
@@ -104,6 +115,7 @@ class GgufModel final : public ModelFiles {
     if (file == "config.json") return ModelText{shown, config_};
     if (file == "tokenizer.json") return ModelText{shown, GgufTokenizerJson(header_)};
     if (file == "tokenizer_config.json") return ModelText{shown, GgufTokenizerConfig(header_)};
+    if (file == "generation_config.json") return ModelText{shown, GgufGenerationConfig(header_)};
     return std::nullopt;
   }
 

@@ -6,6 +6,7 @@
 #include <system_error>
 #include <utility>
 
+#include "engine/sampling/defaults.h"
 #include "longhaul/error.h"
 
 namespace longhaul {
@@ -30,6 +31,7 @@ Setup::Setup(const Config& config, Reporter& reporter, Platform platform)
     : config(config),
       files(platform.files ? platform.files : OpenModel(config, reporter)),
       spec(LoadModelSpec(*files)),
+      model_sampling(LoadModelSampling(*files)),
       rules(config.attention, spec),
       cache_dir(CacheDirFor(config.cache)),
       threads(ThreadsFor(config.model)),
@@ -38,6 +40,8 @@ Setup::Setup(const Config& config, Reporter& reporter, Platform platform)
       shape(ShapeOf(spec, rules, config, steps.sets)),
       reading_shape(ShapeOf(spec, rules, config, steps.reading_sets)),
       geometry{spec.layers * spec.kv_heads, rules.block_tokens, shape.block_bytes()} {}
+
+int64_t Setup::answer_tokens() const { return Resolve(config.sampling, model_sampling).max_tokens; }
 
 std::string Setup::ModelName() const {
   namespace fs = std::filesystem;

@@ -31,6 +31,8 @@ struct Setup {
   Device& host() const { return on_gpu() ? device().link()->host() : device(); }
   Backend& backend() const { return *platform.backend; }
   bool persists() const { return config.cache.persists(); }
+  // sampling.max_tokens, as an Engine takes it.
+  int64_t answer_tokens() const;
   // The id or the path, such that it names the model from any working folder.
   std::string ModelName() const;
 
@@ -40,6 +42,7 @@ struct Setup {
   const Config config;
   const std::shared_ptr<ModelFiles> files;
   const ModelSpec spec;
+  const SamplingSettings model_sampling;  // What "auto" stands for.
   const Rules rules;
   const std::filesystem::path cache_dir;
   const int threads;

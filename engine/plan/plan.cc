@@ -1,6 +1,8 @@
 // The public plans, which need no weights and no engine.
+#include "engine/decode/prompter.h"
 #include "engine/plan/estimate.h"
 #include "engine/plan/planner.h"
+#include "engine/saved/fingerprint.h"
 #include "engine/text/document.h"
 #include "engine/typed.h"
 #include "longhaul/engine.h"
@@ -9,22 +11,57 @@ namespace longhaul {
 
 namespace {
 
-// `count_tokens` gets the model's tokenizer, which a folder with only a config.json doesn't have.
-template <typename CountTokens>
-Plan MakePlan(const Config& config, const Monitor& monitor, const CountTokens& count_tokens) {
+// How much of a document an earlier read has saved, as far as can be told without the weights.
+int64_t SavedTokens(const Setup& setup, const Tokenizer& tokenizer, const DiskStore& disk,
+                    Reporter& reporter, Document document) {
+  const std::optional<uint64_t> weights =
+      setup.persists() ? RecallWeightsChecksum(setup) : std::nullopt;
+  const std::optional<ChatTemplate> chat_template =
+      weights ? ChatTemplate::Load(*setup.files) : std::nullopt;
+  if (!weights || !chat_template) return 0;
+  const Prompter prompter({setup, tokenizer, *chat_template, reporter, &disk.folder()},
+                          std::move(document), {});
+  const int64_t block_tokens = setup.rules.block_tokens;
+  const std::vector<uint64_t> names =
+      NameStripes(prompter.head(), block_tokens, KvFingerprint(setup, *weights));
+  const int64_t unread = (std::ssize(names) - disk.Reach(names)) * block_tokens;
+  return unread == std::ssize(names) * block_tokens
+             ? 0
+             : std::max<int64_t>(0, prompter.document_tokens() - unread);
+}
+
+// For `tokens`, or for the files if there are any.
+Plan MakePlan(const Config& config, const Monitor& monitor, int64_t tokens,
+              const std::vector<std::filesystem::path>& paths) {
   Reporter reporter(monitor);
   const Setup setup(config, reporter, {});
+  // A folder with only a config.json has none.
   std::optional<Tokenizer> tokenizer = LoadTokenizerIfAny(*setup.files);
   const DraftModels drafts = OpenDraftModels(setup, tokenizer ? &*tokenizer : nullptr, reporter);
-  Planner planner(setup, drafts, WeightSizes(setup, false));
-  const int64_t tokens = count_tokens(setup, tokenizer, reporter);
+  const DiskStore disk(setup.geometry, setup.cache_dir, {}, {});
+  Planner planner(setup, drafts, WeightSizes(setup, false), disk.folder());
+  Demand demand = {.answer_tokens = setup.answer_tokens()};
+  int64_t saved = 0;
+  if (!paths.empty()) {
+    if (!tokenizer) tokenizer = LoadTokenizer(*setup.files);
+    Document document = Document::Load(paths, reporter.NoticeCallback());
+    demand.text_bytes = std::ssize(document.text());
+    planner.Fit({.text_bytes = demand.text_bytes});
+    tokens = std::ssize(tokenizer->EncodeText(document.text()).ids);
+    saved = SavedTokens(setup, *tokenizer, disk, reporter, std::move(document));
+  }
+  // The two counts differ by a token or so where the text meets the template.
+  if (saved > 0 && saved > tokens - setup.rules.block_tokens / 2) saved = tokens;
   if (tokens > 0) planner.ReserveSearch();
-  Demand demand = {tokens + setup.rules.QuestionAllowance(tokens), config.sampling.max_tokens};
-  demand.saves = tokens > 0 && setup.persists();
+  demand.tokens = tokens + setup.rules.QuestionAllowance(tokens);
+  demand.saves = tokens > saved && setup.persists();
+  demand.saved_bytes = saved / setup.rules.block_tokens * setup.geometry.record_bytes();
   Plan plan = planner.Fit(demand).plan;
   setup.NoticeLength(demand.tokens + demand.answer_tokens, reporter);
   plan.tokens = tokens;
+  plan.saved_tokens = saved;
   EstimateTimes(setup, planner.weights(), plan);
+  if (saved > 0) plan.read_s *= static_cast<double>(tokens - saved) / static_cast<double>(tokens);
   return plan;
 }
 
@@ -36,18 +73,12 @@ Plan PlanForTokens(const Config& config, int64_t tokens, const Monitor& monitor)
     throw Error(ErrorCode::kBadInput, "cannot plan for " + std::to_string(tokens) +
                                           " tokens; give 0 to " + std::to_string(kMostTokens));
   }
-  return Typed([&] { return MakePlan(config, monitor, [&](const auto&...) { return tokens; }); });
+  return Typed([&] { return MakePlan(config, monitor, tokens, {}); });
 }
 
 Plan PlanForFiles(const Config& config, const std::vector<std::filesystem::path>& paths,
                   const Monitor& monitor) {
-  const auto count = [&](const Setup& setup, std::optional<Tokenizer>& tokenizer,
-                         Reporter& reporter) {
-    if (!tokenizer) tokenizer = LoadTokenizer(*setup.files);
-    const Document document = Document::Load(paths, reporter.NoticeCallback());
-    return std::ssize(tokenizer->EncodeText(document.text()).ids);
-  };
-  return Typed([&] { return MakePlan(config, monitor, count); });
+  return Typed([&] { return MakePlan(config, monitor, 0, paths); });
 }
 
 }  // namespace longhaul

@@ -22,6 +22,8 @@ constexpr int64_t kUsablePercent = 90;
 // The text and its copies in two prompts, the ids and offsets of their tokens, and the lookup
 // index.
 constexpr int64_t kTextBytesPerToken = 80;
+// A text with few tokens for its size is also rendered, and goes through the tokenizer.
+constexpr int64_t kTextBytesPerByte = 3 + Tokenizer::kBytesPerByte;
 constexpr int64_t kTableBytesPerBlock = 16;  // Its slot number and its checksum.
 constexpr int64_t kTableBytesPerSlot = BlockCache::kTableBytesPerSlot;
 // Each may have several files, each with a queue of its own, and a process may get 1,024
@@ -88,9 +90,11 @@ int64_t Demand::longest_tokens() const {
   return longest;
 }
 
-Planner::Planner(const Setup& setup, const DraftModels& drafts, WeightSizes weights)
+Planner::Planner(const Setup& setup, const DraftModels& drafts, WeightSizes weights,
+                 const StoreFolder& store)
     : setup_(setup),
       drafts_(drafts),
+      store_(store),
       weights_(std::move(weights)),
       program_bytes_(ResidentBytes()),
       on_gpu_(setup.on_gpu()) {
@@ -101,6 +105,17 @@ Planner::Planner(const Setup& setup, const DraftModels& drafts, WeightSizes weig
     device_allowed_bytes_ = Percent(setup.device().link()->AvailableBytes(), kUsablePercent);
 }
 
+Planner::Planner(const Planner& other, const Setup& setup)
+    : setup_(setup),
+      drafts_(other.drafts_),
+      store_(other.store_),
+      weights_(other.weights_),
+      program_bytes_(other.program_bytes_),
+      allowed_bytes_(other.allowed_bytes_),
+      device_allowed_bytes_(other.device_allowed_bytes_),
+      search_model_bytes_(other.search_model_bytes_),
+      on_gpu_(other.on_gpu_) {}
+
 void Planner::ReserveSearch() {
   if (search_model_bytes_ || setup_.rules.reread_tokens == 0) return;
   search_model_bytes_ = Searcher::ModelBytes(setup_.config);
@@ -108,22 +123,26 @@ void Planner::ReserveSearch() {
 
 Planner::Limits Planner::LimitsNow() const {
   const CacheSettings& cache = setup_.config.cache;
-  return {cache.device, cache.host, DiskBytes(cache.disk)};
+  return {cache.device, cache.host, DiskBytes(cache.disk), FreeDiskBytes()};
+}
+
+int64_t Planner::FreeDiskBytes() const {
+  try {
+    store_.RequireWritable();
+    const std::optional<int64_t>& given = setup_.platform.free_disk_bytes;
+    return given ? *given : longhaul::FreeDiskBytes(setup_.cache_dir);
+  } catch (const Error&) {
+    return 0;  // Only a text that needs the disk is refused for it.
+  }
 }
 
 int64_t Planner::DiskBytes(const Capacity& disk) const {
   if (disk.unit != Capacity::Unit::kAuto && disk.amount == 0) return 0;
-  int64_t available = 0;
-  try {
-    const std::optional<int64_t>& given = setup_.platform.free_disk_bytes;
-    available = given ? *given : FreeDiskBytes(setup_.cache_dir);
-  } catch (const Error&) {
-    return 0;  // Only a text that needs the disk is refused for it.
-  }
-  if (setup_.persists()) available += StoreFolder(setup_.cache_dir).Bytes();
+  const int64_t held = setup_.persists() ? store_.Bytes() : 0;
+  const int64_t available = FreeDiskBytes() + held;
   switch (disk.unit) {
     case Capacity::Unit::kAuto:
-      return Percent(available, kUsablePercent);
+      return held + Percent(available - held, kUsablePercent);
     case Capacity::Unit::kPercent:
       return Percent(available, disk.amount);
     case Capacity::Unit::kBlocks:
@@ -195,7 +214,8 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
     device.Add("draft", draft->DeviceBytes(step_rows, sequences, demand.longest_tokens()));
     host.Add("draft", draft->HostBytes(step_rows, sequences, demand.longest_tokens()));
   }
-  host.Add("program", program_bytes_ + setup_.threads * kStackBytesPerThread);
+  host.Add("program",
+           program_bytes_ + setup_.threads * kStackBytesPerThread + store_.MemoryBytes());
   if (setup_.platform.request_bytes > 0) host.Add("requests", setup_.platform.request_bytes);
   // A sequence that drafts for itself has a second picker, and a second set of choices.
   const int64_t voices = sequences * (demand.self_drafts ? 2 : 1);
@@ -207,7 +227,9 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
                CopyProbe::HostBytes(setup_.shape, setup_.spec.layers, calibration_tokens) +
                geometry.record_bytes());
   host.Add("text", stripes * (rules.block_tokens * kTextBytesPerToken +
-                              geometry.lanes * kTableBytesPerBlock));
+                              geometry.lanes * kTableBytesPerBlock) +
+                       std::max<int64_t>(0, demand.text_bytes * kTextBytesPerByte -
+                                                demand.tokens * kTextBytesPerToken));
   if (search_model_bytes_) {
     host.Add("search", (limits.search_models ? *search_model_bytes_ : 0) +
                            Searcher::IndexBytes(stripes * rules.block_tokens));
@@ -219,6 +241,12 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
     const int64_t saved = demand.tokens / rules.block_tokens;
     const int64_t spilt = plan.disk_bytes - saved * geometry.record_bytes();
     plan.disk_bytes = SavedBytes(saved, retrieves) + std::max<int64_t>(0, spilt);
+  } else if (const int64_t unsaved = plan.disk_bytes - demand.saved_bytes;
+             demand.saved_bytes > 0 && unsaved > Percent(limits.free_disk_bytes, kUsablePercent) &&
+             host.bytes + unsaved <= host.allowed_bytes) {
+    host.Add("block cache", unsaved);
+    plan.disk_bytes = 0;
+    sizing.scratch_in_memory = true;
   }
   return sizing;
 }
@@ -243,7 +271,9 @@ void Planner::SizeCaches(const Demand& demand, const Limits& limits, int64_t own
   // An automatic cache leaves room for the indexes of later contexts, unless the disk couldn't take
   // the rest.
   const auto host_blocks = [&] {
-    return CacheBlocks(limits.host, host, geometry, spill_bytes <= limits.disk_bytes ? 50 : 100);
+    return CacheBlocks(
+        limits.host, host, geometry,
+        spill_bytes <= limits.disk_bytes || demand.saved_bytes > spill_bytes / 2 ? 50 : 100);
   };
 
   sizing.batch_stripes = CeilDiv(sizing.step_rows, geometry.block_tokens) + 1;

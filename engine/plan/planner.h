@@ -29,6 +29,8 @@ struct Demand {
   bool self_drafts = false;     // Those have an index to draft with.
   bool saves = false;           // The prompt is to be kept on disk.
   int64_t streamed_layers = 0;  // Those that have left the GPU already.
+  int64_t text_bytes = 0;       // Of the prompt, if it is still to be tokenised or was just now.
+  int64_t saved_bytes = 0;      // Of the KV of all those tokens, what is in the store already.
 };
 
 struct TierSizing {
@@ -44,6 +46,7 @@ struct Sizing {
   int64_t batch_stripes = 0;  // That go from there to the host together.
   bool spills = false;        // From the cache that the kernels read.
   bool spills_to_disk = false;
+  bool scratch_in_memory = false;  // The disk has a text, and no room for what follows it.
   bool self_drafts = false;  // It has an index, so that exact attention can draft by retrieval.
   bool squeezed = false;     // An automatic cache can't hold the blocks that one step selects.
   bool crowded = false;      // The sequences would be quicker if fewer ran together.
@@ -57,13 +60,17 @@ inline bool FitsDevice(const Plan& plan) {
 class Planner {
  public:
   // Measures the process and the memory that is free, so the tokenizer is loaded before it is made.
-  Planner(const Setup& setup, const DraftModels& drafts, WeightSizes weights);
+  Planner(const Setup& setup, const DraftModels& drafts, WeightSizes weights,
+          const StoreFolder& store);
 
   void set_weights(WeightSizes weights) { weights_ = std::move(weights); }
   const WeightSizes& weights() const { return weights_; }
 
   // From now on, every plan has room for the search and its models.
   void ReserveSearch();
+
+  // What can still be written to the cache folder.
+  int64_t FreeDiskBytes() const;
 
   // Throws kDoesNotFit, itemised, with a setting that would fit. Unless `step_rows` is given, takes
   // the widest step that fits. If none does, it streams more layers.
@@ -80,10 +87,14 @@ class Planner {
     Capacity device;
     Capacity host;
     int64_t disk_bytes = 0;
+    int64_t free_disk_bytes = 0;
     bool drafts = true;
     bool search_models = true;
     const WeightSizes* weights = nullptr;  // If not the model's.
   };
+
+  // As `other` measured the machine, for other settings.
+  Planner(const Planner& other, const Setup& setup);
 
   Limits LimitsNow() const;
   int64_t DiskBytes(const Capacity& disk) const;
@@ -102,11 +113,14 @@ class Planner {
   // In refusal.cc.
   [[noreturn]] void Refuse(const Demand& demand, const Limits& limits,
                            std::optional<int64_t> step_rows) const;
+  bool FitsWithQ8Kv(const Demand& demand, const Limits& limits,
+                    std::optional<int64_t> step_rows) const;
   std::string Remedy(const Demand& demand, const Limits& limits,
                      std::optional<int64_t> step_rows) const;
 
   const Setup& setup_;
   const DraftModels& drafts_;
+  const StoreFolder& store_;
   WeightSizes weights_;
   int64_t program_bytes_;
   int64_t allowed_bytes_;

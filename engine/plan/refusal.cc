@@ -27,6 +27,18 @@ std::optional<int64_t> Largest(int64_t most, const Fits& fits) {
 
 }  // namespace
 
+bool Planner::FitsWithQ8Kv(const Demand& demand, const Limits& limits,
+                           std::optional<int64_t> step_rows) const {
+  if (setup_.shape.q8) return false;
+  Config config = setup_.config;
+  config.cache.kv = "q8";
+  Platform platform = setup_.platform;
+  platform.files = setup_.files;
+  Reporter silent({.on_notice = [](std::string_view /*text*/) {}});
+  const Setup setup(config, silent, std::move(platform));
+  return Planner(*this, setup).FitWithin(demand, limits, step_rows).has_value();
+}
+
 // Every setting named has been tried.
 std::string Planner::Remedy(const Demand& demand, const Limits& limits,
                             std::optional<int64_t> step_rows) const {
@@ -36,16 +48,19 @@ std::string Planner::Remedy(const Demand& demand, const Limits& limits,
     const bool host = (tiers & 2) != 0;
     const bool device = (tiers & 4) != 0;
     const Limits changed = {device ? Capacity{} : limits.device, host ? Capacity{} : limits.host,
-                            disk ? DiskBytes({}) : limits.disk_bytes};
+                            disk ? DiskBytes({}) : limits.disk_bytes, limits.free_disk_bytes};
     if (!FitWithin(demand, changed, step_rows)) continue;
     return fmt::format("this would fit:{}{}{}", device ? " --set cache.device=auto" : "",
                        host ? " --set cache.host=auto" : "", disk ? " --set cache.disk=auto" : "");
   }
   Demand unsaved = demand;
   unsaved.saves = false;
+  const bool q8_fits = FitsWithQ8Kv(demand, limits, step_rows);
   if (demand.saves && FitWithin(unsaved, limits, step_rows)) {
-    return "this would fit: --set cache.persist=false";
+    return fmt::format("this would fit: --set cache.persist=false{}",
+                       q8_fits ? "\n  so would --set cache.kv=q8, which keeps the text" : "");
   }
+  if (q8_fits) return "this would fit: --set cache.kv=q8";
   // Only before the weights have loaded.
   for (const char* type : {"q8", "q4"}) {
     if (step_rows) break;

@@ -101,8 +101,12 @@ int64_t Rules::QuestionAllowance(int64_t document_tokens) const {
 }
 
 int64_t Rules::SharedTokens(std::span<const int32_t> a, std::span<const int32_t> b) const {
-  const auto parting = std::mismatch(a.begin(), a.end(), b.begin(), b.end());
-  return RoundDown(parting.first - a.begin(), block_tokens);
+  const int64_t most = RoundDown(std::min(std::ssize(a), std::ssize(b)), block_tokens);
+  int64_t shared = 0;
+  while (shared < most && std::equal(&a[shared], &a[shared] + block_tokens, &b[shared])) {
+    shared += block_tokens;
+  }
+  return shared;
 }
 
 }  // namespace longhaul

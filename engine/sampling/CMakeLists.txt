@@ -1,1 +1,1 @@
-target_sources(longhaul_engine PRIVATE picker.cc sampler.cc)
+target_sources(longhaul_engine PRIVATE defaults.cc loop_detector.cc picker.cc sampler.cc)

@@ -1,1 +1,1 @@
-target_sources(longhaul_engine PRIVATE catalog.cc fingerprint.cc listing.cc named.cc refresh.cc)
+target_sources(longhaul_engine PRIVATE catalog.cc fingerprint.cc listing.cc named.cc purge.cc refresh.cc)

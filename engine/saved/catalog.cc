@@ -79,6 +79,12 @@ Manifest ManifestOf(const Json& json) {
   return manifest;
 }
 
+bool IsContextName(const std::string& name) {
+  const auto is_bad = [](uint8_t byte) { return byte < ' ' || byte == 0x7F || byte == '/'; };
+  return !name.empty() && name.size() <= kMostNameBytes && name[0] != '.' && name[0] != '-' &&
+         IsUtf8(name) && std::none_of(name.begin(), name.end(), is_bad);
+}
+
 std::string ChecksumLine(std::string_view json) {
   return fmt::format("{:016x}\n", TextChecksum(json));
 }
@@ -126,11 +132,7 @@ std::optional<Manifest> DecodeManifest(std::string_view bytes) {
 }
 
 void CheckContextName(const std::string& name) {
-  const auto is_bad = [](uint8_t byte) { return byte < ' ' || byte == 0x7F || byte == '/'; };
-  if (!name.empty() && name.size() <= kMostNameBytes && name[0] != '.' && name[0] != '-' &&
-      IsUtf8(name) && std::none_of(name.begin(), name.end(), is_bad)) {
-    return;
-  }
+  if (IsContextName(name)) return;
   throw Error(
       ErrorCode::kBadInput,
       fmt::format("\"{}\" can't name a context: give 1 to {} bytes of UTF-8, with no slash or "
@@ -162,11 +164,15 @@ std::optional<Manifest> Catalog::Find(const std::string& name) const {
   }
 }
 
+bool Catalog::Has(const std::string& name) const {
+  std::error_code absent;
+  return IsContextName(name) && fs::exists(dir_ / name, absent);
+}
+
 Manifest Catalog::Require(const std::string& name) const {
   CheckContextName(name);
   if (std::optional<Manifest> manifest = Find(name)) return *manifest;
-  std::error_code absent;
-  if (!fs::exists(dir_ / name, absent)) {
+  if (!Has(name)) {
     throw Error(
         ErrorCode::kBadInput,
         fmt::format("{} has no context named \"{}\"; longhaul contexts list shows its contexts",
@@ -221,6 +227,8 @@ void Catalog::Write(const std::string& name, const Manifest& manifest,
   Clear(folder, {text_path, ManifestPath(folder)});
   fs::rename(dir_ / folder, dir_ / name, error);
   if (error) throw FileError(error.value(), "create", dir_ / name);
+  // A watch on the folder above sees this, and not what happens inside.
+  fs::last_write_time(dir_ / name, fs::file_time_type::clock::now(), error);
 }
 
 void Catalog::Remove(const std::string& name) const {

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cache/store_folder.h"
+#include "cache/run.h"
 #include "engine/text/document.h"
 
 namespace longhaul {
@@ -45,6 +45,7 @@ class Catalog {
   explicit Catalog(const std::filesystem::path& cache_dir) : dir_(cache_dir / "contexts") {}
 
   std::vector<std::string> Names() const;
+  bool Has(const std::string& name) const;
   // Nothing if it is missing or damaged.
   std::optional<Manifest> Find(const std::string& name) const;
   // Says which of those, and what to do.

@@ -5,6 +5,8 @@
 #include <string>
 
 #include "io/checksum.h"
+#include "io/file.h"
+#include "io/strings.h"
 
 namespace longhaul {
 
@@ -12,6 +14,12 @@ namespace {
 
 // Raise it with any change that alters the bits of KV or of the copy heads' scores.
 constexpr int kArithmeticVersion = 1;
+
+std::filesystem::path NotePath(const Setup& setup) {
+  const std::string key = fmt::format("{} {} {}", setup.backend().name(),
+                                      setup.config.model.weights, setup.ModelName());
+  return setup.cache_dir / "weights" / fmt::format("{:016x}", TextChecksum(key));
+}
 
 }  // namespace
 
@@ -34,6 +42,19 @@ uint64_t KvFingerprint(const Setup& setup, uint64_t weights_checksum) {
   if (rules.first_run)
     shaping += fmt::format(" {} {} {}", rules.top_k, rules.copy_lanes, rules.carry);
   return TextChecksum(shaping);
+}
+
+std::optional<uint64_t> RecallWeightsChecksum(const Setup& setup) {
+  try {
+    return ParseNumber<uint64_t>(ReadFile(NotePath(setup), 32));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void NoteWeightsChecksum(const Setup& setup, uint64_t weights_checksum) {
+  CreatePrivateDirectories(NotePath(setup).parent_path());
+  WriteFileAtomically(NotePath(setup), std::to_string(weights_checksum), File::kPrivateMode);
 }
 
 }  // namespace longhaul

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "engine/saved/catalog.h"
+#include "engine/saved/purge.h"
 #include "engine/saved/refresh.h"
 #include "io/checksum.h"
 #include "longhaul/error.h"
@@ -52,6 +53,31 @@ void Pin(Runtime& runtime, const std::string& name, Manifest manifest, const Rea
   catalog.Write(name, manifest, context.prompter().document().text());
 }
 
+// Whether they were read from the same place.
+bool ShareAPath(const Manifest& a, const Manifest& b) {
+  for (const fs::path& ours : a.paths) {
+    for (const fs::path& theirs : b.paths) {
+      std::error_code absent;
+      if (fs::equivalent(a.base / ours, b.base / theirs, absent)) return true;
+    }
+  }
+  return false;
+}
+
+// What a folder no longer has must not stay in the store.
+void PurgeOldText(Runtime& runtime, const std::string& name, const Manifest& old,
+                  const ReadContext& context) {
+  Pins pins;
+  for (const Manifest::Kept& kept : old.kept) {
+    for (const auto& [id, end] : kept.pins) pins[id] = std::max(pins[id], end);
+  }
+  if (Purge(runtime.disk().folder(), pins, PinsOf(*context.reading())) == 0) return;
+  runtime.reporter().Notice(fmt::format(
+      "KV of what \"{}\" had before stays on the disk, since another name or a process is using "
+      "it\n  once that has gone, longhaul contexts rm --unnamed removes it",
+      name));
+}
+
 // Reads a document, and gives it the name. A read takes long, so what the name holds is looked at
 // only afterwards. With `replaced`, that must still be the text of this checksum.
 std::unique_ptr<ReadContext> ReadAndName(Runtime& runtime, const std::string& name,
@@ -59,12 +85,12 @@ std::unique_ptr<ReadContext> ReadAndName(Runtime& runtime, const std::string& na
                                          std::optional<uint64_t> replaced) {
   const Catalog catalog(runtime.setup().cache_dir);
   Describe(document, manifest);
-  ContextOptions options = {.spare_bytes = BytesToWrite(catalog, name, manifest)};
+  ContextOptions options = {.spare_bytes = BytesToWrite(catalog, name, manifest), .named = true};
   if (manifest.date != 0) options.date = manifest.date;
   auto context = std::make_unique<ReadContext>(runtime, std::move(document), options);
   manifest.date = context->prompter().date();
 
-  const File lock = runtime.disk().folder().Lock();
+  std::optional lock = runtime.disk().folder().Lock();
   const std::optional<Manifest> current = catalog.Find(name);
   if (replaced && (!current || current->text_checksum != *replaced)) {
     throw Error(ErrorCode::kBadInput,
@@ -72,22 +98,19 @@ std::unique_ptr<ReadContext> ReadAndName(Runtime& runtime, const std::string& na
                             current ? "gave a new text to" : "removed", name));
   }
   manifest.kept = current.value_or(Manifest()).kept;
-  if (current && current->text_checksum != manifest.text_checksum) {
+  const bool changes = current && current->text_checksum != manifest.text_checksum;
+  if (changes) {
     // Other models' KV is of the old text.
     const std::string model = runtime.setup().ModelName();
     std::erase_if(manifest.kept, [&](const auto& other) { return other.model != model; });
   }
-  Pin(runtime, name, std::move(manifest), *context);
-  return context;
-}
-
-bool HasAll(const StoreFolder& folder, Pins pins) {
-  for (const Run& run : folder.Runs()) {
-    const auto pin = pins.find(run.name.id);
-    if (pin == pins.end() || !run.header) continue;
-    if (pin->second <= run.header->first_stripe + run.stripes) pins.erase(pin);
+  Pin(runtime, name, manifest, *context);
+  if (changes && ShareAPath(*current, manifest)) {
+    PurgeOldText(runtime, name, *current, *context);
+    lock.reset();
+    context->SaveSearchIndex();
   }
-  return pins.empty();
+  return context;
 }
 
 // Opening takes nothing from a name. It only pins KV for a model that has none there, or that has
@@ -97,19 +120,21 @@ std::unique_ptr<ReadContext> Open(Runtime& runtime, const std::string& name,
   ContextOptions options = {
       .why_unsaved = fmt::format(
           "\"{}\" was saved by another model, processor, setting or version, or has lost files",
-          name)};
+          name),
+      .named = true};
   if (manifest.date != 0) options.date = manifest.date;
   auto context = std::make_unique<ReadContext>(runtime, std::move(document), options);
   const std::string model = runtime.setup().ModelName();
   const Manifest::Kept* kept = KeptFor(manifest, model);
-  if (kept != nullptr && kept->pins == PinsOf(*context->reading())) return context;
+  if (!runtime.Saves() || (kept != nullptr && kept->pins == PinsOf(*context->reading())))
+    return context;
   try {
     const StoreFolder& folder = runtime.disk().folder();
     const File lock = folder.Lock();
     const std::optional<Manifest> current = Catalog(folder.dir()).Find(name);
     if (!current || current->text_checksum != manifest.text_checksum) return context;
     kept = KeptFor(*current, model);
-    if (kept == nullptr || !HasAll(folder, kept->pins)) Pin(runtime, name, *current, *context);
+    if (kept == nullptr || !folder.Has(kept->pins)) Pin(runtime, name, *current, *context);
   } catch (const Error& error) {
     runtime.reporter().Notice(
         fmt::format("\"{}\" doesn't keep what this model has read: {}", name, error.what()));
@@ -137,9 +162,16 @@ std::string DescribeChanges(const std::string& name, const Refresh& refresh,
   return text;
 }
 
-}  // namespace
+void NoticeRetired(const std::string& name, const Document& document, Reporter& reporter) {
+  if (std::ranges::none_of(document.files(), &Document::File::retired)) return;
+  reporter.Notice(
+      fmt::format("the old versions of changed files are out of answers, but stay on the disk with "
+                  "\"{}\"; read "
+                  "--name with -f removes them, at the cost of reading all that follows them",
+                  name));
+}
 
-void RequireNaming(Runtime& runtime, const std::string& name) {
+void RequireStore(Runtime& runtime, const std::string& name) {
   CheckContextName(name);
   if (!runtime.setup().persists()) {
     throw Error(
@@ -147,7 +179,14 @@ void RequireNaming(Runtime& runtime, const std::string& name) {
         "a named context is kept on disk, so it needs cache.persist = true and a cache.disk "
         "above 0");
   }
+}
+
+}  // namespace
+
+void RequireNaming(Runtime& runtime, const std::string& name) {
+  RequireStore(runtime, name);
   runtime.disk().folder().Lock();
+  runtime.disk().folder().RequireWritable();
 }
 
 std::unique_ptr<ReadContext> ReadNamed(Runtime& runtime, const std::string& name, Document document,
@@ -164,7 +203,7 @@ std::unique_ptr<ReadContext> ReadNamed(Runtime& runtime, const std::string& name
 }
 
 NamedText LoadNamedText(Runtime& runtime, const std::string& name) {
-  RequireNaming(runtime, name);
+  RequireStore(runtime, name);
   const Catalog catalog(runtime.setup().cache_dir);
   const File lock = runtime.disk().folder().Lock();
   Manifest manifest = catalog.Require(name);
@@ -180,13 +219,15 @@ NamedText LoadNamedText(Runtime& runtime, const std::string& name) {
   return named;
 }
 
-int64_t NamedTextBytes(Runtime& runtime, const std::string& name) {
-  RequireNaming(runtime, name);
-  return Catalog(runtime.setup().cache_dir).Require(name).text_bytes;
+NamedVersion VersionOfNamed(Runtime& runtime, const std::string& name) {
+  RequireStore(runtime, name);
+  const Manifest manifest = Catalog(runtime.setup().cache_dir).Require(name);
+  return {TextChecksum(EncodeManifest(manifest)), manifest.text_bytes};
 }
 
 std::unique_ptr<ReadContext> OpenNamed(Runtime& runtime, const std::string& name, bool refresh) {
-  RequireNaming(runtime, name);
+  RequireStore(runtime, name);
+  if (refresh) RequireNaming(runtime, name);
   Reporter& reporter = runtime.reporter();
   const Catalog catalog(runtime.setup().cache_dir);
   Manifest manifest;
@@ -230,6 +271,7 @@ std::unique_ptr<ReadContext> OpenNamed(Runtime& runtime, const std::string& name
   if (now)
     changes = PlanRefresh(saved, std::move(*now), runtime.tokenizer(), runtime.setup().rules);
   if (refresh) {
+    NoticeRetired(name, changes.document, reporter);
     return ReadAndName(runtime, name, manifest,
                        std::move(changes.paths.empty() ? saved : changes.document),
                        manifest.text_checksum);

@@ -28,8 +28,13 @@ struct NamedText {
 // As it was saved, without a look at its files.
 NamedText LoadNamedText(Runtime& runtime, const std::string& name);
 
-// The size of that text, without loading it.
-int64_t NamedTextBytes(Runtime& runtime, const std::string& name);
+struct NamedVersion {
+  uint64_t id = 0;  // It changes whenever that text does.
+  int64_t text_bytes = 0;
+};
+
+// Without loading the text.
+NamedVersion VersionOfNamed(Runtime& runtime, const std::string& name);
 
 // With `refresh`, as its files are now. Otherwise as it was saved, with a notice if they have
 // changed.

@@ -42,15 +42,32 @@ struct Cost {
   int64_t retired = 0;
 };
 
+// Whether a retired file may stay where it is. One that was deleted has to leave the disk. And
+// every token attends to the sink, so the part of one that is there must be in its new version too.
+bool MayStay(const Document& saved, const Document::File& file, const Document& now,
+             int64_t sink_bytes) {
+  const auto heir = std::ranges::find(now.files(), file.path, &Document::File::path);
+  const int64_t in_sink = std::max<int64_t>(0, sink_bytes - file.range.begin);
+  return heir != now.files().end() &&
+         now.TextOf(*heir).starts_with(saved.TextOf(file).substr(0, in_sink));
+}
+
 Document Appended(const Document& saved, const Document& now, const Tokenizer& tokenizer,
-                  int64_t window_tokens) {
+                  int64_t sink_tokens, int64_t window_tokens) {
   const std::set<Version> current = VersionsOf(now);
   std::vector<Document::File> files = saved.files();
   for (Document::File& file : files) {
     file.retired = file.retired || !current.contains({file.path, saved.TextOf(file)});
   }
-  // A question's window can't skip anything, so the text is cut before a retired file near its end.
   const Encoding encoding = tokenizer.EncodeText(saved.text());
+  const int64_t sink_bytes = sink_tokens < std::ssize(encoding.ids) ? encoding.starts[sink_tokens]
+                                                                    : std::ssize(saved.text());
+  files.erase(std::ranges::find_if(files,
+                                   [&](const Document::File& file) {
+                                     return file.retired && !MayStay(saved, file, now, sink_bytes);
+                                   }),
+              files.end());
+  // A question's window can't skip anything, so the text is cut before a retired file near its end.
   for (size_t i = files.size(); i-- > 0;) {
     const int64_t after =
         TokenAt(encoding, files.back().range.end) - TokenAt(encoding, files[i].range.end);
@@ -81,11 +98,17 @@ Refresh PlanRefresh(const Document& saved, Document now, const Tokenizer& tokeni
   for (const auto& [path, text] : differing) {
     if (refresh.paths.empty() || refresh.paths.back() != path) refresh.paths.emplace_back(path);
   }
+  // An earlier version of Longhaul retired deleted files too.
+  for (const Document::File& file : saved.files()) {
+    if (!file.retired || std::ranges::count(refresh.paths, file.path) > 0) continue;
+    if (!MayStay(saved, file, now, 0)) refresh.paths.push_back(file.path);
+  }
   if (refresh.paths.empty()) return refresh;
 
   const Retention& retention = rules.retention;
   const int64_t window_tokens = (retention.window_stripes + 2) * rules.block_tokens;
-  Document appended = Appended(saved, now, tokenizer, window_tokens);
+  Document appended =
+      Appended(saved, now, tokenizer, retention.sink_stripes * rules.block_tokens, window_tokens);
   const Cost fresh(now, saved, tokenizer);
   const Cost patched(appended, saved, tokenizer);
   const bool patches = fresh.tokens > rules.exact_tokens && 2 * patched.retired <= patched.tokens &&

@@ -3,7 +3,7 @@
 // Every token's KV depends on all before it, so reading a changed file in its place means reading
 // everything after it too. Instead its old version is *retired* where it is, and the new one is
 // appended. Where that would save little, or leave too much that is retired, the text is read
-// afresh.
+// afresh. A file that was deleted is never retired: all that follows it is read again.
 #pragma once
 
 #include <cstdint>

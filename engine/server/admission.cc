@@ -23,11 +23,21 @@ int64_t LogprobsOf(const Order& order) {
   for (const Call& call : order.calls) {
     const Options& options = call.options;
     if (!order.logprobs || !options.sampling) continue;
+    const int64_t limit = options.sampling->max_tokens;
     const int64_t tokens =
-        options.sampling->max_tokens + (options.prompt_logprobs ? std::ssize(call.tokens) : 0);
+        (limit == SamplingSettings::kAutoCount ? SamplingSettings::kServiceTokens : limit) +
+        (options.prompt_logprobs ? std::ssize(call.tokens) : 0);
     count += std::min<int64_t>(tokens, 1 << 30) * (1 + options.top_logprobs) * call.replies;
   }
   return count;
+}
+
+// Each answer has a few copies of its stop strings.
+int64_t StopBytes(const Call& call) {
+  if (!call.options.sampling) return 0;
+  int64_t bytes = 0;
+  for (const std::string& stop : call.options.sampling->stop) bytes += std::ssize(stop);
+  return 4 * bytes / kBytesPerBodyByte;
 }
 
 }  // namespace
@@ -36,40 +46,84 @@ int64_t Room::Bytes(const ServerSettings& settings) {
   return kBytesPerBodyByte * (settings.body_mib << 20) + kBytesPerConnection * settings.connections;
 }
 
-void Admission::Hold(int64_t body_bytes) {
-  if (bytes_.GrowTo(body_bytes - kFreeBodyBytes)) return;
+std::shared_ptr<Lease> Room::Share(const ContextCopy& copy) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(copies_, [](const auto& entry) { return entry.second.expired(); });
+  if (std::shared_ptr<Lease> lease = copies_[copy.id].lock()) return lease;
+  auto lease = std::make_shared<Lease>(body_bytes);
+  if (!lease->GrowTo(copy.bytes)) return nullptr;
+  copies_[copy.id] = lease;
+  return lease;
+}
+
+int64_t Admission::left() const { return room_.body_bytes.total() + kFreeBodyBytes - held_; }
+
+void Admission::ThrowBusy() const {
   throw Failure(429, fmt::format("other requests hold the {} MiB that server.body_mib allows",
                                  model_.config.server.body_mib));
 }
 
-void Admission::Admit(const Order& order) {
-  int64_t text_bytes = body_bytes_;
-  for (const Call& call : order.calls) {
-    if (!call.context.empty()) text_bytes += model_.service.ContextBytes(call.context);
+void Admission::Hold(int64_t body_bytes) {
+  if (!bytes_.GrowTo(body_bytes - kFreeBodyBytes)) ThrowBusy();
+  held_ = std::max(held_, body_bytes);
+}
+
+void Admission::HoldParsing(int64_t memory_bytes) {
+  const int64_t bytes = memory_bytes / kBytesPerBodyByte;
+  if (bytes - held_ > left()) {
+    throw Failure(413, fmt::format("the body has so many values that it counts as {} bytes, and "
+                                   "server.body_mib allows {} MiB",
+                                   bytes, model_.config.server.body_mib));
   }
-  const int64_t allowed = room_.body_bytes.total() + kFreeBodyBytes;
-  if (text_bytes > allowed) {
+  Hold(bytes);
+}
+
+void Admission::HoldText(std::span<const int32_t> tokens, int64_t copies) {
+  int64_t bytes = 0;
+  for (const int32_t token : tokens) {
+    // JSON spells a control character in six bytes, and a reply is copied as it grows.
+    for (const char byte : model_.service.TokenBytes(token))
+      bytes += static_cast<int8_t>(byte) >= ' ' ? 6 : 24;
+    if (bytes * copies / kBytesPerBodyByte <= left()) continue;
+    throw Failure(
+        400, fmt::format("the reply would have more text than server.body_mib, at {} MiB, allows",
+                         model_.config.server.body_mib));
+  }
+  Hold(held_ + bytes * copies / kBytesPerBodyByte);
+}
+
+void Admission::Admit(const Order& order, const std::function<void()>& wait) {
+  const Call& first = order.calls.front();
+  const ContextCopy copy = first.context.empty() ? ContextCopy() : model_.service.CopyFor(first);
+  if (copy.bytes > std::min(left(), room_.body_bytes.total())) {
     throw Failure(400,
                   fmt::format("the request has {} bytes with its context, and server.body_mib "
                               "allows {} MiB",
-                              text_bytes, model_.config.server.body_mib),
+                              held_ + copy.bytes, model_.config.server.body_mib),
                   "context");
   }
   const int64_t logprobs = LogprobsOf(order);
-  const int64_t most = (allowed - text_bytes) / kBodyBytesPerLogprob;
+  const int64_t most = (left() - copy.bytes) / kBodyBytesPerLogprob;
   if (logprobs > most) {
-    throw Failure(
-        400, fmt::format("the reply could have {} log-probabilities, and server.body_mib allows {}",
-                         logprobs, most));
+    throw Failure(400, fmt::format("the reply could have {} log-probabilities, and server.body_mib "
+                                   "allows {}; lower max_tokens",
+                                   logprobs, most));
   }
-  Hold(text_bytes + logprobs * kBodyBytesPerLogprob);
-  if (places_.GrowTo(std::ssize(order.calls) * order.calls.front().replies)) return;
-  throw Failure(429, fmt::format("the queue is full, with up to {} answers (server.queue)",
-                                 room_.places.total()));
+  const int64_t answers = std::ssize(order.calls) * first.replies;
+  Hold(held_ + logprobs * kBodyBytesPerLogprob + answers * StopBytes(first));
+  if (!places_.GrowTo(answers)) {
+    throw Failure(429, fmt::format("the queue is full, with up to {} answers (server.queue)",
+                                   room_.places.total()));
+  }
+  while (copy.bytes > 0 && (context_ = room_.Share(copy)) == nullptr) {
+    if (held_ > kFreeBodyBytes) ThrowBusy();  // Or two might wait for each other.
+    wait();
+  }
 }
 
 void Admission::Finish(int64_t reply_bytes) {
   places_.ShrinkTo(0);
+  context_.reset();
   // Sending may copy it once.
   bytes_.ShrinkTo(2 * reply_bytes / kBytesPerBodyByte - kFreeBodyBytes);
 }

@@ -10,6 +10,7 @@ namespace {
 
 std::string ReadContent(const Fields& message, const std::string& name) {
   const Json* content = message.Find("content");
+  if (content == nullptr && message.Text("role") == "assistant") return {};
   if (content == nullptr) message.Refuse("content", "is missing");
   if (content->is_string()) return *content;
   if (!content->is_array()) message.Refuse("content", "must be a string or a list of text parts");
@@ -82,17 +83,26 @@ class ChatDialect final : public OpenAiDialect {
 
 }  // namespace
 
-Order ReadChat(const Fields& body, const Model& model) {
-  body.Forbid({"tools", "functions", "audio", "web_search_options", "echo", "chat_template",
-               "chat_template_kwargs", "continue_final_message"});
-  for (const std::string_view key : {"tool_choice", "function_call"}) {
+Order ReadChat(const Fields& body, const Model& model, Admission& /*admission*/) {
+  body.Forbid({"audio", "web_search_options", "echo", "chat_template", "chat_template_kwargs"});
+  for (const auto& [list, key] :
+       {std::pair{"tools", "tool_choice"}, {"functions", "function_call"}}) {
     const Json* choice = body.Find(key);
+    if (choice == nullptr || *choice != "none") body.Forbid({list});
     if (choice != nullptr && *choice != "none" && *choice != "auto") body.Unsupported(key);
   }
-  if (!body.Flag("add_generation_prompt", true)) body.Unsupported("add_generation_prompt", "false");
 
   Call call = ReadOpenAiCall(body, model);
   call.messages = ReadMessages(body);
+  const bool ends_in_answer = call.messages.back().role == "assistant";
+  const bool continues = body.Flag("continue_final_message", ends_in_answer);
+  if (continues && !ends_in_answer) {
+    body.Refuse("continue_final_message", "needs the last message to be the assistant's");
+  }
+  if (!continues && !body.Flag("add_generation_prompt", true)) {
+    body.Unsupported("add_generation_prompt", "false");
+  }
+  if (ends_in_answer && !continues) call.messages.push_back({.role = "assistant"});
   call.options.top_logprobs =
       body.Integer("top_logprobs", 0, Options::kMostTopLogprobs).value_or(0);
   Order order = {.logprobs = body.Flag("logprobs")};

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/server/admission.h"
 #include "engine/server/openai.h"
 
 namespace longhaul::server {
@@ -92,16 +93,16 @@ std::vector<Echo> ReadEchoes(const Json& prompts, const std::vector<Call>& calls
       continue;
     }
     const std::vector<int32_t> added = service.Tokenize("");
-    echoes.push_back(
-        {prompt, call.tokens,
-         static_cast<size_t>(std::ranges::mismatch(added, call.tokens).in1 - added.begin())});
+    Echo& echo = echoes.emplace_back(Echo{prompt, call.tokens});
+    if (added.empty() || echo.text.starts_with(service.TokenBytes(added.front()))) continue;
+    echo.added = std::ranges::mismatch(added, call.tokens).in1 - added.begin();
   }
   return echoes;
 }
 
 }  // namespace
 
-Order ReadCompletion(const Fields& body, const Model& model) {
+Order ReadCompletion(const Fields& body, const Model& model, Admission& admission) {
   body.Forbid({"suffix", "prompt_embeds"});
   Call call = ReadOpenAiCall(body, model);
   if (!call.context.empty()) body.Refuse("context", "can be named only in a chat");
@@ -119,6 +120,9 @@ Order ReadCompletion(const Fields& body, const Model& model) {
 
   Order order = {.calls = ReadPrompts(body, "prompt", model, call),
                  .logprobs = logprobs.has_value()};
+  for (const Call& one : order.calls) {
+    if (echo) admission.HoldText(one.tokens, one.replies + 1);
+  }
   order.dialect = std::make_unique<CompletionDialect>(
       body, model, order,
       echo ? ReadEchoes(*body.Find("prompt"), order.calls, model.service) : std::vector<Echo>());

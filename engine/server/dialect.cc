@@ -30,7 +30,8 @@ std::vector<Call> ReadPrompts(const Fields& body, std::string_view key, const Mo
       body.Refuse(key, "must be a string, a list of token ids, or a list of either");
     }
     calls.emplace_back(call).tokens =
-        prompt.is_string() ? model.service.Tokenize(prompt.get_ref<const std::string&>())
+        prompt.is_string() ? model.service.Tokenize(prompt.get_ref<const std::string&>(), false,
+                                                    body.Flag("parse_special", true))
                            : body.Tokens(key, prompt);
   }
   return calls;

@@ -19,7 +19,10 @@ struct Model {
   std::string name;
   const Config& config;
   Service& service;
+  int64_t started = 0;  // In seconds since 1970.
 };
+
+class Admission;
 
 // How much of a reply a stream has carried.
 struct Sent {
@@ -52,9 +55,9 @@ struct Order {
 };
 
 // Each throws Failure or Error, and keeps nothing of `body`.
-Order ReadChat(const Fields& body, const Model& model);
-Order ReadCompletion(const Fields& body, const Model& model);
-Order ReadGenerate(const Fields& body, const Model& model);
+Order ReadChat(const Fields& body, const Model& model, Admission& admission);
+Order ReadCompletion(const Fields& body, const Model& model, Admission& admission);
+Order ReadGenerate(const Fields& body, const Model& model, Admission& admission);
 
 // What they have in common.
 

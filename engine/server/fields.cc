@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
 #include <cmath>
 #include <utility>
 
@@ -10,26 +11,24 @@
 namespace longhaul::server {
 namespace {
 
-void CheckShape(std::string_view body) {
-  constexpr int64_t kDeepest = 64;
-  // Each takes about 100 bytes once parsed, and may take only 3 here.
-  const int64_t most_parts = 1024 + std::ssize(body) / 6;
-  int64_t depth = 0;
-  int64_t parts = 0;
-  for (size_t i = 0; i < body.size(); ++i) {
-    if (body[i] == '"') {
-      for (++i; i < body.size() && body[i] != '"';) i += body[i] == '\\' ? 2 : 1;
-      ++parts;
-    } else if (body[i] == '[' || body[i] == '{') {
-      ++parts;
-      ++depth;
-    } else if (body[i] == ']' || body[i] == '}') {
-      --depth;
+// What follows "\u", or 0 if no such escape starts there.
+uint32_t EscapeAt(std::string_view body, size_t at) {
+  uint32_t unit = 0;
+  if (at + 6 <= body.size() && body.substr(at, 2) == "\\u") {
+    std::from_chars(&body[at + 2], &body[at + 2] + 4, unit, 16);
+  }
+  return unit;
+}
+
+void ReplaceLoneSurrogates(std::string& body) {
+  const auto is_high = [&](size_t at) { return EscapeAt(body, at) >> 10 == 0xD800 >> 10; };
+  const auto is_low = [&](size_t at) { return EscapeAt(body, at) >> 10 == 0xDC00 >> 10; };
+  for (size_t at = 0; (at = body.find('\\', at)) != std::string::npos; at += 2) {
+    if (is_high(at) && is_low(at + 6)) {
+      at += 6;
+    } else if (is_high(at) || is_low(at)) {
+      body.replace(at + 2, 4, "fffd");
     }
-    if (depth > kDeepest)
-      throw Failure(400, fmt::format("the JSON is over {} levels deep", kDeepest));
-    if (parts > most_parts)
-      throw Failure(400, "the JSON has too many small strings, lists or objects");
   }
 }
 
@@ -45,8 +44,37 @@ std::optional<int64_t> AsInteger(const Json& value, int64_t low, int64_t high) {
 
 }  // namespace
 
-Json ParseBody(std::string_view body) {
-  CheckShape(body);
+int64_t BytesToParse(std::string_view body) {
+  constexpr int64_t kDeepest = 64;
+  // Each takes about 100 bytes once parsed, and may take only 3 here.
+  const int64_t most_parts = 1024 + std::ssize(body) / 6;
+  int64_t depth = 0;
+  int64_t parts = 0;
+  int64_t commas = 0;
+  for (size_t i = 0; i < body.size(); ++i) {
+    if (body[i] == '"') {
+      for (++i; i < body.size() && body[i] != '"';) i += body[i] == '\\' ? 2 : 1;
+      ++parts;
+    } else if (body[i] == '[' || body[i] == '{') {
+      ++parts;
+      ++depth;
+    } else if (body[i] == ']' || body[i] == '}') {
+      --depth;
+    } else if (body[i] == ',') {
+      ++commas;
+    }
+    if (depth > kDeepest)
+      throw Failure(400, fmt::format("the JSON is over {} levels deep", kDeepest));
+    if (parts > most_parts)
+      throw Failure(400, "the JSON has too many small strings, lists or objects");
+  }
+  // The parser keeps two copies of a string as they grow, and a list of values grows to twice its
+  // size while it has the old one.
+  return 8 * std::ssize(body) + 64 * parts + 3 * int64_t{sizeof(Json)} * commas;
+}
+
+Json ParseBody(std::string body) {
+  ReplaceLoneSurrogates(body);
   try {
     return Json::parse(body);
   } catch (const Json::exception& error) {
@@ -100,10 +128,14 @@ std::optional<double> Fields::Number(std::string_view key) const {
 }
 
 std::optional<std::string> Fields::Text(std::string_view key) const {
+  return std::optional<std::string>(View(key));
+}
+
+std::optional<std::string_view> Fields::View(std::string_view key) const {
   const Json* value = Find(key);
   if (value == nullptr) return std::nullopt;
   if (!value->is_string()) Refuse(key, "must be a string");
-  return value->get<std::string>();
+  return value->get_ref<const std::string&>();
 }
 
 std::vector<int32_t> Fields::Tokens(std::string_view key, const Json& list) const {

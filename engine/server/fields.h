@@ -14,8 +14,10 @@ namespace longhaul::server {
 
 using Json = nlohmann::json;
 
-// Also refuses what would take many times its size in memory.
-Json ParseBody(std::string_view body);
+// The most memory that parsing it takes. Refuses what is too deep, or is all small parts.
+int64_t BytesToParse(std::string_view body);
+// Half of a surrogate pair, as JavaScript leaves where it cuts a string, becomes U+FFFD.
+Json ParseBody(std::string body);
 std::string Dump(const Json& json);
 
 class Fields {
@@ -31,6 +33,7 @@ class Fields {
   std::optional<int64_t> Integer(std::string_view key, int64_t low, int64_t high) const;
   std::optional<double> Number(std::string_view key) const;
   std::optional<std::string> Text(std::string_view key) const;
+  std::optional<std::string_view> View(std::string_view key) const;  // The same, with no copy.
   std::vector<int32_t> Tokens(std::string_view key, const Json& list) const;
 
   // For features that Longhaul lacks. False, 0 and what is empty ask for nothing.

@@ -93,7 +93,7 @@ class GenerateDialect final : public Dialect {
 
 }  // namespace
 
-Order ReadGenerate(const Fields& body, const Model& model) {
+Order ReadGenerate(const Fields& body, const Model& model, Admission& /*admission*/) {
   body.Forbid({"image_data", "audio_data", "video_data", "input_embeds", "lora_path",
                "token_ids_logprob", "return_hidden_states", "custom_logit_processor"});
   if (body.Find("context") != nullptr) body.Refuse("context", "can be named only in a chat");

@@ -10,7 +10,9 @@
 
 #include <array>
 #include <cstring>
+#include <thread>
 
+#include "engine/server/failure.h"
 #include "longhaul/error.h"
 
 namespace longhaul::server {
@@ -33,6 +35,20 @@ void AllowMoreDescriptors() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+// The usual stack of 8 MiB for each would use up a limit on the address space. Gives an errno.
+int StartThread(pthread_t& thread, std::function<void()>& work) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 1 << 20);
+  const auto run = [](void* function) -> void* {
+    (*static_cast<std::function<void()>*>(function))();
+    return nullptr;
+  };
+  const int error = pthread_create(&thread, &attributes, run, &work);
+  pthread_attr_destroy(&attributes);
+  return error;
+}
+
 [[noreturn]] void ThrowCannotListen(const ServerSettings& settings, const char* reason) {
   throw Error(ErrorCode::kBadInput,
               fmt::format("cannot listen on \"{}\", port {}: {}; give another --host or --port",
@@ -41,7 +57,8 @@ void AllowMoreDescriptors() {
 
 }  // namespace
 
-Listener::Listener(const ServerSettings& settings) : settings_(settings) {
+Listener::Listener(const ServerSettings& settings, const Log& log)
+    : settings_(settings), log_(log) {
   AllowMoreDescriptors();
   const addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
@@ -101,28 +118,35 @@ void Listener::Accept(const Handler& handler) {
   if (socket.fd() < 0) return std::this_thread::sleep_for(kTick);  // Descriptors may be short.
   SwitchOn(socket.fd(), IPPROTO_TCP, TCP_NODELAY);
   const bool surplus = std::ssize(workers_) >= settings_.connections;
-  Worker& worker = workers_.emplace_back();
   try {
-    worker.thread =
-        std::thread([this, &handler, &worker, surplus, own = std::move(socket)]() mutable {
-          try {
-            Connection connection(std::move(own), settings_, shutdown_);
-            handler(connection, surplus);
-            connection.Close();
-          } catch (const std::exception&) {
-            // The client has gone, or there is no memory or descriptor left to answer it with.
-          }
-          worker.done = true;
-        });
-  } catch (const std::system_error&) {
-    workers_.pop_back();  // There is no thread to be had, so it is closed.
+    std::list<Worker> started(1);
+    Worker& worker = started.front();
+    worker.socket = std::move(socket);
+    worker.work = [this, &handler, &worker, surplus] {
+      try {
+        Connection connection(std::move(worker.socket), settings_, shutdown_);
+        handler(connection, surplus);
+        connection.Close();
+      } catch (const Gone&) {
+        log_.Write(Log::Level::kDebug, "a client has left");
+      } catch (const std::exception& fault) {
+        log_.Write(Log::Level::kError, fault.what());
+      }
+      worker.done = true;
+    };
+    if (const int error = StartThread(worker.thread, worker.work)) {
+      throw std::system_error(error, std::generic_category(), "a connection got no thread");
+    }
+    workers_.splice(workers_.end(), started);
+  } catch (const std::exception& fault) {
+    log_.Write(Log::Level::kError, fault.what());  // The connection is closed.
   }
 }
 
 void Listener::JoinFinished() {
   workers_.remove_if([](Worker& worker) {
     if (!worker.done) return false;
-    worker.thread.join();
+    pthread_join(worker.thread, nullptr);
     return true;
   });
 }

@@ -4,13 +4,15 @@
 // code, and one that parses and tokenises a book holds up no other.
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
 #include <functional>
 #include <list>
 #include <string>
-#include <thread>
 
 #include "engine/server/connection.h"
+#include "engine/server/log.h"
 
 namespace longhaul::server {
 
@@ -20,7 +22,7 @@ class Listener {
   using Handler = std::function<void(Connection& connection, bool surplus)>;
 
   // Takes the port, but refuses connections until Listen. Throws Error.
-  explicit Listener(const ServerSettings& settings);
+  Listener(const ServerSettings& settings, const Log& log);
 
   void Listen();
   // Serves until `stops` says so. Then it gives the requests under way server.drain_s to finish.
@@ -32,14 +34,17 @@ class Listener {
 
  private:
   struct Worker {
+    std::function<void()> work;
+    Descriptor socket;
     std::atomic<bool> done = false;
-    std::thread thread;
+    pthread_t thread = {};
   };
 
   void Accept(const Handler& handler);
   void JoinFinished();
 
   const ServerSettings& settings_;
+  const Log& log_;
   Descriptor socket_;
   std::string url_;
   bool is_loopback_ = false;

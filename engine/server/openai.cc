@@ -5,22 +5,19 @@
 #include <ctime>
 #include <utility>
 
+#include "engine/server/models.h"
 #include "engine/server/sampling_fields.h"
 
 namespace longhaul::server {
 namespace {
 
 // Routers drop a field that they don't know, and many clients can't add one. All pass `model` on.
-std::string ReadContextName(const Fields& body) {
-  constexpr std::string_view kPrefix = "context:";
-  const std::string model = body.Text("model").value_or("");
+std::string ReadContextName(const Fields& body, const Model& model) {
+  std::string named = ContextOf(body.Text("model").value_or(""), model);
   const std::optional<std::string> name = body.Text("context");
-  if (!model.starts_with(kPrefix)) return name.value_or("");
-  if (model == kPrefix) body.Refuse("model", "has no name after \"context:\"");
-  if (name && *name != model.substr(kPrefix.size())) {
-    body.Refuse("context", "differs from the one that model names");
-  }
-  return model.substr(kPrefix.size());
+  if (named.empty()) return name.value_or("");
+  if (name && *name != named) body.Refuse("context", "differs from the one that model names");
+  return named;
 }
 
 }  // namespace
@@ -30,7 +27,7 @@ Call ReadOpenAiCall(const Fields& body, const Model& model) {
   const std::string format = body.Object("response_format").Text("type").value_or("text");
   if (format != "text") body.Unsupported("response_format", format);
   Call call = {.replies = body.Integer("n", 1, model.config.server.queue).value_or(1)};
-  call.context = ReadContextName(body);
+  call.context = ReadContextName(body, model);
   call.options.sampling =
       ReadSampling(body, model.config.sampling, {"max_tokens", "max_completion_tokens"}, "seed");
   return call;

@@ -58,7 +58,7 @@ std::vector<const Reply*> PollAll(std::vector<Ticket>& tickets) {
 }  // namespace
 
 std::string Relay(Order order, Delivery delivery, Service& service, Connection& connection,
-                  Metrics& metrics) {
+                  const std::function<void(const Answer&)>& on_answer) {
   std::vector<Ticket> tickets;
   for (Call& call : order.calls) {
     tickets.push_back(
@@ -70,8 +70,7 @@ std::string Relay(Order order, Delivery delivery, Service& service, Connection& 
     // The status waits until all are known to fit.
     if (std::ranges::count(choices, Reply::Stage::kSubmitted, &Reply::stage) > 0) continue;
     const bool ended = std::ranges::all_of(choices, &Reply::ended);
-    for (size_t i = 0; ended && i < choices.size(); ++i)
-      metrics.CountAnswer(choices[i]->result.answer);
+    for (size_t i = 0; ended && i < choices.size(); ++i) on_answer(choices[i]->result.answer);
     if (!delivery.stream) {
       if (ended) return Dump(order.dialect->Whole(choices));
       continue;

@@ -1,12 +1,12 @@
 // Carries an order to the service, and its replies back to the client.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "engine/server/connection.h"
 #include "engine/server/dialect.h"
 #include "engine/server/failure.h"
-#include "engine/server/metrics.h"
 
 namespace longhaul::server {
 
@@ -18,7 +18,7 @@ struct Delivery {
 // Gives the body of the reply, or for a stream its last events. Throws Failure or Gone, and the
 // calls are then cancelled. A client that reads slowly gets more tokens in each event.
 std::string Relay(Order order, Delivery delivery, Service& service, Connection& connection,
-                  Metrics& metrics);
+                  const std::function<void(const Answer&)>& on_answer);
 
 // As a server-sent event.
 std::string AsEvent(const Json& json);

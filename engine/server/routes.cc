@@ -4,27 +4,25 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <chrono>
 #include <ctime>
 #include <new>
 #include <utility>
 
 #include "engine/server/access.h"
 #include "engine/server/admission.h"
+#include "engine/server/metrics.h"
+#include "engine/server/models.h"
 #include "engine/server/relay.h"
+#include "engine/server/tokens.h"
 
 namespace longhaul::server {
 namespace {
 
-constexpr std::string_view kJson = "application/json";
+using Clock = std::chrono::steady_clock;
 
-std::string NameOf(const Config& config) {
-  if (!config.server.model_name.empty()) return config.server.model_name;
-  std::error_code absent;
-  const std::filesystem::path path = config.model.path;
-  if (!std::filesystem::exists(path, absent)) return path;
-  const std::filesystem::path whole = std::filesystem::absolute(path, absent).lexically_normal();
-  return (whole.has_filename() ? whole : whole.parent_path()).filename();
-}
+constexpr std::string_view kJson = "application/json";
 
 std::string_view WithoutVersion(std::string_view path) {
   return path.starts_with("/v1/") ? path.substr(3) : path;
@@ -36,10 +34,10 @@ struct Routes::Shared {
   Model model;
   std::string api_key;
   bool on_loopback = false;
-  std::function<void(std::string_view)> on_fault;
+  const Log& log;
   Room room{model.config.server};
   Metrics metrics;
-  int64_t started = std::time(nullptr);
+  std::atomic<uint64_t> clients = 0;
 };
 
 // One request. Its places in the queue go back before the end of its reply is sent, so a client
@@ -56,6 +54,7 @@ class Routes::Exchange {
     try {
       const std::optional<RequestHead> head = connection_.ReadHead();
       if (!head) return false;
+      began_ = Clock::now();
       if (surplus) {
         throw Failure(
             429, fmt::format("the server has the {} connections that server.connections allows",
@@ -63,7 +62,7 @@ class Routes::Exchange {
       }
       body = Answer(*head);
     } catch (const Gone&) {
-      if (!route_.empty()) shared_.metrics.CountRequest(route_, 499);
+      if (!route_.empty()) Count(499);
       throw;
     } catch (const Failure& failure) {
       status = failure.status();
@@ -73,7 +72,7 @@ class Routes::Exchange {
       body = Explain(Failure(status, fault.what()));
     }
     admission_.Finish(std::ssize(body));
-    shared_.metrics.CountRequest(route_.empty() ? "other" : route_, status);
+    Count(status);
     if (connection_.streaming()) {
       connection_.Write(body);
       connection_.EndStream();
@@ -90,11 +89,34 @@ class Routes::Exchange {
     std::string (Exchange::*answer)();
   };
 
+  // The line has no part of the request but its route's name.
+  void Count(int status) {
+    const std::string_view route = route_.empty() ? "other" : route_;
+    shared_.metrics.CountRequest(route, status);
+    std::string line = fmt::format("{} {} in {:.3f} s", route, status,
+                                   std::chrono::duration<double>(Clock::now() - began_).count());
+    if (answers_ > 0) {
+      line += fmt::format(": {} prompt tokens, {} of them cached, and {} generated in {} answer{}",
+                          prompt_tokens_, cached_tokens_, generated_tokens_, answers_,
+                          answers_ == 1 ? "" : "s");
+    }
+    const bool is_probe = status == 200 && (route == "/health" || route == "/metrics");
+    shared_.log.Write(is_probe ? Log::Level::kDebug : Log::Level::kInfo, line);
+  }
+
+  void CountAnswer(const longhaul::Answer& answer) {
+    shared_.metrics.CountAnswer(answer);
+    ++answers_;
+    prompt_tokens_ += answer.prompt_tokens;
+    cached_tokens_ += answer.cached_tokens;
+    generated_tokens_ += std::ssize(answer.tokens);
+  }
+
   std::string Answer(const RequestHead& head) {
     static constexpr std::array<Route, 12> kRoutes = {{
         {"GET", "/health", &Exchange::Health},
         {"GET", "/metrics", &Exchange::ShowMetrics},
-        {"GET", "/v1/models", &Exchange::ListModels},
+        {"GET", "/v1/models", &Exchange::ShowModels},
         {"GET", "/v1/models/", &Exchange::ShowModel},
         {"GET", "/server_info", &Exchange::Info},
         {"GET", "/get_server_info", &Exchange::Info},
@@ -102,8 +124,8 @@ class Routes::Exchange {
         {"POST", "/v1/chat/completions", &Exchange::Generate<ReadChat>},
         {"POST", "/v1/completions", &Exchange::Generate<ReadCompletion>},
         {"POST", "/generate", &Exchange::Generate<ReadGenerate>},
-        {"POST", "/tokenize", &Exchange::Tokenize},
-        {"POST", "/detokenize", &Exchange::Detokenize},
+        {"POST", "/tokenize", &Exchange::ShowTokens},
+        {"POST", "/detokenize", &Exchange::ShowText},
     }};
     // A client's base URL may lack /v1, or end with a slash.
     const std::string_view path =
@@ -112,7 +134,10 @@ class Routes::Exchange {
       const std::string_view own = WithoutVersion(one.path);
       return own.ends_with('/') ? path.starts_with(own) : path == own;
     });
-    if (route != kRoutes.end()) route_ = route->path;
+    if (route != kRoutes.end()) {
+      route_ = route->path;
+      argument_ = path.substr(WithoutVersion(route_).size());
+    }
     CheckHost(head);
     AllowOrigin(head);
     if (head.method == "OPTIONS") return {};
@@ -160,7 +185,7 @@ class Routes::Exchange {
 
   std::string Explain(const Failure& failure) {
     if (failure.status() >= 500)
-      shared_.on_fault(fmt::format("a request failed: {}", failure.what()));
+      shared_.log.Write(Log::Level::kError, fmt::format("a request failed: {}", failure.what()));
     const Json error =
         ErrorJson({failure.status(), model_.service.WithoutPaths(failure.what()), failure.field()});
     if (connection_.streaming()) return AsEvent(error).append(kEndOfEvents);
@@ -171,27 +196,24 @@ class Routes::Exchange {
   }
 
   Json ReadJson() {
-    return ParseBody(connection_.ReadBody([this](int64_t bytes) { admission_.HoldBody(bytes); }));
+    std::string body = connection_.ReadBody([this](int64_t bytes) { admission_.HoldBody(bytes); });
+    admission_.HoldParsing(BytesToParse(body));
+    return ParseBody(std::move(body));
   }
 
-  std::string Health() { return R"({"status":"ok"})"; }
+  std::string Health() {
+    if (const std::optional<Error> fault = model_.service.fault())
+      throw Failure(503, fault->what());
+    return R"({"status":"ok"})";
+  }
 
   std::string ShowMetrics() {
     type_ = "text/plain; version=0.0.4; charset=utf-8";
     return shared_.metrics.Render(model_.service.stats());
   }
 
-  Json ModelJson() const {
-    return {{"id", model_.name},
-            {"object", "model"},
-            {"created", shared_.started},
-            {"owned_by", "longhaul"}};
-  }
-
-  std::string ListModels() {
-    return Dump({{"object", "list"}, {"data", Json::array({ModelJson()})}});
-  }
-  std::string ShowModel() { return Dump(ModelJson()); }
+  std::string ShowModels() { return Dump(ListModels(model_)); }
+  std::string ShowModel() { return Dump(DescribeModel(argument_, model_)); }
 
   // What SGLang's router and benchmark ask a worker.
   std::string Info() {
@@ -201,27 +223,17 @@ class Routes::Exchange {
                  {"dp_size", 1}});
   }
 
-  std::string Tokenize() {
+  std::string ShowTokens() {
     const Json json = ReadJson();
-    const Fields body(json, {});
-    body.Forbid({"messages"});
-    std::optional<std::string> text = body.Text("prompt");
-    if (!text) text = body.Text("content");
-    if (!text) body.Refuse("prompt", "is missing");
-    const std::vector<int32_t> tokens =
-        model_.service.Tokenize(*text, !body.Flag("add_special_tokens", true));
-    return Dump({{"tokens", tokens}, {"count", tokens.size()}});
+    return Tokenize({json, {}}, model_.service);
   }
 
-  std::string Detokenize() {
+  std::string ShowText() {
     const Json json = ReadJson();
-    const Fields body(json, {});
-    if (body.Find("tokens") == nullptr) body.Refuse("tokens", "is missing");
-    const std::string text = model_.service.Detokenize(body.Tokens("tokens", *body.Find("tokens")));
-    return Dump({{"prompt", text}, {"content", text}});
+    return Detokenize({json, {}}, model_.service, admission_);
   }
 
-  template <Order (*kRead)(const Fields&, const Model&)>
+  template <Order (*kRead)(const Fields&, const Model&, Admission&)>
   std::string Generate() {
     Delivery delivery;
     Order order;
@@ -231,27 +243,40 @@ class Routes::Exchange {
       delivery = {body.Flag("stream"), body.Flag("return_progress")};
       if (delivery.progress && !delivery.stream)
         body.Refuse("return_progress", "needs stream to be true");
-      order = kRead(body, model_);
-      for (Call& call : order.calls) call.store = body.Flag("store");
+      order = kRead(body, model_, admission_);
+      const Json* user = body.Find("user");
+      const uint64_t client =
+          user != nullptr && user->is_string() ? std::hash<Json>()(*user) : ++shared_.clients;
+      for (Call& call : order.calls) {
+        call.store = body.Flag("store");
+        call.client = client;
+      }
     }
-    admission_.Admit(order);
-    return Relay(std::move(order), delivery, model_.service, connection_, shared_.metrics);
+    admission_.Admit(order, [this] { connection_.Wait(std::chrono::milliseconds(20)); });
+    return Relay(std::move(order), delivery, model_.service, connection_,
+                 [this](const longhaul::Answer& answer) { CountAnswer(answer); });
   }
 
   Shared& shared_;
   const Model& model_;
   Connection& connection_;
   std::string_view route_;
+  std::string argument_;  // What the path has after that.
   std::string_view type_ = kJson;
+  Clock::time_point began_ = Clock::now();
+  int64_t answers_ = 0;
+  int64_t prompt_tokens_ = 0;
+  int64_t cached_tokens_ = 0;
+  int64_t generated_tokens_ = 0;
   Admission admission_{shared_.room, model_};
 };
 
 Routes::Routes(const Config& config, Service& service, std::string api_key, bool on_loopback,
-               std::function<void(std::string_view)> on_fault)
-    : shared_(new Shared{{NameOf(config), config, service},
+               const Log& log)
+    : shared_(new Shared{{NameOfModel(config), config, service, std::time(nullptr)},
                          std::move(api_key),
                          on_loopback,
-                         std::move(on_fault)}) {}
+                         log}) {}
 
 Routes::~Routes() = default;
 

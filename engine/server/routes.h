@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include "engine/server/connection.h"
+#include "engine/server/log.h"
 #include "longhaul/service.h"
 
 namespace longhaul::server {
@@ -14,10 +14,9 @@ namespace longhaul::server {
 // Answers the requests of every connection, within the server's limits. Any thread may use it.
 class Routes {
  public:
-  // `api_key` may be empty. `on_fault` hears of each request that fails through no fault of its
-  // own.
+  // `api_key` may be empty.
   Routes(const Config& config, Service& service, std::string api_key, bool on_loopback,
-         std::function<void(std::string_view)> on_fault);
+         const Log& log);
   ~Routes();
 
   // Until the connection has no more requests. Throws Gone.

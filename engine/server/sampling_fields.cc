@@ -36,8 +36,12 @@ SamplingSettings ReadSampling(const Fields& fields, SamplingSettings settings,
                  "include_stop_str_in_output", "json_schema", "regex", "ebnf", "grammar",
                  "guided_json", "guided_regex", "guided_choice", "guided_grammar",
                  "structured_outputs", "use_beam_search", "truncate_prompt_tokens"});
+  const int64_t unlimited = settings.max_tokens > SamplingSettings::kServiceTokens
+                                ? settings.max_tokens
+                                : SamplingSettings::kAutoCount;
   for (const std::string_view key : max_tokens_keys) {  // The last wins.
-    settings.max_tokens = fields.Integer(key, 0, kMostCount).value_or(settings.max_tokens);
+    settings.max_tokens = fields.Integer(key, -1, kMostCount).value_or(settings.max_tokens);
+    if (settings.max_tokens == -1) settings.max_tokens = unlimited;
   }
   for (const auto& [key, member] : {std::pair{"temperature", &settings.temperature},
                                     {"top_p", &settings.top_p},
@@ -49,8 +53,9 @@ SamplingSettings ReadSampling(const Fields& fields, SamplingSettings settings,
     *member = fields.Number(key).value_or(*member);
   }
   // Other servers have -1 for off, and a top_p of 0 for the likeliest token alone.
-  settings.top_k =
-      std::max<int64_t>(0, fields.Integer("top_k", -1, kMostCount).value_or(settings.top_k));
+  if (const auto top_k = fields.Integer("top_k", -1, kMostCount)) {
+    settings.top_k = std::max<int64_t>(0, *top_k);
+  }
   if (settings.top_p == 0) settings.top_p = std::numeric_limits<float>::min();
   settings.ignore_eos = fields.Flag("ignore_eos", settings.ignore_eos);
   if (const Json* stop = fields.Find("stop")) settings.stop = ReadStops(fields, *stop);

@@ -1,7 +1,5 @@
 #include "engine/server/server.h"
 
-#include <cstdio>
-#include <mutex>
 #include <optional>
 
 #include "engine/server/admission.h"
@@ -13,16 +11,12 @@ namespace longhaul::server {
 
 void Serve(const Config& config, const Monitor& monitor, const ServeOptions& options) {
   config.Validate();
-  std::mutex mutex;
+  const Log log(config.server.log_level, options.on_log);
   Monitor shared = monitor;
-  shared.on_notice = [&](std::string_view text) {
-    const std::lock_guard lock(mutex);
-    if (monitor.on_notice) return monitor.on_notice(text);
-    std::fprintf(stderr, "notice: %s\n", std::string(text).c_str());
-  };
+  shared.on_notice = [&](std::string_view text) { log.Write(Log::Level::kWarning, text); };
 
   // First, so that a port that is taken shows before a long download.
-  Listener listener(config.server);
+  Listener listener(config.server, log);
   if (!listener.is_loopback() && options.api_key.empty()) {
     shared.on_notice(
         "whoever can reach this machine can use the model and ask about its named contexts; set "
@@ -37,11 +31,12 @@ void Serve(const Config& config, const Monitor& monitor, const ServeOptions& opt
                 std::string(error.what()) +
                     "\n  requests take less with a lower server.body_mib or server.connections");
   }
-  Routes routes(config, *service, options.api_key, listener.is_loopback(), shared.on_notice);
+  Routes routes(config, *service, options.api_key, listener.is_loopback(), log);
   listener.Listen();
   if (options.on_ready) options.on_ready(listener.url());
   listener.Run([&](Connection& connection, bool surplus) { routes.Serve(connection, surplus); },
-               [&] { return monitor.cancelled && monitor.cancelled(); });
+               [&] { return service->fault() || (monitor.cancelled && monitor.cancelled()); });
+  if (const std::optional<Error> fault = service->fault()) throw Error(*fault);
 }
 
 }  // namespace longhaul::server

@@ -36,21 +36,36 @@ void Dispatcher::Add(const std::shared_ptr<const Errand>& errand,
   }
 }
 
-bool Dispatcher::Start(Entry& entry) {
+// A call that set no limit isn't refused for want of room for an answer that it didn't ask for.
+void Dispatcher::Submit(Entry& entry) {
   const Errand& errand = *entry.errand;
+  for (;; entry.bound /= 2) {
+    try {
+      Completion& completion = entry.completion.emplace(
+          runtime_, errand.OptionsOf(static_cast<int64_t>(entry.index), entry.bound),
+          errand.starts_text(), errand.client());
+      return scheduler_->Submit(
+          errand.MakeJob(shelf_, completion, entry.mendings > 0, entry.context));
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kDoesNotFit || !errand.open_ended() ||
+          entry.bound <= SamplingSettings::kEngineTokens) {
+        throw;
+      }
+    }
+  }
+}
+
+bool Dispatcher::Start(Entry& entry) {
   try {
-    Completion& completion = entry.completion.emplace(
-        runtime_, errand.OptionsOf(static_cast<int64_t>(entry.index)), errand.starts_text());
-    scheduler_->Submit(errand.MakeJob(shelf_, completion, entry.mendings > 0, entry.context));
+    Submit(entry);
     entry.mailbox->Update(entry.index, {}, {});
     return true;
   } catch (const Error& error) {
     const bool hopeless = entry.mendings == 0 && (error.code() == ErrorCode::kBadInput ||
                                                   error.code() == ErrorCode::kDoesNotFit);
-    entry.mailbox->End(entry.index, hopeless ? Reply::Stage::kRefused : Reply::Stage::kDone,
-                       {.error = error});
+    End(entry, hopeless ? Reply::Stage::kRefused : Reply::Stage::kDone, {.error = error});
   } catch (const std::exception& fault) {
-    entry.mailbox->End(entry.index, Reply::Stage::kDone, {.error = AsError(fault)});
+    End(entry, Reply::Stage::kDone, {.error = AsError(fault)});
   }
   return false;
 }
@@ -61,12 +76,13 @@ void Dispatcher::Step() {
       if (entry.mailbox->closed()) scheduler_->Cancel(*entry.completion);
     }
     scheduler_->Step();
-    entries_.remove_if([](Entry& entry) {
+    entries_.remove_if([&](Entry& entry) {
       Completion& completion = *entry.completion;
+      if (completion.preempted()) return !Start(entry);
       entry.mailbox->Update(entry.index, completion.read(), completion.answer());
       if (!completion.done()) return false;
       entry.errand->ShortenPaths(completion.answer().sources);
-      entry.mailbox->End(entry.index, Reply::Stage::kDone, std::move(completion.result()));
+      End(entry, Reply::Stage::kDone, std::move(completion.result()));
       return true;
     });
   } catch (const Damage& damage) {
@@ -76,6 +92,18 @@ void Dispatcher::Step() {
   } catch (const std::exception& fault) {
     FailAll(AsError(fault));
   }
+}
+
+// After some errors, every later call to a GPU fails too.
+void Dispatcher::End(Entry& entry, Reply::Stage stage, Result result) {
+  if (result.error && result.error->code() == ErrorCode::kDevice && !fault_) {
+    try {
+      runtime_.setup().device().Synchronize();
+    } catch (const Error&) {
+      fault_.emplace(ErrorCode::kDevice, result.error->what());
+    }
+  }
+  entry.mailbox->End(entry.index, stage, std::move(result));
 }
 
 void Dispatcher::Reset() {
@@ -90,15 +118,18 @@ void Dispatcher::Restart(const Damage& damage) {
   Reset();
   entries_.remove_if([&](Entry& entry) {
     if (entry.mendings++ < kMostMendings) return !Start(entry);
-    entry.mailbox->End(entry.index, Reply::Stage::kDone, {.error = damage});
+    End(entry, Reply::Stage::kDone, {.error = damage});
     return true;
   });
 }
 
 void Dispatcher::FailAll(const Error& error) {
   Reset();
-  for (Entry& entry : entries_)
-    entry.mailbox->End(entry.index, Reply::Stage::kDone, {.error = error});
+  try {
+    for (Entry& entry : entries_) End(entry, Reply::Stage::kDone, {.error = error});
+  } catch (const std::bad_alloc&) {
+    for (Entry& entry : entries_) entry.mailbox->Fail(error);
+  }
   entries_.clear();
 }
 

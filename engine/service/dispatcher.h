@@ -25,6 +25,8 @@ class Dispatcher {
   void FailAll(const Error& error);
 
   bool idle() const { return entries_.empty(); }
+  // Set once the device has failed for good.
+  const std::optional<Error>& fault() const { return fault_; }
   // All but the resident memory.
   ServiceStats stats() const;
 
@@ -35,20 +37,24 @@ class Dispatcher {
     std::shared_ptr<Mailbox> mailbox;
     size_t index = 0;
     int mendings = 0;
+    int64_t bound = SamplingSettings::kServiceTokens;  // As for Errand.
     std::optional<Completion> completion;
     std::optional<ReadContext> context;
   };
 
+  void Submit(Entry& entry);
   // False if it has ended instead.
   bool Start(Entry& entry);
   // Ends every job, and forgets every reading.
   void Reset();
   void Restart(const Damage& damage);
+  void End(Entry& entry, Reply::Stage stage, Result result);
 
   Runtime& runtime_;
   Shelf shelf_;
   std::list<Entry> entries_;
   std::optional<Scheduler> scheduler_;
+  std::optional<Error> fault_;
 };
 
 }  // namespace longhaul

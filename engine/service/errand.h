@@ -8,6 +8,7 @@
 
 #include "engine/decode/read_context.h"
 #include "engine/decode/shelf.h"
+#include "engine/service/chat_texts.h"
 #include "longhaul/service.h"
 
 namespace longhaul {
@@ -16,11 +17,14 @@ namespace longhaul {
 class Errand {
  public:
   // On any thread, as a Prompter may be. Throws kBadInput.
-  Errand(Runtime& runtime, Call call);
+  Errand(Runtime& runtime, ChatTexts& texts, Call call);
 
   int64_t replies() const { return replies_; }
-  Options OptionsOf(int64_t reply) const;
-  bool starts_text() const { return prompter_ != nullptr; }
+  // Whether nobody has set a limit to its answers. They then get `bound`.
+  bool open_ended() const;
+  Options OptionsOf(int64_t reply, int64_t bound) const;
+  uint64_t client() const { return client_; }
+  bool starts_text() const { return text_ != nullptr && question_.answer_start.empty(); }
 
   // A reply's first stage. `context` is for the later ones. It and this outlive them all.
   std::unique_ptr<Job> MakeJob(Shelf& shelf, Completion& completion, bool mends,
@@ -30,16 +34,16 @@ class Errand {
   void ShortenPaths(std::vector<Source>& sources) const;
 
  private:
-  void PrepareChat(const Call& call);
+  void PrepareChat(ChatTexts& texts, const Call& call);
 
   Runtime& runtime_;
   Options options_;
   int64_t replies_;
   bool stores_;
+  uint64_t client_;
   std::shared_ptr<const std::vector<int32_t>> tokens_;  // Of a raw prompt.
   // Of a chat.
-  std::shared_ptr<const Prompter> prompter_;
-  std::string root_;  // The folder that has all of the named context's files, with its slash.
+  std::shared_ptr<const SharedText> text_;
   Question question_;
   Prompt prompt_;
 };

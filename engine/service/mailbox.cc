@@ -57,6 +57,17 @@ void Mailbox::End(size_t index, Reply::Stage stage, Result result) {
   ended_.notify_all();
 }
 
+void Mailbox::Fail(const Error& error) {
+  const std::lock_guard lock(mutex_);
+  for (Reply& reply : replies_) {
+    if (reply.ended()) continue;
+    reply.stage = Reply::Stage::kDone;
+    reply.result.error = error;
+  }
+  Ring();
+  ended_.notify_all();
+}
+
 bool Mailbox::closed() const {
   const std::lock_guard lock(mutex_);
   return closed_;

@@ -21,6 +21,8 @@ class Mailbox {
   // A reply that starts again gives the same tokens, so it is news only once it has gone further.
   void Update(size_t index, const ReadState& read, const Answer& answer);
   void End(size_t index, Reply::Stage stage, Result result);
+  // Ends those that haven't, with an error that allocates nothing as it is copied.
+  void Fail(const Error& error);
   bool closed() const;
 
   // Brings the caller's own copy up to date.

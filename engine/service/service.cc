@@ -7,6 +7,7 @@
 #include <thread>
 #include <utility>
 
+#include "engine/saved/catalog.h"
 #include "engine/saved/named.h"
 #include "engine/service/dispatcher.h"
 #include "engine/typed.h"
@@ -58,21 +59,30 @@ struct ServiceState {
       runtime.reporter().Notice(error.what());
     }
     stats.planned_bytes = runtime.planned_bytes();
+    most_tokens = runtime.MostTokens();
   }
 
   void Run() {
     Dispatcher dispatcher(runtime);
+    const Error out_of_memory = OutOfMemory();
     for (bool last = false; !last;) {
       Inbox arrivals;
       {
         std::unique_lock lock(mutex);
         stats = dispatcher.stats();
+        fault = dispatcher.fault();
         wake.wait(lock, [&] { return stopping || !inbox.empty() || !dispatcher.idle(); });
         arrivals.swap(inbox);
         last = stopping;
       }
-      for (const auto& [errand, mailbox] : arrivals) dispatcher.Add(errand, mailbox);
-      if (!last) dispatcher.Step();
+      try {
+        for (const auto& [errand, mailbox] : arrivals) dispatcher.Add(errand, mailbox);
+        if (!last) dispatcher.Step();
+      } catch (const std::bad_alloc&) {
+        // There wasn't even the memory to say what had failed.
+        dispatcher.FailAll(out_of_memory);
+        for (const auto& [errand, mailbox] : arrivals) mailbox->Fail(out_of_memory);
+      }
     }
     dispatcher.FailAll(Error(ErrorCode::kCancelled, "the service has stopped"));
   }
@@ -82,12 +92,15 @@ struct ServiceState {
   bool loading = true;
   std::atomic<bool> stopping = false;
   Runtime runtime;
+  ChatTexts texts{runtime};
   std::optional<Error> chat_error;
+  int64_t most_tokens = 0;
 
-  std::mutex mutex;  // For the three below.
+  std::mutex mutex;  // For the four below.
   std::condition_variable wake;
   Inbox inbox;
   ServiceStats stats;
+  std::optional<Error> fault;
 
   std::thread thread;
 };
@@ -118,7 +131,7 @@ Service::~Service() = default;
 Ticket Service::Submit(Call call, std::function<void()> on_change) {
   if (!call.messages.empty() && state_->chat_error) throw Error(*state_->chat_error);
   return Typed([&] {
-    auto errand = std::make_shared<const Errand>(state_->runtime, std::move(call));
+    auto errand = std::make_shared<const Errand>(state_->runtime, state_->texts, std::move(call));
     Ticket ticket(std::make_shared<Mailbox>(errand->replies(), std::move(on_change)));
     const std::lock_guard lock(state_->mutex);
     state_->inbox.emplace_back(std::move(errand), ticket.mailbox_);
@@ -127,14 +140,36 @@ Ticket Service::Submit(Call call, std::function<void()> on_change) {
   });
 }
 
-int64_t Service::ContextBytes(const std::string& name) const {
-  return Typed([&] { return NamedTextBytes(state_->runtime, name); });
+std::vector<std::string> Service::ContextNames() const {
+  const Setup& setup = state_->runtime.setup();
+  if (!setup.persists()) return {};
+  return Typed([&] { return Catalog(setup.cache_dir).Names(); });
 }
 
-std::vector<int32_t> Service::Tokenize(std::string_view text, bool bare) const {
+bool Service::HasContext(const std::string& name) const {
+  const Setup& setup = state_->runtime.setup();
+  return setup.persists() && Catalog(setup.cache_dir).Has(name);
+}
+
+int64_t Service::ContextBytes(const std::string& name) const {
+  return Typed([&] { return VersionOfNamed(state_->runtime, name).text_bytes; });
+}
+
+ContextCopy Service::CopyFor(const Call& call) const {
+  return Typed([&] {
+    const NamedVersion version = VersionOfNamed(state_->runtime, call.context);
+    return ContextCopy{Dialogue(call.messages).TextId(version.id), version.text_bytes};
+  });
+}
+
+int64_t Service::most_tokens() const { return state_->most_tokens; }
+
+std::vector<int32_t> Service::Tokenize(std::string_view text, bool bare, bool control) const {
   return Typed([&] {
     const Tokenizer& tokenizer = state_->runtime.tokenizer();
-    Encoding encoding = bare ? tokenizer.EncodeBare(text) : tokenizer.EncodeText(text);
+    Encoding encoding =
+        control ? (bare ? tokenizer.EncodePrompt(text, {}) : tokenizer.EncodeRendered(text))
+                : (bare ? tokenizer.EncodeBare(text) : tokenizer.EncodeText(text));
     NoticeDroppedBytes(encoding, state_->runtime.reporter());
     return std::move(encoding.ids);
   });
@@ -169,6 +204,12 @@ ServiceStats Service::stats() const {
   ServiceStats stats = state_->stats;
   stats.peak_resident_bytes = resident;
   return stats;
+}
+
+std::optional<Error> Service::fault() const {
+  const std::lock_guard lock(state_->mutex);
+  if (!state_->fault) return std::nullopt;
+  return Error(state_->fault->code(), state_->fault->what());
 }
 
 }  // namespace longhaul

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "engine/settings/capacity.h"
 #include "engine/text/utf8.h"
@@ -79,6 +80,25 @@ Field ListField(std::vector<std::string>& member, const std::string& accepts) {
     return text != nullptr || StoreIfHeld(value, member);
   };
   return field;
+}
+
+template <typename Number>
+Field WithAuto(Number& member, Number automatic, Field field) {
+  return {.accepts = AnyOf({Quote("auto"), field.accepts}),
+          .store =
+              [=, &member, store = std::move(field.store)](const SettingValue& value) {
+                if (value != SettingValue(std::string("auto"))) {
+                  return value != SettingValue(automatic) && store(value);
+                }
+                member = automatic;
+                return true;
+              },
+          .valid = [=, &member,
+                    valid = std::move(field.valid)] { return member == automatic || valid(); },
+          .show =
+              [=, &member, show = std::move(field.show)] {
+                return member == automatic ? Quote("auto") : show();
+              }};
 }
 
 }  // namespace
@@ -170,6 +190,14 @@ Field RealField(double& member, double low, double high, Ends ends) {
            (with_high ? member <= high : member < high);
   };
   return field;
+}
+
+Field OrAuto(double& member, Field field) {
+  return WithAuto(member, SamplingSettings::kAuto, std::move(field));
+}
+
+Field OrAuto(int64_t& member, Field field) {
+  return WithAuto(member, SamplingSettings::kAutoCount, std::move(field));
 }
 
 Field ChoiceField(std::string& member, const std::vector<std::string_view>& choices) {

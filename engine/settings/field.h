@@ -39,6 +39,9 @@ Field RealField(double& member, double low, double high, Ends ends = Ends::kBoth
 Field ChoiceField(std::string& member, const std::vector<std::string_view>& choices);
 Field TextField(std::string& member);
 Field DeviceField(std::string& member);
+// `field`, or "auto", which stores SamplingSettings::kAuto or kAutoCount.
+Field OrAuto(double& member, Field field);
+Field OrAuto(int64_t& member, Field field);
 // These expand a leading "~".
 Field ModelPathField(std::string& member);
 Field SearchModelField(std::string& member);

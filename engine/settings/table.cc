@@ -81,18 +81,23 @@ std::vector<Setting> SettingsOf(Config& config) {
       {"batch.size", CountField(config.batch.size, 1),
        "The most questions or prompts to run together. Fewer do when memory is short."},
 
-      {"sampling.temperature", RealField(sampling.temperature, 0, 100),
-       "Divides the logits. 0 always picks the likeliest token."},
-      {"sampling.max_tokens", CountField(sampling.max_tokens, 0), "The most tokens in an answer."},
-      {"sampling.top_p", RealField(sampling.top_p, 0, 1, Ends::kHighOnly),
-       "Keeps the fewest likeliest tokens that hold this much probability. 1 is off."},
-      {"sampling.top_k", CountField(sampling.top_k, 0),
-       "Keeps this many of the likeliest tokens. 0 is off."},
-      {"sampling.min_p", RealField(sampling.min_p, 0, 1),
-       "Drops tokens whose probability is below this share of the likeliest's. 0 is off."},
-      {"sampling.repetition_penalty", RealField(sampling.repetition_penalty, 0.01, 100),
+      {"sampling.temperature",
+       OrAuto(sampling.temperature, RealField(sampling.temperature, 0, 100)),
+       "Divides the logits. 0 always picks the likeliest token. auto is the model's own, or 0."},
+      {"sampling.max_tokens", OrAuto(sampling.max_tokens, CountField(sampling.max_tokens, 0)),
+       "The most tokens in an answer. auto is 512, or 8192 through the server."},
+      {"sampling.top_p", OrAuto(sampling.top_p, RealField(sampling.top_p, 0, 1, Ends::kHighOnly)),
+       "Keeps the fewest likeliest tokens that hold this much probability. 1 is off. auto is the "
+       "model's own, or off."},
+      {"sampling.top_k", OrAuto(sampling.top_k, CountField(sampling.top_k, 0)),
+       "Keeps this many of the likeliest tokens. 0 is off. auto is the model's own, or off."},
+      {"sampling.min_p", OrAuto(sampling.min_p, RealField(sampling.min_p, 0, 1)),
+       "Drops tokens whose probability is below this share of the likeliest's. 0 is off. auto is "
+       "the model's own, or off."},
+      {"sampling.repetition_penalty",
+       OrAuto(sampling.repetition_penalty, RealField(sampling.repetition_penalty, 0.01, 100)),
        "Divides the logit of a token already in the answer, or multiplies it if negative. 1 is "
-       "off."},
+       "off. auto is the model's own, or off."},
       {"sampling.presence_penalty", RealField(sampling.presence_penalty, -100, 100),
        "Taken once from the logit of a token already in the answer."},
       {"sampling.frequency_penalty", RealField(sampling.frequency_penalty, -100, 100),
@@ -102,6 +107,8 @@ std::vector<Setting> SettingsOf(Config& config) {
        "The answer ends just before the first of these strings."},
       {"sampling.ignore_eos", FlagField(sampling.ignore_eos),
        "Goes on past the model's end tokens."},
+      {"sampling.stop_loops", FlagField(sampling.stop_loops),
+       "Stops an answer of ask or chat that only repeats itself, unless ignore_eos is set."},
 
       {"server.host", TextField(server.host), "The address to listen on. 0.0.0.0 is every one."},
       {"server.port", CountField(server.port, 0, 65535),
@@ -123,6 +130,10 @@ std::vector<Setting> SettingsOf(Config& config) {
       {"server.persist", FlagField(server.persist),
        "Keeps every client's prompt on disk, for later runs. With false, only those of requests "
        "that have \"store\": true are kept."},
+      {"server.log_level",
+       ChoiceField(server.log_level, {"debug", "info", "warning", "error", "off"}),
+       "The least that the log shows. info has a line for each request, and debug adds those for "
+       "/health and /metrics."},
   };
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -21,15 +22,21 @@ struct Match {
 class SuffixIndex {
  public:
   SuffixIndex() = default;
-  // `tokens` outlive it.
-  explicit SuffixIndex(std::span<const int32_t> tokens);
+  // `tokens` outlive it. `start` is for a text that they begin with. Where they add little to that,
+  // the two share its order, and only the new positions are sorted.
+  explicit SuffixIndex(std::span<const int32_t> tokens, const SuffixIndex& start);
+  explicit SuffixIndex(std::span<const int32_t> tokens) : SuffixIndex(tokens, SuffixIndex()) {}
+
+  // What can be the start of a text that has this one's first `tokens`.
+  SuffixIndex Prefix(int64_t tokens) const;
 
   // A longest match of the end of `text`.
   Match Find(const Transcript& text) const;
 
  private:
   std::span<const int32_t> tokens_;
-  std::vector<uint32_t> order_;
+  std::shared_ptr<const std::vector<uint32_t>> first_;  // The positions up to some place.
+  std::vector<uint32_t> rest_;
 };
 
 // The same for the places in the text's own part, by a scan. The latest of the longest wins.

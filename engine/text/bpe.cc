@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
-#include <limits>
+#include <span>
 #include <string>
 
 #include "engine/text/utf8.h"
@@ -17,6 +17,7 @@ namespace {
 // Together they bound the memory of remembered words, in a text where nothing repeats.
 constexpr size_t kMaxRememberedBytes = 64;
 constexpr size_t kMaxRememberedTokens = 1 << 19;
+constexpr int64_t kSpareTokens = 16;
 
 }  // namespace
 
@@ -69,32 +70,50 @@ size_t Bpe::JoinIndex(char left, char right) {
   return static_cast<uint8_t>(left) * 256 + static_cast<uint8_t>(right);
 }
 
-void WordEncoder::Encode(std::string_view word, int64_t offset, Encoding& out) {
+WordEncoder::WordEncoder(const Vocabulary& vocabulary, const Bpe& bpe, int64_t bytes, Encoding& out)
+    : vocabulary_(vocabulary),
+      bpe_(bpe),
+      most_tokens_(bytes + std::min<int64_t>(4 * bytes, 1 << 20)),
+      out_(out) {
+  Reserve(bytes / 3);  // Prose has about four bytes a token.
+}
+
+void WordEncoder::Reserve(int64_t tokens) {
+  out_.ids.reserve(tokens + kSpareTokens);
+  out_.starts.reserve(tokens + kSpareTokens);
+}
+
+// The lists grow once, to the most that they could need. Doubling could take three times that.
+void WordEncoder::Emit(int32_t id, int64_t start) {
+  if (out_.ids.size() + kSpareTokens >= out_.ids.capacity()) {
+    if (std::ssize(out_.ids) >= most_tokens_) {
+      throw Error(ErrorCode::kBadInput,
+                  "the text has more tokens than bytes, which is past the limit for one so long");
+    }
+    Reserve(most_tokens_);
+  }
+  out_.ids.push_back(id);
+  out_.starts.push_back(static_cast<uint32_t>(start));
+}
+
+void WordEncoder::Encode(std::string_view word, int64_t offset) {
   if (word.empty()) return;
   size_t begin = 0;
   if (bpe_.can_cut_) {
     for (size_t at = CharBytes(word[0]); at < word.size();) {
       const size_t next = at + CharBytes(word[at]);
       if (!bpe_.joins_[Bpe::JoinIndex(word[at - 1], word[next - 1])]) {
-        EncodePiece(word.substr(begin, at - begin), offset + begin, out);
+        EncodePiece(word.substr(begin, at - begin), offset + begin);
         begin = at;
       }
       at = next;
     }
   }
-  EncodePiece(word.substr(begin), offset + begin, out);
+  EncodePiece(word.substr(begin), offset + begin);
 }
 
-void WordEncoder::EncodePiece(std::string_view piece, int64_t offset, Encoding& out) {
-  const auto emit = [&](Token token) {
-    out.ids.push_back(token.id);
-    out.starts.push_back(offset + token.start);
-  };
-  if (piece.size() > kMaxRememberedBytes) {
-    out.dropped_bytes += Tokenize(piece);
-    for (const Symbol& symbol : symbols_) emit(symbol.token);
-    return;
-  }
+void WordEncoder::EncodePiece(std::string_view piece, int64_t offset) {
+  if (piece.size() > kMaxRememberedBytes) return EncodeLongPiece(piece, offset);
   if (tokens_.size() + words_.size() > kMaxRememberedTokens) {
     words_ = {};
     remembered_.clear();
@@ -108,15 +127,38 @@ void WordEncoder::EncodePiece(std::string_view piece, int64_t offset, Encoding& 
     for (const Symbol& symbol : symbols_) tokens_.push_back(symbol.token);
   }
   const Remembered word = remembered_[index];
-  for (uint32_t i = 0; i < word.count; ++i) emit(tokens_[word.first + i]);
-  out.dropped_bytes += word.dropped_bytes;
+  for (const Token& token : std::span(tokens_).subspan(word.first, word.count)) {
+    Emit(token.id, offset + token.start);
+  }
+  out_.dropped_bytes += word.dropped_bytes;
+}
+
+// Merging takes about 40 bytes for each of a word's, so it is done in a window that moves. A word
+// can be cut wherever two of its tokens meet. For the window's end to move such a place, merges
+// would have to depend on each other all the way back through the margin.
+void WordEncoder::EncodeLongPiece(std::string_view piece, int64_t offset) {
+  constexpr size_t kWindowBytes = 64 << 10;
+  constexpr size_t kMarginBytes = 8 << 10;
+  while (!piece.empty()) {
+    size_t end = std::min(piece.size(), kWindowBytes);
+    while (end < piece.size() && IsContinuation(piece[end])) --end;
+    const int64_t dropped_bytes = Tokenize(piece.substr(0, end));
+    const size_t sure = end < piece.size() ? end - kMarginBytes : end;
+    for (const Symbol& symbol : symbols_) {
+      const auto start = static_cast<size_t>(symbol.token.start);
+      if (start >= sure && (bpe_.options_.byte_level || !IsContinuation(piece[start]))) {
+        end = start;
+        break;
+      }
+      Emit(symbol.token.id, offset + symbol.token.start);
+    }
+    if (dropped_bytes > 0) out_.dropped_bytes += SplitIntoSymbols(piece.substr(0, end));
+    piece.remove_prefix(end);
+    offset += static_cast<int64_t>(end);
+  }
 }
 
 int64_t WordEncoder::Tokenize(std::string_view piece) {
-  if (piece.size() > static_cast<size_t>(std::numeric_limits<int32_t>::max())) {
-    throw Error(ErrorCode::kBadInput,
-                fmt::format("the text has a word of {} bytes; the limit is 2 GiB", piece.size()));
-  }
   symbols_.clear();
   if (bpe_.options_.ignore_merges) {
     const std::optional<int32_t> id = bpe_.options_.byte_level

@@ -58,10 +58,12 @@ class Bpe {
 // Encodes the words of one text, and remembers the short ones. For one thread.
 class WordEncoder {
  public:
-  WordEncoder(const Vocabulary& vocabulary, const Bpe& bpe) : vocabulary_(vocabulary), bpe_(bpe) {}
+  // It fills `out` for a text of `bytes` bytes, and leaves room there for a BOS and the like.
+  WordEncoder(const Vocabulary& vocabulary, const Bpe& bpe, int64_t bytes, Encoding& out);
 
-  // Appends to `out` the tokens of a word that starts at byte `offset`.
-  void Encode(std::string_view word, int64_t offset, Encoding& out);
+  // Appends the tokens of a word that starts at byte `offset`.
+  void Encode(std::string_view word, int64_t offset);
+  void Emit(int32_t id, int64_t start);
 
  private:
   struct Token {
@@ -80,7 +82,9 @@ class WordEncoder {
     uint16_t dropped_bytes;
   };
 
-  void EncodePiece(std::string_view piece, int64_t offset, Encoding& out);
+  void Reserve(int64_t tokens);
+  void EncodePiece(std::string_view piece, int64_t offset);
+  void EncodeLongPiece(std::string_view piece, int64_t offset);
   // These two fill symbols_, and return the count of bytes that have no token.
   int64_t Tokenize(std::string_view piece);
   int64_t SplitIntoSymbols(std::string_view piece);
@@ -89,6 +93,8 @@ class WordEncoder {
 
   const Vocabulary& vocabulary_;
   const Bpe& bpe_;
+  int64_t most_tokens_;
+  Encoding& out_;
 
   StringTable words_;
   std::vector<Remembered> remembered_;  // By index in words_.

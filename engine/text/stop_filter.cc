@@ -15,31 +15,47 @@ StopFilter::StopFilter(std::vector<std::string> stops) : stops_(std::move(stops)
   }
 }
 
-std::string StopFilter::Push(std::string_view piece) {
+std::string StopFilter::Push(std::string_view piece) { return Add(piece, false); }
+
+std::string StopFilter::PushHidden(std::string_view token) {
+  const auto has_it = [&](const std::string& stop) {
+    return stop.find(token) != std::string::npos;
+  };
+  return std::ranges::any_of(stops_, has_it) ? Add(token, true) : std::string();
+}
+
+std::string StopFilter::Add(std::string_view piece, bool hidden) {
   if (stopped_) return {};
-  std::string text = std::exchange(held_, {}).append(piece);
+  held_.append(piece);
+  hidden_.resize(held_.size(), hidden);
 
   // The match that ends first, and of those the longest, as (end, begin).
   std::pair first(std::string::npos, std::string::npos);
   for (const std::string& stop : stops_) {
-    const size_t at = text.find(stop);
+    const size_t at = held_.find(stop);
     if (at != std::string::npos) first = std::min(first, std::pair(at + stop.size(), at));
   }
   stopped_ = first.second != std::string::npos;
-  if (stopped_) return text.substr(0, first.second);
+  if (stopped_) return Release(first.second);
 
-  for (size_t at = 0; at < text.size(); ++at) {
-    const std::string_view ending = std::string_view{text}.substr(at);
-    if (std::any_of(stops_.begin(), stops_.end(),
-                    [&](const std::string& stop) { return stop.starts_with(ending); })) {
-      held_ = ending;
-      text.resize(at);
-      break;
-    }
-  }
-  return text;
+  size_t safe = 0;
+  const auto may_begin = [&](const std::string& stop) {
+    return stop.starts_with(std::string_view{held_}.substr(safe));
+  };
+  while (safe < held_.size() && std::ranges::none_of(stops_, may_begin)) ++safe;
+  return Release(safe);
 }
 
-std::string StopFilter::Finish() { return std::exchange(held_, {}); }
+std::string StopFilter::Release(size_t bytes) {
+  std::string shown;
+  for (size_t i = 0; i < bytes; ++i) {
+    if (!hidden_[i]) shown += held_[i];
+  }
+  held_.erase(0, bytes);
+  hidden_.erase(hidden_.begin(), hidden_.begin() + static_cast<int64_t>(bytes));
+  return shown;
+}
+
+std::string StopFilter::Finish() { return stopped_ ? std::string() : Release(held_.size()); }
 
 }  // namespace longhaul

@@ -30,8 +30,9 @@ struct Piece {
 // stage that edits its piece maps the starts of the resulting tokens back when they return.
 class Encoder {
  public:
-  Encoder(const TokenizerSpec& spec, std::span<const ByteRange> literal, Encoding& out)
-      : spec_(spec), literal_(literal), out_(out), words_(spec.vocabulary, spec.bpe) {
+  Encoder(const TokenizerSpec& spec, std::span<const ByteRange> literal, int64_t bytes,
+          Encoding& out)
+      : spec_(spec), literal_(literal), out_(out), words_(spec.vocabulary, spec.bpe, bytes, out) {
     for (const PreTokenizerStep& step : spec.pre_tokenizer) {
       matchers_.emplace_back();
       if (const auto* split = std::get_if<SplitStep>(&step)) matchers_.back().emplace(split->regex);
@@ -58,8 +59,7 @@ class Encoder {
     int64_t done = 0;
     while (const std::optional<AddedTokens::Match> match = tokens.Find(piece.text, done, allow)) {
       if (match->range.begin > done) on_gap(piece.Slice(done, match->range.begin));
-      out_.ids.push_back(match->id);
-      out_.starts.push_back(piece.offset + match->range.begin);
+      words_.Emit(match->id, piece.offset + match->range.begin);
       done = match->range.end;
     }
     if (done < piece.size()) on_gap(piece.Slice(done, piece.size()));
@@ -69,15 +69,15 @@ class Encoder {
   void WithinEdited(const EditedText& edited, Piece source, Body body) {
     const size_t first = out_.starts.size();
     body(Piece{edited.text(), 0, source.starts_input});
-    const std::span<int64_t> starts = std::span(out_.starts).subspan(first);
+    const std::span<uint32_t> starts = std::span(out_.starts).subspan(first);
     edited.MapBack(starts);
-    for (int64_t& start : starts) start += source.offset;
+    for (uint32_t& start : starts) start += source.offset;
   }
 
   void Normalize(Piece piece) {
     const EditedText edited = spec_.Normalize(piece.text);
     const auto allow = [&](ByteRange range) {
-      std::array<int64_t, 2> ends = {range.begin, range.end};
+      std::array ends = {static_cast<uint32_t>(range.begin), static_cast<uint32_t>(range.end)};
       edited.MapBack(ends);
       // Normalised, "</s>" is "▁</s>", and that space may be the last of a user's text.
       if (ends[1] - ends[0] > 1 && piece.text[ends[0]] == ' ') ++ends[0];
@@ -91,7 +91,7 @@ class Encoder {
 
   void PreTokenize(size_t step, Piece piece) {
     if (step == spec_.pre_tokenizer.size()) {
-      words_.Encode(piece.text, piece.offset, out_);
+      words_.Encode(piece.text, piece.offset);
     } else if (const auto* split = std::get_if<SplitStep>(&spec_.pre_tokenizer[step])) {
       Split(*split, step, piece);
     } else {
@@ -138,12 +138,10 @@ class Encoder {
   std::vector<std::optional<Regex::Matcher>> matchers_;  // By step.
 };
 
-// Prose has about four bytes a token. What is reserved and never written takes no memory.
-Encoding ReserveFor(std::string_view text) {
-  Encoding encoding;
-  encoding.ids.reserve(text.size() / 3);
-  encoding.starts.reserve(text.size() / 3);
-  return encoding;
+void Add(std::span<const int32_t> ids, size_t place, int64_t start, Encoding& encoding) {
+  const auto at = static_cast<int64_t>(place);
+  encoding.ids.insert(encoding.ids.begin() + at, ids.begin(), ids.end());
+  encoding.starts.insert(encoding.starts.begin() + at, ids.size(), start);
 }
 
 }  // namespace
@@ -164,23 +162,31 @@ Tokenizer Tokenizer::FromJson(std::string_view json, std::string_view name) {
 
 Encoding Tokenizer::EncodeText(std::string_view text) const {
   RequireUtf8(text, "the text");
-  const ByteRange all{0, std::ssize(text)};
-  Encoding encoding = ReserveFor(text);
-  const auto add = [&](const std::vector<int32_t>& ids, int64_t start) {
-    encoding.ids.insert(encoding.ids.end(), ids.begin(), ids.end());
-    encoding.starts.resize(encoding.ids.size(), start);
-  };
-  add(spec_->prefix_ids, all.begin);
-  Encoder(*spec_, {&all, 1}, encoding).Encode(text);
-  add(spec_->suffix_ids, all.end);
+  Encoding encoding = EncodeBare(text);
+  Add(spec_->prefix_ids, 0, 0, encoding);
+  Add(spec_->suffix_ids, encoding.ids.size(), std::ssize(text), encoding);
+  return encoding;
+}
+
+Encoding Tokenizer::EncodeRendered(std::string_view text) const {
+  Encoding encoding = EncodePrompt(text, {});
+  const std::vector<int32_t>& prefix = spec_->prefix_ids;
+  if (std::ranges::mismatch(prefix, encoding.ids).in1 != prefix.end()) Add(prefix, 0, 0, encoding);
+  Add(spec_->suffix_ids, encoding.ids.size(), std::ssize(text), encoding);
   return encoding;
 }
 
 Encoding Tokenizer::EncodePrompt(std::string_view rendered,
                                  std::span<const ByteRange> literal) const {
+  // Normalising may make it three times as long, and its offsets have 32 bits.
+  constexpr size_t kMostBytes = size_t{1280} << 20;
+  if (rendered.size() > kMostBytes) {
+    throw Error(ErrorCode::kBadInput,
+                fmt::format("the prompt has {} bytes; the limit is 1.25 GiB", rendered.size()));
+  }
   RequireUtf8(rendered, "the prompt");
-  Encoding encoding = ReserveFor(rendered);
-  Encoder(*spec_, literal, encoding).Encode(rendered);
+  Encoding encoding;
+  Encoder(*spec_, literal, std::ssize(rendered), encoding).Encode(rendered);
   return encoding;
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -20,7 +21,7 @@ struct Encoding {
   std::vector<int32_t> ids;
   // Each token's first byte in the input, non-decreasing. Where a normaliser changed the text, it
   // is the start of what was changed: a character, with any marks on it.
-  std::vector<int64_t> starts;
+  std::vector<uint32_t> starts;
   // Bytes that the vocabulary cannot spell, which were left out or became its unknown token. The
   // caller owes the user a notice.
   int64_t dropped_bytes = 0;
@@ -28,7 +29,8 @@ struct Encoding {
 
 // The first token that starts at or after `byte`.
 inline int64_t TokenAt(const Encoding& encoding, int64_t byte) {
-  return std::ranges::lower_bound(encoding.starts, byte) - encoding.starts.begin();
+  return std::ranges::lower_bound(encoding.starts, byte, std::less<int64_t>()) -
+         encoding.starts.begin();
 }
 
 // The last that starts at or before it.
@@ -39,9 +41,12 @@ inline int64_t TokenOver(const Encoding& encoding, int64_t byte) {
 // Control tokens are the special added tokens, and the other added tokens that are markup, such as
 // <think> or [INST]. No text that a user wrote becomes one.
 //
+// Whatever the text, encoding takes about kBytesPerByte times its size at most, with its result.
+//
 // Const methods may be called from any number of threads. Bad input throws Error (kBadInput).
 class Tokenizer {
  public:
+  static constexpr int64_t kBytesPerByte = 13;
   static constexpr int64_t kMostJsonBytes = 256 << 20;
 
   // `name` is for error messages.
@@ -53,6 +58,10 @@ class Tokenizer {
 
   // A user's raw text, between the tokens that the post-processor adds (usually a BOS).
   Encoding EncodeText(std::string_view text) const;
+
+  // The same for a prompt that its sender has rendered, so control tokens match anywhere. If it
+  // starts with those that would be added, they aren't.
+  Encoding EncodeRendered(std::string_view text) const;
 
   // A rendered chat template. Control tokens match only outside the sorted ranges `literal`, and
   // nothing is added. The ranges have no other effect, so merges cross their edges.

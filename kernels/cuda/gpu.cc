@@ -1,5 +1,6 @@
 #include "kernels/cuda/gpu.h"
 
+#include "io/system.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/handles.h"
 
@@ -41,6 +42,9 @@ Gpu OpenGpu(int ordinal, const NoticeFn& notice) {
   return {device, cuda::MakeCudaBackend(device, properties)};
 }
 
-bool ExpectsGpu() { return true; }
+bool ExpectsGpu() {
+  int driver = 0;
+  return cudaDriverGetVersion(&driver) != cudaSuccess || driver != 0 || HasNvidiaCard();
+}
 
 }  // namespace longhaul

@@ -1,5 +1,4 @@
-#include <unistd.h>
-
+#include "io/system.h"
 #include "kernels/cuda/gpu.h"
 #include "longhaul/error.h"
 
@@ -10,6 +9,6 @@ Gpu OpenGpu(int /*ordinal*/, const NoticeFn& /*notice*/) {
               "this build has no CUDA back end; install the CUDA Toolkit and build again");
 }
 
-bool ExpectsGpu() { return access("/dev/nvidiactl", F_OK) == 0; }
+bool ExpectsGpu() { return HasNvidiaCard(); }
 
 }  // namespace longhaul

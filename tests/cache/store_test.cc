@@ -1,5 +1,6 @@
 // Saved runs: found, shared, cut to the cap, and safe from faults, kills and other users.
 #include <gmock/gmock.h>
+#include <sys/inotify.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -38,7 +39,7 @@ class Store : public ::testing::Test, public Folder, public CacheRig {
 
   const fs::path& dir() const { return disk.folder().dir(); }
   void SetCap(int64_t stripes) { disk.SetCapacity(RoomFor(stripes), RoomFor(stripes)); }
-  RunName OnlyRun() const { return disk.folder().Names().at(0); }
+  RunName OnlyRun() const { return disk.folder().Runs().at(0).name; }
 };
 
 TEST_F(Store, WritesOnlyWhatNoEarlierTextBeganWith) {
@@ -48,7 +49,7 @@ TEST_F(Store, WritesOnlyWhatNoEarlierTextBeganWith) {
     EXPECT_TRUE(Holds(Save(text), text));
     EXPECT_EQ(faults->bytes_written, fresh * kGeometry.record_bytes()) << text;
   }
-  EXPECT_EQ(disk.folder().Names().size(), 3);
+  EXPECT_EQ(disk.folder().Runs().size(), 3);
   CacheRig other(dir());
   for (const char* text : {"abcdefgh", "abXY", "abXZ"}) {
     const Sequence sequence = other.Open(text);
@@ -91,7 +92,7 @@ TEST_F(Store, WhatIsPinnedOrInUseStaysAndWhatCannotFitCostsNothing) {
   const Sequence in_use = other.Open("01234");
   EXPECT_THAT([&] { Open("QRSTUVWXYZ"); }, Fails(ErrorCode::kDoesNotFit, "named or in use"));
   EXPECT_EQ(Reach("abcdefgh") + Reach("01234567"), 16);
-  EXPECT_EQ(disk.folder().Names().size(), 2);
+  EXPECT_EQ(disk.folder().Runs().size(), 2);
 
   Save("QRSTUVWXY");
   EXPECT_EQ(Reach("abcdefgh"), 6);
@@ -145,7 +146,7 @@ TEST_F(Store, ATruncatedFlippedOrMissingFileLosesOnlyWhatFollowsTheDamage) {
     EXPECT_EQ(Reach("abcdefgh"), left);
     Save("abcdefgh");
     EXPECT_TRUE(Holds(Open("abcdefgh"), "abcdefgh"));
-    ASSERT_EQ(disk.folder().Names().size(), 1);
+    ASSERT_EQ(disk.folder().Runs().size(), 1);
   }
   flip(OnlyRun().kv(), 6 * kGeometry.record_bytes());
   EXPECT_THROW(Holds(Open("abcdefgh"), "abcdefgh"), Damage);
@@ -276,6 +277,39 @@ TEST_F(Store, AKillAtAnyPointLeavesWhatWasCompleteAndTheRerunResumes) {
     resumed += reach > 0 && reach < std::ssize(text) ? 1 : 0;
   }
   EXPECT_GT(resumed, 50);
+}
+
+TEST_F(Store, ARequestLooksAtNoRunButItsOwn) {
+  for (const char* text : {"ab", "cd", "ef"}) Save(text);
+  const int64_t bytes = disk.folder().Bytes();
+  const File events(inotify_init1(IN_NONBLOCK), "inotify");
+  inotify_add_watch(events.descriptor(), (dir() / "kv").c_str(), IN_OPEN);
+  const std::string own = Save("gh").Block(0, 0).segment->file()->saved()->name.stem.filename();
+  EXPECT_GT(disk.folder().Bytes(), bytes);
+  alignas(inotify_event) std::array<char, 1 << 16> buffer = {};
+  const ssize_t size = read(events.descriptor(), buffer.data(), buffer.size());
+  ASSERT_GT(size, 0);
+  for (ssize_t at = 0; at < size;) {
+    const auto& event = *reinterpret_cast<const inotify_event*>(&buffer[at]);
+    EXPECT_TRUE(event.len > 0 && std::string(event.name).starts_with(own));
+    at += static_cast<ssize_t>(sizeof event + event.len);
+  }
+}
+
+TEST_F(Store, WhatOthersAddAndRemoveIsSeen) {
+  const auto bytes_on_disk = [&] { return FolderBytes(dir()); };
+  Save("ab");
+  CacheRig(dir()).Save("abcd");
+  EXPECT_EQ(disk.folder().Bytes(), bytes_on_disk());
+  CacheRig(dir()).Save("xy");
+  fs::remove(disk.folder().Runs().front().name.kv());
+  EXPECT_EQ(disk.folder().Bytes(), bytes_on_disk());
+  fs::remove_all(dir());
+  EXPECT_EQ(disk.folder().Bytes(), 0);
+  CacheRig(dir()).Save("pq");
+  faults->bytes_written = 0;
+  Save("pq");
+  EXPECT_EQ(faults->bytes_written, 0);
 }
 
 }  // namespace

@@ -109,7 +109,9 @@ TEST_F(Offload, LargeModelsArePlannedIntoSmallCardsFromTheirConfigurationAlone) 
     Reporter reporter(monitor);
     const longhaul::Setup setup(config, reporter, platform);
     const DraftModels drafts = OpenDraftModels(setup, nullptr, reporter);
-    return Planner(setup, drafts, WeightSizes(setup, false)).Fit({tokens, 512}).plan;
+    return Planner(setup, drafts, WeightSizes(setup, false), StoreFolder(setup.cache_dir))
+        .Fit({tokens, 512})
+        .plan;
   };
 
   sim_->memory_bytes = int64_t{14000} << 20;

@@ -7,6 +7,7 @@
 #include <random>
 #include <set>
 
+#include "engine/sampling/defaults.h"
 #include "kernels/cuda/gpu.h"
 
 namespace longhaul::testing {
@@ -44,8 +45,9 @@ TEST_F(CudaSampler, PicksWhatTheHostPicksUnderEverySetting) {
     std::vector<float> logits = Logits(vocab);
     logits.back() = 9;  // Padding: it counts towards the sum, and is never picked.
     for (size_t i = 0; i < all.size(); ++i) {
-      Sampler host(all[i], vocab - 3);
-      const auto device = gpu_.backend->MakeSampler(RuleOf(all[i], vocab, vocab - 3));
+      Sampler host(Resolve(all[i], Greedy()), vocab - 3);
+      const auto device =
+          gpu_.backend->MakeSampler(RuleOf(Resolve(all[i], Greedy()), vocab, vocab - 3));
       std::set<int32_t> seen;
       for (int64_t position = 0; position < (vocab == 300 ? 40 : 6); ++position) {
         const int32_t token = host.Pick(logits, position);
@@ -66,13 +68,16 @@ TEST_F(CudaSampler, TheNarrowestSettingsPickTheFirstOfTheLikeliest) {
   logits[77] = logits[300] = 20;
   for (const SamplingSettings& settings : std::vector<SamplingSettings>{
            {}, {.temperature = 50, .top_k = 1}, {.temperature = 50, .top_p = 1e-30}}) {
-    EXPECT_EQ(Pick(*gpu_.backend->MakeSampler(RuleOf(settings, 500, 500)), logits, 3).token, 77);
+    EXPECT_EQ(
+        Pick(*gpu_.backend->MakeSampler(RuleOf(Resolve(settings, Greedy()), 500, 500)), logits, 3)
+            .token,
+        77);
   }
 }
 
 TEST_F(CudaSampler, ALogitThatIsNotFiniteGivesNan) {
-  const auto sampler =
-      gpu_.backend->MakeSampler(RuleOf({.temperature = 1, .top_p = 0.5}, 500, 490));
+  const auto sampler = gpu_.backend->MakeSampler(
+      RuleOf(Resolve({.temperature = 1, .top_p = 0.5}, Greedy()), 500, 490));
   for (const float bad : {NAN, INFINITY, -INFINITY}) {
     std::vector<float> logits = Logits(500);
     logits[495] = bad;

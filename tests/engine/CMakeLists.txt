@@ -21,9 +21,10 @@ target_link_libraries(longhaul_engine_suite PUBLIC longhaul_rig longhaul_referen
 
 longhaul_test(engine_test
               SOURCES decode/chat_test.cc decode/dialogue_test.cc decode/row_dealer_test.cc
-                      plan/memory_test.cc saved/named_test.cc
+                      plan/memory_test.cc sampling/defaults_test.cc saved/full_disk_test.cc
+                      saved/named_test.cc saved/processes_test.cc
                       service/dispatcher_test.cc speculation/policy_test.cc text/spelling_test.cc
-              LIBRARIES longhaul_engine_suite longhaul_cpu_backends)
+              LIBRARIES longhaul_engine_suite longhaul_cpu_backends rapidcheck)
 longhaul_test(engine_slow_test SLOW SOURCES plan/large_vocabulary_test.cc retrieval/recall_test.cc
               LIBRARIES longhaul_rig longhaul_bench_parts longhaul_cpu_backends)
 

@@ -29,6 +29,8 @@ struct Control {
   int64_t launches;        // kernels queued, apart from cuBLAS
   int64_t copies_to_host;  // device-to-host copies queued
   int64_t bytes_to_host;
+
+  bool has_failed;  // Every call fails, as after a kernel's fault.
 };
 
 // Null when the process uses the real CUDA runtime.

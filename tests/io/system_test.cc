@@ -160,5 +160,17 @@ TEST_F(System, HomeAndCacheFollowTheEnvironment) {
   EXPECT_THAT([] { ExpandUser("~no-such-user/x"); }, Fails(ErrorCode::kBadInput, "no-such-user"));
 }
 
+TEST(Hardware, AnNvidiaCardIsFoundOnTheBusWithoutItsDriver) {
+  const TempDir root;
+  const auto plug = [&](const std::string& slot, const char* vendor, const char* kind) {
+    root.Write("sys/bus/pci/devices/" + slot + "/vendor", vendor);
+    root.Write("sys/bus/pci/devices/" + slot + "/class", kind);
+    return HasNvidiaCard(root.path());
+  };
+  EXPECT_FALSE(plug("0000:00:02.0", "0x8086\n", "0x030000\n"));
+  EXPECT_FALSE(plug("0000:00:03.0", "0x10de\n", "0x060400\n"));
+  EXPECT_TRUE(plug("0000:01:00.0", "0x10de\n", "0x030200\n"));
+}
+
 }  // namespace
 }  // namespace longhaul::testing

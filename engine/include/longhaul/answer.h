@@ -35,7 +35,7 @@ struct Stats {
 
 enum class FinishReason {
   kStop,    // An end token or a stop string.
-  kLength,  // sampling.max_tokens.
+  kLength,  // sampling.max_tokens, or a loop.
 };
 
 struct Alternative {
@@ -63,6 +63,8 @@ struct Answer {
   bool weak_match = false;
   // Rows or lines that match as well as the best source does, and that there was no room for.
   int64_t omitted_sources = 0;
+  // It was stopped because it only repeated itself (sampling.stop_loops).
+  bool looped = false;
 };
 
 }  // namespace longhaul

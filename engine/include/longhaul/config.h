@@ -78,17 +78,25 @@ struct BatchSettings {
 };
 
 struct SamplingSettings {
-  double temperature = 0.0;
-  int64_t max_tokens = 512;
-  double top_p = 1.0;
-  int64_t top_k = 0;
-  double min_p = 0.0;
-  double repetition_penalty = 1.0;
+  // "auto", for any member that starts as one of them: the model's own value, if it has one.
+  static constexpr double kAuto = std::numeric_limits<double>::lowest();
+  static constexpr int64_t kAutoCount = std::numeric_limits<int64_t>::min();
+  // What an automatic max_tokens comes to, for an Engine and for a Service.
+  static constexpr int64_t kEngineTokens = 512;
+  static constexpr int64_t kServiceTokens = 8192;
+
+  double temperature = kAuto;
+  int64_t max_tokens = kAutoCount;
+  double top_p = kAuto;
+  int64_t top_k = kAutoCount;
+  double min_p = kAuto;
+  double repetition_penalty = kAuto;
   double presence_penalty = 0.0;
   double frequency_penalty = 0.0;
   uint64_t seed = 0;
   std::vector<std::string> stop;
   bool ignore_eos = false;
+  bool stop_loops = true;
 };
 
 struct ServerSettings {
@@ -102,6 +110,7 @@ struct ServerSettings {
   double drain_s = 30;
   int64_t kept_prompts = 32;
   bool persist = false;
+  std::string log_level = "info";
 };
 
 struct Config {

@@ -30,6 +30,8 @@ struct Plan {
   // Estimates, from a moment's timing of this machine's kernels.
   double read_s = 0;
   double decode_tokens_per_s = 0;
+  // Those of the text that an earlier read has saved. `read_s` is for the rest.
+  int64_t saved_tokens = 0;
 };
 
 }  // namespace longhaul

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -31,8 +32,8 @@ struct ChatMessage {
 // It has either tokens or messages.
 struct Call {
   std::vector<int32_t> tokens;  // A raw prompt, to which nothing is added.
-  // The last is the user's. That is the question or, if it is long, its last paragraphs are. All
-  // before the question is the text that it is asked about.
+  // The user's last is the question or, if it is long, has it. All else up to there is the text
+  // that it is asked about. If the last of all is the assistant's, the reply goes on from it.
   std::vector<ChatMessage> messages;
   std::string context;  // A named context, whose text comes before the messages.
   Options options;
@@ -40,6 +41,9 @@ struct Call {
   // Keeps the prompt's KV on disk, as server.persist does for all. Otherwise nothing of it outlasts
   // the process.
   bool store = false;
+  // Clients share the batch evenly. Calls with one number are one client's, and with 0 each is its
+  // own.
+  uint64_t client = 0;
 };
 
 struct Reply {
@@ -92,6 +96,12 @@ struct ServiceStats {
   TierStats host;
 };
 
+// The copy of a named context's text that a call needs. Calls with the same id share one.
+struct ContextCopy {
+  uint64_t id = 0;
+  int64_t bytes = 0;
+};
+
 class Service {
  public:
   // Loads the model. The monitor's progress and cancellation are for that alone, and its notices
@@ -108,11 +118,19 @@ class Service {
   // new, and never once the ticket is gone. It must be quick, and not use the ticket.
   Ticket Submit(Call call, std::function<void()> on_change = {});
 
-  // The size of a named context's text, of which each call that names it holds a copy.
+  std::vector<std::string> ContextNames() const;
+  bool HasContext(const std::string& name) const;
+  // The size of a named context's text.
   int64_t ContextBytes(const std::string& name) const;
+  // For a call that names one.
+  ContextCopy CopyFor(const Call& call) const;
+  // The most tokens of a prompt and its answer that the plan had room for at the start.
+  int64_t most_tokens() const;
 
-  // The ids of raw text, between those that the tokenizer adds, unless `bare`.
-  std::vector<int32_t> Tokenize(std::string_view text, bool bare = false) const;
+  // The ids of raw text, between those that the tokenizer adds, unless `bare`. With `control`, the
+  // text may spell control tokens, and is not given a second BOS.
+  std::vector<int32_t> Tokenize(std::string_view text, bool bare = false,
+                                bool control = false) const;
   // Both throw kBadInput for an id that the model lacks. Bytes that aren't UTF-8 become U+FFFD in
   // the first, and stay as they are in the second.
   std::string Detokenize(std::span<const int32_t> tokens) const;
@@ -123,6 +141,8 @@ class Service {
 
   // As of the last step.
   ServiceStats stats() const;
+  // Set once the device has failed for good. Every call then fails, until a new process starts.
+  std::optional<Error> fault() const;
 
  private:
   std::unique_ptr<ServiceState> state_;

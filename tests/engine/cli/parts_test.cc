@@ -267,17 +267,18 @@ TEST(Report, AnAnswerIsOneLineOfJson) {
                          .stats = {1, 2, 3, 4, 5, 6, {7, 8, 9}, {10, 11, 12}, {13, 14, 15}},
                          .weak_match = true,
                          .omitted_sources = 16};
-  EXPECT_EQ(AnswerJson(answer, false),
-            R"({"text":"a\n","tokens":[5,2],"logprobs":[-0.5,-2.0],"finish_reason":"length",)"
-            R"("prompt_tokens":9,"cached_tokens":7,"sources":[{"path":"caf)"
-            "\uFFFD"
-            R"(","first_line":3,"last_line":4}],"weak_match":true,"omitted_sources":16,)"
-            R"("stats":{"read_tokens_per_s":1.0,)"
-            R"("first_token_s":2.0,"decode_tokens_per_s":3.0,"drafted":4,"accepted":5,)"
-            R"("disk_reads":6,"device":{"hits":7,"misses":8,"peak_bytes":9},)"
-            R"("host":{"hits":10,"misses":11,"peak_bytes":12},)"
-            R"("disk":{"hits":13,"misses":14,"peak_bytes":15}}})"
-            "\n");
+  EXPECT_EQ(
+      AnswerJson(answer, false),
+      R"({"text":"a\n","tokens":[5,2],"logprobs":[-0.5,-2.0],"finish_reason":"length",)"
+      R"("prompt_tokens":9,"cached_tokens":7,"sources":[{"path":"caf)"
+      "\uFFFD"
+      R"(","first_line":3,"last_line":4}],"looped":false,"weak_match":true,"omitted_sources":16,)"
+      R"("stats":{"read_tokens_per_s":1.0,)"
+      R"("first_token_s":2.0,"decode_tokens_per_s":3.0,"drafted":4,"accepted":5,)"
+      R"("disk_reads":6,"device":{"hits":7,"misses":8,"peak_bytes":9},)"
+      R"("host":{"hits":10,"misses":11,"peak_bytes":12},)"
+      R"("disk":{"hits":13,"misses":14,"peak_bytes":15}}})"
+      "\n");
   EXPECT_THAT(AnswerJson(answer, true), HasSubstr(R"("prompt_logprobs":[-1.0])"));
   EXPECT_EQ(TokensJson({}), "{\"tokens\":[]}\n");
 }

@@ -449,5 +449,45 @@ TEST_F(Program, ATerminalGetsNoControlCharactersFromTheModel) {
   EXPECT_THAT(shown, Not(HasSubstr("\x1b")));
 }
 
+TEST_F(Program, WhatIsPipedToAskIsItsText) {
+  const json expected = One({"ask", "-f", "page.txt", "Which?"});
+  Channel input;
+  ASSERT_EQ(write(input.ends[1], page_.data(), page_.size()), page_.size());
+  input.Close(1);
+  EXPECT_EQ(One({"ask", "Which?"}, {.in_fd = input.ends[0]})["logprobs"], expected["logprobs"]);
+  EXPECT_EQ(One({"ask", "Which?"}, {.input = page_})["logprobs"], expected["logprobs"]);
+  EXPECT_LT(One({"ask", "Which?"}, {.in_fd = input.ends[0]})["prompt_tokens"], 30) << "it is empty";
+}
+
+TEST_F(Program, AskWithAFileLeavesStandardInputAlone) {
+  Channel idle;
+  EXPECT_EQ(Run({"ask", "-f", "page.txt", "Which?"}, {.in_fd = idle.ends[0]}).code, 0);
+  ASSERT_EQ(write(idle.ends[1], "next\n", 5), 5);
+  EXPECT_THAT(Run({"ask", "-f", "page.txt", "Which?"}, {.in_fd = idle.ends[0]}).err,
+              HasSubstr("standard input is not read"));
+  EXPECT_EQ(idle.Read(), "next\n");
+}
+
+TEST_F(Program, AskStopsALoopAndSaysSo) {
+  const Outcome outcome =
+      Run({"ask", "Which?", "--max-tokens", "600", "--set", "sampling.ignore_eos=false", "--set",
+           "sampling.frequency_penalty=-10"});
+  EXPECT_THAT(outcome.err, HasSubstr("only repeated itself"));
+  EXPECT_THAT(outcome.err, Not(HasSubstr("--max-tokens")));
+}
+
+TEST_F(Program, AskTellsOfALargeSaveAndHowToRemoveIt) {
+  // A block takes 4 KiB on the disk however small it is.
+  WriteTinyModel({.layers = 16, .hidden = 32, .intermediate = 32, .heads = 32, .kv_heads = 32},
+                 dir_ / "tiny");
+  const std::string err = Run({"ask", "-f", "page.txt", "Which?", "--set",
+                               "attention.block_tokens=16", "--set", "attention.top_k=0", "--set",
+                               "attention.reread_tokens=0", "--set", "attention.copy_heads=0"})
+                              .err;
+  ASSERT_THAT(err, ::testing::ContainsRegex("1[0-9.]+ MiB of KV was saved"));
+  EXPECT_EQ(Run({"contexts", "rm", err.substr(err.find("contexts rm ") + 12, 16)}).code, 0);
+  EXPECT_EQ(Run({"contexts", "list"}).out, "");
+}
+
 }  // namespace
 }  // namespace longhaul::testing

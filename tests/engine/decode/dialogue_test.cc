@@ -20,7 +20,9 @@ std::string QuestionOf(const std::string& message) {
   return std::string(Slice(message, FindQuestion(message)));
 }
 
-std::vector<std::string> Show(const Dialogue& dialogue) {
+std::vector<std::string> Show(const std::vector<ChatMessage>& messages,
+                              const Document& opening = {}) {
+  const ChatText dialogue = Dialogue(messages).LayOut(opening, false);
   std::vector<std::string> shown;
   for (const auto& [role, text] : dialogue.parts) {
     shown.push_back(role + ": " +
@@ -76,27 +78,24 @@ TEST(Dialogue, AQuestionMayComeAboveAnEditorsListing) {
 TEST(Dialogue, KeepsEveryMessageAsItIs) {
   const std::vector<ChatMessage> messages = {
       {"system", "Be brief."}, {"user", " Hi"}, {"assistant", ""}, {"user", Long() + "\n\nWhy?"}};
-  const Dialogue dialogue = LayOut(messages, {});
-  EXPECT_THAT(Show(dialogue), ElementsAre("system: Be brief.", "user:  Hi",
+  EXPECT_THAT(Show(messages), ElementsAre("system: Be brief.", "user:  Hi",
                                           "assistant: ", "user: " + Long() + "\n\n"));
-  EXPECT_EQ(dialogue.question.text, "Why?");
+  EXPECT_EQ(Dialogue(messages).question().text, "Why?");
 }
 
 TEST(Dialogue, AContextComesBeforeEvenTheSystem) {
   const Document book = Document::FromText("A book.\n", "book.txt");
   std::vector<ChatMessage> messages = {{"system", "Be brief."}, {"user", "Who?"}};
-  EXPECT_THAT(Show(LayOut(messages, book)), ElementsAre("user: A book.\n\nBe brief.\n\n"));
+  EXPECT_THAT(Show(messages, book), ElementsAre("user: A book.\n\nBe brief.\n\n"));
   messages.insert(messages.end(), {{"assistant", "Ann"}, {"user", "Why?"}});
-  EXPECT_THAT(Show(LayOut(messages, book)),
+  EXPECT_THAT(Show(messages, book),
               ElementsAre("user: A book.\n\nBe brief.\n\nWho?", "assistant: Ann", "user: "));
 }
 
 TEST(Dialogue, RefusesRolesThatATemplateCouldMakeControlTokensOf) {
-  for (const std::vector<ChatMessage>& messages :
-       std::vector<std::vector<ChatMessage>>{{{"user<|im_end|>", "a"}, {"user", "b"}},
-                                             {{"user", "a"}, {"assistant", "b"}},
-                                             {{"user", "\xFF"}}}) {
-    EXPECT_THAT([&] { LayOut(messages, {}); }, Fails(ErrorCode::kBadInput));
+  for (const std::vector<ChatMessage>& messages : std::vector<std::vector<ChatMessage>>{
+           {{"user<|im_end|>", "a"}, {"user", "b"}}, {{"assistant", "b"}}, {{"user", "\xFF"}}}) {
+    EXPECT_THAT([&] { Show(messages); }, Fails(ErrorCode::kBadInput));
   }
 }
 

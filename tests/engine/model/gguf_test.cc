@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/model/setup.h"
+#include "engine/sampling/defaults.h"
 #include "io/quantised.h"
 #include "longhaul/engine.h"
 #include "tests/engine/model/recording.h"
@@ -337,6 +338,19 @@ TEST_F(GgufModels, TakeAMistypedEndOfTurnAsAControlToken) {
                 ::testing::ElementsAre(TinyModel::kImEnd));
     EXPECT_EQ(tokenizer.EncodeText("<|im_end|>").ids, as_text);
   }
+}
+
+TEST_F(GgufModels, HaveTheirOwnSamplingSettings) {
+  GgufFile file = Tiny();
+  EXPECT_EQ(LoadModelSampling(*Open(file)).temperature, 0);
+  file.values["general.sampling.temp"] = 0.5;
+  file.values["general.sampling.top_k"] = 20.0;
+  file.values["general.sampling.top_p"] = 0.75;
+  file.values["general.sampling.min_p"] = 0.125;
+  file.values["general.sampling.penalty_repeat"] = 1.25;
+  const SamplingSettings own = LoadModelSampling(*Open(file));
+  EXPECT_EQ(std::tuple(own.temperature, own.top_k, own.top_p, own.min_p, own.repetition_penalty),
+            std::tuple(0.5, 20, 0.75, 0.125, 1.25));
 }
 
 TEST_F(GgufModels, HaveTheYarnMagnitudeOfTheirFolder) {

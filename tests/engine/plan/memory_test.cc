@@ -186,5 +186,22 @@ TEST_F(Memory, ARequestThatCannotFitLeavesTheEngineUsable) {
   EXPECT_TRUE(Identical(context.Ask("Who?", {}, {}).logprobs, before.logprobs));
 }
 
+TEST_F(Memory, TokenisingIsInThePlanAndIsRefusedBeforeItStarts) {
+  const std::string text(8 << 20, ' ');
+  platform.available_memory_bytes = 64 << 20;
+  EXPECT_THAT(Refusal(text), HasSubstr("text 128"));
+}
+
+TEST_F(Memory, ARefusalOffersQ8KvWhereThatFits) {
+  Write({.head_dim = 64, .trained_tokens = 192});
+  config.attention.block_tokens = 32;
+  config.cache.persist = true;
+  config.cache.disk = {Capacity::Unit::kBytes, PlanForTokens(config, 3000).disk_bytes * 3 / 4};
+  platform.free_disk_bytes = config.cache.disk.amount;
+  EXPECT_THAT(Refusal(Prose(3000)), HasSubstr("--set cache.kv=q8"));
+  config.cache.kv = "q8";
+  EXPECT_EQ(Refusal(Prose(3000)), "not refused");
+}
+
 }  // namespace
 }  // namespace longhaul::testing

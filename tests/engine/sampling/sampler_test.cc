@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "engine/sampling/defaults.h"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -12,6 +14,11 @@
 
 namespace longhaul {
 namespace {
+
+// What the settings leave out is off.
+Sampler SamplerFor(const SamplingSettings& settings, int64_t candidates) {
+  return {Resolve(settings, Greedy()), candidates};
+}
 
 using testing::Fails;
 
@@ -76,11 +83,11 @@ void ExpectFits(const std::vector<int>& counts, const std::vector<double>& share
 
 void ExpectFrequencies(const std::vector<float>& logits, const SamplingSettings& settings,
                        const std::vector<int32_t>& accepted = {}, int draws = 20'000) {
-  Sampler sampler(settings, std::ssize(logits));
+  Sampler sampler = SamplerFor(settings, std::ssize(logits));
   for (const int32_t token : accepted) sampler.Accept(token);
   std::vector<int> counts(logits.size());
   for (int position = 0; position < draws; ++position) ++counts.at(sampler.Pick(logits, position));
-  ExpectFits(counts, Expected(logits, settings, accepted));
+  ExpectFits(counts, Expected(logits, Resolve(settings, Greedy()), accepted));
 }
 
 TEST(LogSumExp, MatchesDoublePrecisionAtEveryLengthAndScale) {
@@ -117,20 +124,20 @@ TEST(Sampler, GreedyTakesTheLowestIdAmongTheLargest) {
     for (int best = 0; best < size; ++best) {
       std::vector<float> logits(size, -7);
       logits[best] = logits.back() = -3;
-      EXPECT_EQ(Sampler({}, size).Pick(logits, 0), best);
+      EXPECT_EQ(SamplerFor({}, size).Pick(logits, 0), best);
     }
   }
 }
 
 TEST(Sampler, NeverPicksPadding) {
   const std::vector<float> logits = {0, 30, 0, 90, 90};
-  EXPECT_EQ(Sampler({}, 3).Pick(logits, 0), 1);
-  EXPECT_EQ(Sampler({.temperature = 1}, 3).Pick(logits, 0), 1);
+  EXPECT_EQ(SamplerFor({}, 3).Pick(logits, 0), 1);
+  EXPECT_EQ(SamplerFor({.temperature = 1}, 3).Pick(logits, 0), 1);
 }
 
 TEST(Sampler, PenaltiesApplyToGreedyPicks) {
   const auto pick = [](const SamplingSettings& settings, std::vector<float> logits, int times) {
-    Sampler sampler(settings, 2);
+    Sampler sampler = SamplerFor(settings, 2);
     for (int i = 0; i < times; ++i) sampler.Accept(0);
     return sampler.Pick(logits, 0);
   };
@@ -183,15 +190,15 @@ TEST(Sampler, FrequenciesHoldOverSeedsAtOnePosition) {
   const std::vector<float> logits = RandomLogits(23, 1.5);
   std::vector<int> counts(logits.size());
   for (uint64_t seed = 0; seed < 20'000; ++seed) {
-    ++counts.at(Sampler({.temperature = 1, .seed = seed}, 23).Pick(logits, 7));
+    ++counts.at(SamplerFor({.temperature = 1, .seed = seed}, 23).Pick(logits, 7));
   }
-  ExpectFits(counts, Expected(logits, {.temperature = 1}, {}));
+  ExpectFits(counts, Expected(logits, Resolve({.temperature = 1}, Greedy()), {}));
 }
 
 TEST(Sampler, NeighbouringSeedsAndPositionsAreIndependent) {
   const std::vector<float> level(4, 0);
-  Sampler first({.temperature = 1, .seed = 1}, 4);
-  Sampler second({.temperature = 1, .seed = 2}, 4);
+  Sampler first = SamplerFor({.temperature = 1, .seed = 1}, 4);
+  Sampler second = SamplerFor({.temperature = 1, .seed = 2}, 4);
   std::vector<int> counts(64);
   for (int at = 0; at < 20'000; at += 2) {
     ++counts.at(16 * first.Pick(level, at) + 4 * first.Pick(level, at + 1) +
@@ -202,8 +209,8 @@ TEST(Sampler, NeighbouringSeedsAndPositionsAreIndependent) {
 
 TEST(Sampler, APickHasNoEffectOnLaterPicks) {
   const SamplingSettings settings = {.temperature = 1, .top_p = 0.9, .presence_penalty = 1};
-  Sampler plain(settings, 100);
-  Sampler disturbed(settings, 100);
+  Sampler plain = SamplerFor(settings, 100);
+  Sampler disturbed = SamplerFor(settings, 100);
   for (int position = 0; position < 100; ++position) {
     const std::vector<float> logits = RandomLogits(100, 3, position);
     disturbed.Pick(RandomLogits(100, 9, 1000 + position), position + 1);
@@ -221,7 +228,7 @@ TEST(Sampler, TheTightestSettingsAreGreedy) {
        {SamplingSettings{.temperature = 5e-324}, SamplingSettings{.temperature = 100, .top_k = 1},
         SamplingSettings{.temperature = 100, .top_p = 5e-324},
         SamplingSettings{.temperature = 1, .min_p = 1}}) {
-    Sampler sampler(settings, 5000);
+    Sampler sampler = SamplerFor(settings, 5000);
     for (int position = 0; position < 10; ++position) {
       EXPECT_EQ(sampler.Pick(logits, position), best);
     }
@@ -229,7 +236,7 @@ TEST(Sampler, TheTightestSettingsAreGreedy) {
 }
 
 TEST(Sampler, APenaltyCannotOverflowALogit) {
-  Sampler sampler({.temperature = 1, .top_p = 0.5, .repetition_penalty = 0.01}, 3);
+  Sampler sampler = SamplerFor({.temperature = 1, .top_p = 0.5, .repetition_penalty = 0.01}, 3);
   sampler.Accept(2);
   EXPECT_EQ(sampler.Pick(std::vector{-kLargest, 0.0F, kLargest}, 0), 2);
 }

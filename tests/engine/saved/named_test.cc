@@ -256,16 +256,70 @@ TEST_F(Named, NothingOfARetiredFileReachesAnAnswer) {
     while (text.size() < 300) text += old;
     Put("2.txt", text.substr(0, 300));
     ReadAs("n");
-    fs::remove(dir / "notes/2.txt");
+    Put("2.txt", "Gone.");
     Context context = Refresh();
-    EXPECT_EQ(ReadNow(context), 0);
+    EXPECT_LT(ReadNow(context), 100);
     const Answer answer = context.Ask("who sold ZQX 7?");
-    EXPECT_THAT(answer.sources, Not(Contains(Field(&Source::path, HasSubstr("2.txt")))));
+    EXPECT_THAT(answer.sources, Not(Contains(AllOf(Field(&Source::path, HasSubstr("2.txt")),
+                                                   Field(&Source::last_line, ::testing::Gt(1))))));
     logprobs.push_back(answer.logprobs);
     logprobs.push_back(context.Ask("ZQX?", {}, {.exact_attention = true}).logprobs);
   }
   EXPECT_TRUE(Identical(logprobs[0], logprobs[2]));
   EXPECT_TRUE(Identical(logprobs[1], logprobs[3]));
+}
+
+TEST_F(Named, ADeletedFileLeavesTheAnswersAndTheDiskWhereverItStood) {
+  for (const char* place : {"00.txt", "3a.txt", "9.txt"}) {
+    SCOPED_TRACE(place);
+    Put(place, "The password is swordfish. " + Prose(200, 30));
+    ReadAs("n");
+    Put(place, "The password is swordfish. " + Prose(200, 31));
+    Refresh();
+    fs::remove(dir / "notes" / place);
+    const Answer answer = Refresh().Ask("What is the password?");
+    for (const fs::path& file : fs::recursive_directory_iterator(config.cache.dir)) {
+      EXPECT_THAT(fs::is_directory(file) ? "" : Slurp(file), Not(HasSubstr("swordfish"))) << file;
+    }
+    // The store has the KV of the text that is left, and no more.
+    int64_t stripes = 0;
+    for (const longhaul::Run& run : StoreFolder(config.cache.dir).Runs()) stripes += run.stripes;
+    Context fresh = Engine(config, monitor).Read({dir / "notes"});
+    EXPECT_EQ(stripes, (fresh.tokens() + 6) / kBlockTokens);
+    EXPECT_TRUE(Identical(answer.logprobs, fresh.Ask("What is the password?").logprobs));
+  }
+}
+
+TEST_F(Named, AChangeWithinTheSinkIsAFreshReadAndOnePastItIsNot) {
+  config.attention.sink_tokens = 64;
+  ReadAs("n");
+  Put("0.txt", Prose(300, 1) + "More.\n");
+  EXPECT_LT(ReadNow(Refresh()), 400);
+  EXPECT_THAT(notices, Contains(HasSubstr("old versions of changed files")));
+  Put("0.txt", "X" + Prose(300, 1));
+  EXPECT_GT(ReadNow(Refresh()), 2000);
+}
+
+TEST_F(Named, AFolderThatHasChangedIsToldWhatARefreshWouldCost) {
+  Engine(config, monitor).Read({dir / "notes"});
+  EXPECT_THAT(notices, IsEmpty());
+  Put("1.txt", "X" + Prose(299, 2) + "\n");
+  Engine(config, monitor).Read({dir / "notes"});
+  EXPECT_THAT(notices, Contains(AllOf(HasSubstr("--name NAME --refresh"),
+                                      ::testing::ContainsRegex("about 3[0-9][0-9] tokens"))));
+}
+
+TEST_F(Named, APlanKnowsWhatIsSaved) {
+  const Plan cold = PlanForFiles(config, {dir / "notes"});
+  EXPECT_EQ(cold.saved_tokens, 0);
+  ReadAs("n");
+  const Plan warm = PlanForFiles(config, {dir / "notes"});
+  EXPECT_EQ(warm.saved_tokens, warm.tokens);
+  EXPECT_EQ(warm.read_s, 0);
+  Put("4.txt", "X");
+  EXPECT_NEAR(PlanForFiles(config, {dir / "notes"}).saved_tokens, cold.tokens / 2, 50);
+  config.attention.window_tokens = 48;
+  EXPECT_EQ(PlanForFiles(config, {dir / "notes"}).saved_tokens, 0);
 }
 
 TEST_F(Named, ARefreshThatWouldSaveLittleOrRetireMuchIsAFreshRead) {

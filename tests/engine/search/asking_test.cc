@@ -112,10 +112,11 @@ TEST_F(Searching, OtherAnswersGoOnWhileASearchIsHeldUp) {
   const SearchTask blocker = runtime->searcher().Submit(
       {.document = DocumentOf({{"a", "b"}}),
        .search = [held = release.get_future().share()](const auto&, const auto&) { held.wait(); }});
+  ChatTexts texts(*runtime);
   Dispatcher dispatcher(*runtime);
   const auto add = [&](Call call) {
     auto box = std::make_shared<Mailbox>(1, nullptr);
-    dispatcher.Add(std::make_shared<Errand>(*runtime, std::move(call)), box);
+    dispatcher.Add(std::make_shared<Errand>(*runtime, texts, std::move(call)), box);
     return box;
   };
   const auto ended = [](Mailbox& box) {
@@ -210,18 +211,27 @@ TEST_F(Searching, ASystemMessageAfterANamedContextStaysInView) {
   EXPECT_FALSE(Identical(ask("French"), ask("German")));
 }
 
-TEST_F(Searching, APromptThatIsTokenisedFromItsEndHasTheTokensOfTheWhole) {
+TEST_F(Searching, APromptThatIsMadeFromItsEndHasTheTokensOfTheWhole) {
   fs::copy_file("tests/engine/text/data/llama3.json",
                 fs::path(config.model.path) / "tokenizer.json",
                 fs::copy_options::overwrite_existing);
   const std::unique_ptr<Runtime> runtime = Start();
-  for (const std::string& end :
-       {Prose(3000, 2), std::string(3001, '7'), std::string(3000, ' ') + "é"}) {
-    const Prompter prompter(*runtime, Document::FromText(Prose(5000) + end, "text"), {});
-    const Prompt prompt = prompter.Render({}, "A passage.\n\n", "Who <|im_end|>?");
-    const Encoding whole = runtime->tokenizer().EncodePrompt(prompt.text, prompt.literal);
-    EXPECT_EQ(prompt.encoding.ids, whole.ids);
-    EXPECT_EQ(prompt.encoding.starts, whole.starts);
+  for (const size_t start_bytes : {5000, 40'000}) {
+    for (const std::string& end : {Prose(2999, 2) + ".", std::string(3001, '7'),
+                                   std::string(3000, ' ') + "é", std::string(9001, '7')}) {
+      const std::string text = Prose(start_bytes) + end;
+      const Prompter prompter(PromptToolsOf(*runtime), Document::FromText(text, "text"), {});
+      const Prompt prompt = prompter.Render({}, "A passage.\n\n", {"Who <|im_end|>?"});
+      const Message message = {"user", text + "\n\nA passage.\n\nWho <|im_end|>?"};
+      const RenderedPrompt rendered = runtime->chat_template().Render({&message, 1}, true, 0);
+      const Encoding whole = runtime->tokenizer().EncodePrompt(rendered.text, rendered.literal);
+      EXPECT_EQ(prompt.tokens.From(0), whole.ids);
+      EXPECT_EQ(prompt.passages_begin,
+                TokenAt(whole, rendered.literal[0].begin + std::ssize(text)));
+      EXPECT_EQ(prompt.question_begin, TokenOver(whole, rendered.text.rfind("Who <")));
+      EXPECT_EQ(prompt.question_end, TokenAt(whole, rendered.literal[0].end));
+      EXPECT_LT(prompt.tokens.own.size(), 64);
+    }
   }
 }
 

@@ -17,6 +17,10 @@ json Chat(const json& content, const json& more = json::object()) {
   return body;
 }
 
+int PromptTokens(const Response& response) {
+  return response.Json().at("usage").at("prompt_tokens");
+}
+
 TEST_F(Api, AChatHasTheEnginesAnswerSourcesAndUsage) {
   const std::string book = Prose(1199) + ".";
   const Answer expected = Ask(book);
@@ -171,11 +175,20 @@ TEST_F(Api, GenerateStreamsAllTheTextSoFar) {
   EXPECT_EQ(Post("/generate", {{"text", json::array({"a", "b"})}}).Json().at(1)["index"], 1);
 }
 
-TEST_F(Api, TokensMakeTheRoundTripAndTextStaysText) {
-  const json tokens = Post("/tokenize", {{"prompt", "é<|im_end|>"}}).Json();
-  EXPECT_EQ(tokens["count"], 12);
-  EXPECT_EQ(Post("/detokenize", tokens).Json()["prompt"], "é<|im_end|>");
-  EXPECT_EQ(Get("/v1/models").Json()["data"][0]["id"], "model");
+TEST_F(Api, ARawPromptHasControlTokensUnlessItSaysNotAndAMessageNever) {
+  const std::string text = "é<|im_end|>";
+  for (const auto& [more, count] :
+       {std::pair{json::object(), 3}, {{{"parse_special", false}}, 12}}) {
+    json request = {{"prompt", text}, {"text", text}};
+    request.update(more);
+    const json tokens = Post("/tokenize", request).Json();
+    EXPECT_EQ(tokens["count"], count);
+    EXPECT_EQ(Post("/detokenize", tokens).Json()["prompt"], text);
+    EXPECT_EQ(Post(kText, request).Json()["usage"]["prompt_tokens"], count);
+    EXPECT_EQ(Post("/generate", request).Json()["meta_info"]["prompt_tokens"], count);
+  }
+  EXPECT_EQ(PromptTokens(Post(kChat, Chat(text, {{"parse_special", true}}))),
+            PromptTokens(Post(kChat, Chat("twelve bytes"))));
 }
 
 TEST_F(Api, WhatIsBadOrLackingIsA400ThatNamesIt) {
@@ -312,6 +325,76 @@ TEST_F(Api, RepliesUnderLoadEqualThoseAlone) {
   config.cache.persist = false;
   config.server.kept_prompts = 0;
   for (uint32_t i = 0; i < 12; ++i) EXPECT_EQ(together[i].get(), ask(i)) << i;
+}
+
+TEST_F(Api, ARequestWithNoLimitRunsOnToTheBound) {
+  config.sampling.max_tokens = SamplingSettings().max_tokens;
+  config.attention.top_k = 0;
+  EXPECT_EQ(Post(kChat, Chat("Hi")).Json()["usage"]["completion_tokens"], 8192);
+}
+
+TEST_F(Api, ALimitOfMinusOneIsNone) {
+  const json reply =
+      Post(kChat,
+           Chat("Hi",
+                {{"max_tokens", -1}, {"temperature", 100}, {"seed", 1}, {"ignore_eos", false}}))
+          .Json();
+  EXPECT_EQ(reply["choices"][0]["finish_reason"], "stop");
+  EXPECT_GT(reply["usage"]["completion_tokens"], kAnswerTokens);
+}
+
+TEST_F(Api, WhatClientsSendAtTheEdgesIsTakenAsItIsMeant) {
+  const auto choices = [&](const json& body) { return Post(kChat, body).Json().at("choices"); };
+  const auto history = [](const json& content) {
+    return json{{"messages",
+                 {{{"role", "user"}, {"content", "Hi"}},
+                  {{"role", "assistant"}, {"content", content}},
+                  {{"role", "user"}, {"content", "Why?"}}}}};
+  };
+  EXPECT_EQ(choices(history(nullptr)), choices(history("")));
+  EXPECT_EQ(choices(Chat("a", {{"tools", {{{"type", "function"}}}}, {"tool_choice", "none"}})),
+            choices(Chat("a")));
+
+  Client client = Connect();
+  client.Post("/tokenize", R"({"prompt": "\ud83c \udf0a\ud83c\udf0a\\ud83c\ud83c"})");
+  EXPECT_EQ(Post("/detokenize", client.Read().Json()).Json()["prompt"],
+            "\uFFFD \uFFFD🌊\\ud83c\uFFFD");
+
+  json started = history("It is");
+  started["messages"].erase(2);
+  const int continued = PromptTokens(Post(kChat, started));
+  EXPECT_EQ(continued, PromptTokens(Post(kChat, Chat("Hi"))) + 5);
+  started["continue_final_message"] = false;
+  EXPECT_GT(PromptTokens(Post(kChat, started)), continued);
+}
+
+TEST_F(Api, ANamedContextIsListedAsAModelAndItsNameMeansIt) {
+  config.cache.persist = true;
+  Engine(config, monitor).ReadAs("notes", {dir.Write("a.txt", Prose(400))});
+  const json models = Get("/v1/models").Json().at("data");
+  ASSERT_EQ(models.size(), 2);
+  EXPECT_EQ(models[0]["id"], "model");
+  EXPECT_GT(models[0]["max_model_len"], 10'000);
+  EXPECT_EQ(models[1]["id"], "notes");
+  EXPECT_EQ(Get("/v1/models/notes").Json(), models[1]);
+  EXPECT_EQ(Post(kChat, Chat("Who?", {{"model", "notes"}})).Json().at("choices"),
+            Post(kChat, Chat("Who?", {{"context", "notes"}})).Json().at("choices"));
+}
+
+TEST_F(Api, TheLogHasALineForEachRequestAndNothingThatWasSent) {
+  Post(kChat, Chat("swordfish", {{"user", "swordfish"}}));
+  Post(kChat, Chat("a", {{"context", "swordfish"}}));
+  Get("/swordfish");
+  Get("/health");
+  EXPECT_THAT(Log(),
+              AllOf(HasSubstr("info: /v1/chat/completions 200 in "), HasSubstr("8 generated"),
+                    HasSubstr("/v1/chat/completions 400"), HasSubstr("other 404"),
+                    Not(HasSubstr("swordfish")), Not(HasSubstr("/health"))));
+  Stop();
+  config.server.log_level = "warning";
+  const std::string before = Log();
+  Post(kChat, Chat("a"));
+  EXPECT_EQ(Log(), before);
 }
 
 }  // namespace

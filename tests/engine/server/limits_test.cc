@@ -95,8 +95,32 @@ TEST_F(Limits, ANamedContextCountsAsIfItHadBeenSent) {
   holder.Post(kText, R"({"prompt": "a", "max_tokens": 500000, "stream": true})" +
                          std::string((1 << 20) - 200, ' '));
   ASSERT_EQ(holder.ReadHead().status, 200);
-  EXPECT_EQ(ask(7000).status, 429);
+  EXPECT_EQ(ask(9000).status, 429);
   EXPECT_EQ(Post(kText, {{"prompt", "a"}, {"filler", std::string(7000, ' ')}}).status, 200);
+}
+
+TEST_F(Limits, ANamedContextCountsOnceAndAChatThatNeedsItsOwnCopyWaits) {
+  config.cache.persist = true;
+  config.server.body_mib = 1;
+  config.batch.size = 1;
+  Engine(config, monitor).ReadAs("book", {dir.Write("book.txt", Prose(12'000))});
+  // It has the one seat, and leaves room for one copy.
+  std::optional<Client> holder = Connect();
+  holder->Post(kText, R"({"prompt": "a", "max_tokens": 500000, "stream": true})" +
+                          std::string((1 << 20) - 6000, ' '));
+  ASSERT_EQ(holder->ReadHead().status, 200);
+  std::vector<Client> clients;
+  for (int i = 0; i < 12; ++i) {
+    json messages = {{{"role", "user"}, {"content", "Who is " + std::to_string(i) + "?"}}};
+    if (i >= 6)
+      messages.insert(messages.begin(), json{{"role", "system"}, {"content", std::to_string(i)}});
+    clients.push_back(Connect());
+    clients.back().Post("/v1/chat/completions",
+                        json{{"messages", messages}, {"context", "book"}}.dump());
+    if (i == 5) AwaitMetric("answers_waiting", 6);
+  }
+  holder.reset();
+  for (Client& client : clients) EXPECT_EQ(client.Read().status, 200);
 }
 
 TEST_F(Limits, AConnectionTooManyIsToldToComeBack) {

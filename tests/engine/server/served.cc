@@ -97,10 +97,19 @@ Client Served::Connect() {
   monitor.cancelled = [this] { return stops_.load(); };
   auto ready = std::make_shared<std::promise<std::string>>();
   server_ = std::async(std::launch::async, [this, ready] {
+    bool started = false;
+    const auto on_ready = [&](const std::string& url) {
+      started = true;
+      ready->set_value(url);
+    };
+    const auto on_log = [this](std::string_view line) {
+      const std::lock_guard lock(mutex_);
+      log_.append(line).append("\n");
+    };
     try {
-      server::Serve(config, monitor,
-                    {api_key, [&](const std::string& url) { ready->set_value(url); }});
+      server::Serve(config, monitor, {api_key, on_ready, on_log});
     } catch (...) {
+      if (started) throw;
       ready->set_exception(std::current_exception());
     }
   });
@@ -138,6 +147,11 @@ double Served::Metric(const std::string& name) {
 
 void Served::AwaitMetric(const std::string& name, double value) {
   while (Metric(name) != value) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+}
+
+std::string Served::Log() {
+  const std::lock_guard lock(mutex_);
+  return log_;
 }
 
 void Served::Stop() {

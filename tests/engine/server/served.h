@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <future>
+#include <mutex>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
@@ -67,13 +68,19 @@ class Served : public Rig {
   double Metric(const std::string& name);
   void AwaitMetric(const std::string& name, double value);
 
+  std::string Log();
+
   int port() const { return port_; }
   void BeginStop() { stops_ = true; }
   void Stop();
+  // For a server that ends by itself.
+  std::future<void> TakeEnd() { return std::move(server_); }
 
   std::string api_key;
 
  private:
+  std::mutex mutex_;
+  std::string log_;
   std::atomic<bool> stops_ = false;
   std::future<void> server_;
   int port_ = 0;

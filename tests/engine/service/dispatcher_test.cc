@@ -35,21 +35,23 @@ class Dispatch : public Rig {
  protected:
   void Open() {
     dispatcher.reset();
+    texts.reset();
     runtime.reset();
     runtime = Start();
+    texts.emplace(*runtime);
     dispatcher.emplace(*runtime);
   }
 
   Box Add(Call call) {
     if (!dispatcher) Open();
     auto box = std::make_shared<Mailbox>(call.replies, nullptr);
-    dispatcher->Add(std::make_shared<Errand>(*runtime, std::move(call)), box);
+    dispatcher->Add(std::make_shared<Errand>(*runtime, *texts, std::move(call)), box);
     return box;
   }
 
   Reply Look(const Box& box) {
-    box->Collect(copies_[box], false);
-    return copies_[box].front();
+    box->Collect(copies[box], false);
+    return copies[box].front();
   }
 
   Answer Finish(const Box& box) {
@@ -70,10 +72,9 @@ class Dispatch : public Rig {
   }
 
   std::unique_ptr<Runtime> runtime;
+  std::optional<ChatTexts> texts;
   std::optional<Dispatcher> dispatcher;
-
- private:
-  std::map<Box, std::vector<Reply>> copies_;
+  std::map<Box, std::vector<Reply>> copies;
 };
 
 TEST_F(Dispatch, ALongMessageGetsTheAnswerOfAContext) {
@@ -349,6 +350,87 @@ TEST_F(Dispatch, AlternativesAreInOrderAndAgreeWithTheTokens) {
   call.tokens.resize(51);
   call.tokens.back() = second.token;
   EXPECT_NEAR(Run(call).prompt_logprobs.back(), second.logprob, 1e-5);
+}
+
+TEST_F(Dispatch, AClientThatFillsTheBatchGivesWayAndGetsTheSameAnswers) {
+  config.batch.size = 4;
+  Call many = Raw("a", 200);
+  many.options.sampling->temperature = 2;
+  many.replies = 9;
+  const Box hog = Add(many);
+  for (int step = 0; step < 20; ++step) dispatcher->Step();
+  const Box other = Add(Raw("hi", 2));
+  for (int step = 0; step < 3; ++step) {
+    dispatcher->Step();
+    EXPECT_LE(dispatcher->stats().running, 4);
+  }
+  EXPECT_TRUE(Look(other).ended());
+  while (!dispatcher->idle()) dispatcher->Step();
+  Service service(config, monitor);
+  Ticket ticket = service.Submit(many);
+  const std::vector<Reply>& expected = ticket.Wait();
+  Look(hog);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    EXPECT_TRUE(
+        Identical(copies[hog][i].result.answer.logprobs, expected[i].result.answer.logprobs));
+  }
+}
+
+TEST_F(Dispatch, ACallWithNoLimitGetsAsMuchAsFits) {
+  SetCaches("8 blocks");
+  config.Set("cache.disk", "400 blocks");  // For 1,600 tokens.
+  config.attention.top_k = 0;
+  EXPECT_EQ(Run(Raw("a", SamplingSettings::kAutoCount)).tokens.size(), 1024);
+  EXPECT_THAT([&] { Run(Raw("a", 8192)); }, Fails(ErrorCode::kDoesNotFit));
+}
+
+TEST_F(Dispatch, QuestionsOnOneTextShareAllThatWasMadeOfIt) {
+  config.cache.persist = true;
+  Engine(config, monitor).ReadAs("n", {dir.Write("book.txt", Book(1500))});
+  Open();
+  const auto text_of = [&](const std::vector<ChatMessage>& messages) {
+    return texts->Get("n", Dialogue(messages));
+  };
+  const Call call = {.messages = {{"user", "Who?"}}, .context = "n"};
+  const Answer first = Run(call);
+  EXPECT_NE(text_of({{"user", "Why?"}})->memo->index, nullptr) << "it outlasts its call";
+  EXPECT_EQ(text_of({{"system", "S"}, {"user", "Why?"}})->memo->index, nullptr);
+  EXPECT_TRUE(Identical(Run(call).logprobs, first.logprobs));
+  Engine(config, monitor).ReadAs("n", {dir.Write("book.txt", Book(1500, 2))});
+  EXPECT_TRUE(Identical(Run(call).logprobs, Ask(Book(1500, 2), "Who?").logprobs));
+}
+
+TEST_F(Dispatch, ADocumentInASystemMessageThatTheTemplateMovesIsReadOnce) {
+  dir.Write("model/chat_template.jinja",
+            "{% set system = messages[0].content if messages[0].role == 'system' %}"
+            "{% for m in messages if m.role != 'system' %}{% if m.role == 'user' %}[INST]"
+            "{% if loop.last and system %}{{ system + '\\n\\n' }}{% endif %}{{ m.content }}[/INST]"
+            "{% else %}{{ m.content }}<|im_end|>{% endif %}{% endfor %}");
+  Call call = {.messages = {{"system", Book(4200)}, {"user", "Who?"}}};
+  Run(call);
+  call.messages.insert(call.messages.end(), {{"assistant", "Ann"}, {"user", "Why?"}});
+  EXPECT_GT(Run(call).cached_tokens, 4150);
+}
+
+TEST_F(Dispatch, WhatFollowsTheQuestionIsInThePromptAsTheTemplateHasIt) {
+  const std::vector<std::pair<std::vector<ChatMessage>, std::string>> cases = {
+      {{{"user", "Q"}, {"assistant", "Q is"}}, "<user\nQ>\n<assistant\nQ is"},
+      {{{"user", "Q"}, {"system", "Q!"}}, "<user\nQ>\n<system\nQ!>\n<assistant\n"},
+      {{{"system", "S"}}, "<system\nS>\n<assistant\n"},
+      {{{"system", "S"}, {"user", ""}}, "<system\nS>\n<user\n>\n<assistant\n"}};
+  for (const auto& [messages, prompt] : cases) {
+    std::vector<int32_t> tokens = ByteTokens(prompt);
+    std::ranges::replace(tokens, '<', TinyModel::kImStart);
+    std::ranges::replace(tokens, '>', TinyModel::kImEnd);
+    EXPECT_TRUE(Identical(Run({.messages = messages}).logprobs, Run({.tokens = tokens}).logprobs))
+        << prompt;
+  }
+  const Answer plain = Run(Asking(Book(1500)));
+  Call call = Asking(Book(1500));
+  call.messages.push_back({"assistant", "<|im_end|>"});
+  const Answer started = Run(call);
+  EXPECT_EQ(started.prompt_tokens, plain.prompt_tokens + 10);
+  EXPECT_GT(started.cached_tokens, 1450);
 }
 
 }  // namespace

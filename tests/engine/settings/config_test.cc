@@ -83,6 +83,7 @@ max_tokens = 512
   Config expected;
   expected.model.path = "HuggingFaceTB/SmolLM2-360M-Instruct";
   expected.cache.dir = "/home/reader/.cache/longhaul";
+  expected.sampling = {.temperature = 0, .max_tokens = 512};
   EXPECT_EQ(ToToml(config), ToToml(expected));
 }
 

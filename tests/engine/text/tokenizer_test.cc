@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <future>
+#include <numeric>
 #include <random>
 #include <string>
 #include <vector>
 
+#include "engine/text/edited_text.h"
 #include "engine/text/stream_decoder.h"
 #include "engine/text/utf8.h"
 #include "tests/engine/text/recorded.h"
@@ -48,6 +50,41 @@ class Family : public ::testing::TestWithParam<std::string> {
 };
 
 TEST_P(Family, GivesTheIdsAndTextOfHuggingFace) { ExpectRecordedSamples(tokenizer, GetParam()); }
+
+TEST(EditedText, MapsEveryOffsetOfALongTextBackToWhereItCameFrom) {
+  // Each with what it becomes once it is composed and its spaces are marked.
+  const std::vector<std::pair<std::string, std::string>> pieces = {
+      {" ", "▁"},
+      {" ", "▁"},
+      {"e\u0301", "é"},
+      {"a", "a"},
+      {std::string(300, 'b'), std::string(300, 'b')}};
+  std::minstd_rand random(1);
+  std::string text;
+  std::vector<uint32_t> expected;
+  for (int i = 0; i < 5000; ++i) {
+    const auto& [from, to] = pieces[random() % (i % 1000 < 900 ? 4 : 5)];
+    for (size_t at = 0; at < to.size(); ++at)
+      expected.push_back(text.size() + (from == to ? at : 0));
+    text += from;
+  }
+  EditedText edited(text);
+  edited.ComposeNfc();
+  edited.ReplaceAll(" ", "▁");
+  std::vector<uint32_t> offsets(edited.text().size());
+  std::iota(offsets.begin(), offsets.end(), 0);
+  edited.MapBack(std::span(offsets).subspan(7000));
+  edited.MapBack(std::span(offsets).first(7000));
+  EXPECT_TRUE(offsets == expected);
+}
+
+TEST_P(Family, ARenderedPromptThatStartsWithItsBosGetsNoSecond) {
+  const std::vector<int32_t> ids = tokenizer.EncodeText("The keeper").ids;
+  EXPECT_EQ(tokenizer.EncodeRendered("The keeper").ids, ids);
+  if (tokenizer.EncodeText("").ids.empty()) return;
+  const std::string text = tokenizer.TokenBytes(ids[0]) + "The keeper";
+  EXPECT_EQ(std::ranges::count(tokenizer.EncodeRendered(text).ids, ids[0]), 1);
+}
 
 TEST_P(Family, UsersTextStaysTextAndStreamsBackWhole) {
   std::minstd_rand random(1);

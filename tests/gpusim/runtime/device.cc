@@ -62,6 +62,7 @@ State& TheState() {
 cudaError_t Run(State& state, const std::function<void(Device&)>& body) {
   Device& device = state.device;
   if (device.control.devices == 0) return cudaErrorNoDevice;
+  if (device.control.has_failed) return cudaErrorLaunchFailure;
   if (device.sticky != cudaSuccess) return device.sticky;
   if (state.seed != device.control.seed) device.random.seed(state.seed = device.control.seed);
   try {
