@@ -43,10 +43,14 @@ function(longhaul_test name)
   if(ARG_GPUSIM)
     add_dependencies(${name} gpusim_cudart gpusim_cublas)
     set(stand_in ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=set:${PROJECT_BINARY_DIR}/gpusim)
+    if(LONGHAUL_SANITIZE)
+      # The suites that every device shares are slow there, and the sanitizers see them on the CPU.
+      set(filter TEST_FILTER "Cuda*:Offload.*:Tiers.*")
+    endif()
   endif()
   # Tests run from the root of the repository, and name their data from there.
   gtest_discover_tests(
-    ${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+    ${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES ${filter}
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     PROPERTIES LABELS ${label} TIMEOUT 1200 ENVIRONMENT "RC_PARAMS=seed=1" ${stand_in})
 endfunction()
