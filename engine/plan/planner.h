@@ -115,8 +115,8 @@ class Planner {
                            std::optional<int64_t> step_rows) const;
   bool FitsWithQ8Kv(const Demand& demand, const Limits& limits,
                     std::optional<int64_t> step_rows) const;
-  std::string Remedy(const Demand& demand, const Limits& limits,
-                     std::optional<int64_t> step_rows) const;
+  std::optional<std::string> Remedy(const Demand& demand, const Limits& limits,
+                                    std::optional<int64_t> step_rows) const;
 
   const Setup& setup_;
   const DraftModels& drafts_;

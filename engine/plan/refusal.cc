@@ -40,8 +40,8 @@ bool Planner::FitsWithQ8Kv(const Demand& demand, const Limits& limits,
 }
 
 // Every setting named has been tried.
-std::string Planner::Remedy(const Demand& demand, const Limits& limits,
-                            std::optional<int64_t> step_rows) const {
+std::optional<std::string> Planner::Remedy(const Demand& demand, const Limits& limits,
+                                           std::optional<int64_t> step_rows) const {
   // Sets of tiers to make automatic, as bits, the smallest sets first.
   for (const int tiers : {1, 2, 4, 3, 5, 6, 7}) {
     const bool disk = (tiers & 1) != 0;
@@ -55,12 +55,9 @@ std::string Planner::Remedy(const Demand& demand, const Limits& limits,
   }
   Demand unsaved = demand;
   unsaved.saves = false;
-  const bool q8_fits = FitsWithQ8Kv(demand, limits, step_rows);
   if (demand.saves && FitWithin(unsaved, limits, step_rows)) {
-    return fmt::format("this would fit: --set cache.persist=false{}",
-                       q8_fits ? "\n  so would --set cache.kv=q8, which keeps the text" : "");
+    return "this would fit: --set cache.persist=false";
   }
-  if (q8_fits) return "this would fit: --set cache.kv=q8";
   // Only before the weights have loaded.
   for (const char* type : {"q8", "q4"}) {
     if (step_rows) break;
@@ -93,8 +90,7 @@ std::string Planner::Remedy(const Demand& demand, const Limits& limits,
   const auto text =
       Largest(demand.tokens, [&](int64_t n) { return fits(n, demand.answer_tokens); });
   if (text > 0) return fmt::format("this would fit: a text of up to {} tokens", *text);
-  if (on_gpu_) return "free some memory, use a smaller model, or try --device cpu";
-  return "no setting would make it fit: free some memory, or use a smaller model";
+  return std::nullopt;
 }
 
 void Planner::Refuse(const Demand& demand, const Limits& limits,
@@ -135,7 +131,15 @@ void Planner::Refuse(const Demand& demand, const Limits& limits,
     message += fmt::format("{}{} {}", separator, item.name, FormatBytes(item.bytes));
     separator = ", ";
   }
-  throw Error(ErrorCode::kDoesNotFit, message + "\n  " + Remedy(demand, limits, step_rows));
+  std::optional<std::string> remedy = Remedy(demand, limits, step_rows);
+  if (FitsWithQ8Kv(demand, limits, step_rows)) {
+    remedy =
+        remedy ? *remedy + "\n  so would --set cache.kv=q8" : "this would fit: --set cache.kv=q8";
+  }
+  const char* otherwise =
+      on_gpu_ ? "free some memory, use a smaller model, or try --device cpu"
+              : "no setting would make it fit: free some memory, or use a smaller model";
+  throw Error(ErrorCode::kDoesNotFit, message + "\n  " + remedy.value_or(otherwise));
 }
 
 }  // namespace longhaul

@@ -98,7 +98,7 @@ Refresh PlanRefresh(const Document& saved, Document now, const Tokenizer& tokeni
   for (const auto& [path, text] : differing) {
     if (refresh.paths.empty() || refresh.paths.back() != path) refresh.paths.emplace_back(path);
   }
-  // An earlier version of Longhaul retired deleted files too.
+  // A stored context may have a retired file that is no longer there.
   for (const Document::File& file : saved.files()) {
     if (!file.retired || std::ranges::count(refresh.paths, file.path) > 0) continue;
     if (!MayStay(saved, file, now, 0)) refresh.paths.push_back(file.path);

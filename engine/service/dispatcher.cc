@@ -78,7 +78,10 @@ void Dispatcher::Step() {
     scheduler_->Step();
     entries_.remove_if([&](Entry& entry) {
       Completion& completion = *entry.completion;
-      if (completion.preempted()) return !Start(entry);
+      if (completion.preempted()) {
+        entry.context.reset();
+        return !Start(entry);
+      }
       entry.mailbox->Update(entry.index, completion.read(), completion.answer());
       if (!completion.done()) return false;
       entry.errand->ShortenPaths(completion.answer().sources);

@@ -197,7 +197,6 @@ TEST_F(Memory, ARefusalOffersQ8KvWhereThatFits) {
   config.attention.block_tokens = 32;
   config.cache.persist = true;
   config.cache.disk = {Capacity::Unit::kBytes, PlanForTokens(config, 3000).disk_bytes * 3 / 4};
-  platform.free_disk_bytes = config.cache.disk.amount;
   EXPECT_THAT(Refusal(Prose(3000)), HasSubstr("--set cache.kv=q8"));
   config.cache.kv = "q8";
   EXPECT_EQ(Refusal(Prose(3000)), "not refused");
