@@ -23,7 +23,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "longhaul-ci" / "tidy"
 # The flags are g++'s, and so is the last word on compiler warnings.
-TIDY = ["clang-tidy", "--quiet", "--extra-arg=-w"]
+# From version 21 on it leaves the system headers out, which makes it three times as fast.
+TIDY = ["clang-tidy-22", "--quiet", "--extra-arg=-w"]
 CUDA_HEADER = ROOT / ".ci" / "cuda_for_tidy.h"
 CUDA_FLAGS = ["-x", "cuda", "--cuda-host-only", "-nocudainc", "-nocudalib", "-std=c++17"]
 INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">]+)[">])?', re.MULTILINE)
@@ -127,7 +128,7 @@ def main() -> int:
     args = parser.parse_args()
     build = args.build.resolve()
     if shutil.which(TIDY[0]) is None:
-        parser.error("clang-tidy is not installed")
+        parser.error(f"{TIDY[0]} is not installed")
     if not (build / "compile_commands.json").is_file():
         parser.error(f"{build} is not configured; run: cmake --preset default")
 

@@ -108,6 +108,7 @@ void RunSharing(Session& session, const ClientOptions& options) {
   config.server.kept_prompts = 0;
   std::optional<OwnServer> server;
   std::vector<Row> rows;
+  rows.reserve(options.rounds);
   for (int round = 0; round < options.rounds; ++round) {
     rows.push_back(
         session.journal.FindOrAdd("share", session.Key(fmt::format("share {}", round)), [&] {

@@ -39,6 +39,7 @@ void RunQa(Session& session, const QaOptions& options) {
   if (options.limit > 0 && options.limit < std::ssize(questions)) questions.resize(options.limit);
   const auto judge = [&](const LabelledQuestion& question, const Answer& answer) {
     std::vector<std::string> lines;
+    lines.reserve(answer.sources.size());
     for (const Source& source : answer.sources) {
       lines.push_back(fmt::format("{}-{}", source.first_line, source.last_line));
     }

@@ -19,7 +19,7 @@ class Folder final : public FileSource {
   explicit Folder(fs::path path) : path_(std::move(path)) {}
 
   std::optional<fs::path> Find(const std::string& file) override {
-    const fs::path path = path_ / file;
+    fs::path path = path_ / file;
     std::error_code error;
     // A link to nothing is a damaged model, not an optional file that was left out.
     if (fs::symlink_status(path, error).type() == fs::file_type::not_found) return std::nullopt;

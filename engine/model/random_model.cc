@@ -64,6 +64,7 @@ class RandomModel final : public ModelFiles {
 
   std::vector<std::string> TensorNames() override {
     std::vector<std::string> names;
+    names.reserve(tensors_.size());
     for (const auto& [name, tensor] : tensors_) names.push_back(name);
     return names;
   }

@@ -170,6 +170,7 @@ std::string MonthsIn(std::string_view text, const std::string& language) {
     const icu::DateFormatSymbols symbols(icu::Locale(language.c_str()), "gregorian", status);
     status.Check();
     int32_t count = 0;
+    // NOLINTNEXTLINE(bugprone-pointer-arithmetic-on-polymorphic-object): ICU gives an array.
     names += ' ' + Narrowed(symbols.getMonths(count)[month - 1]);
   }
   return names;

@@ -1,13 +1,11 @@
 #pragma once
 
+#include <spdlog/fwd.h>
+
 #include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
-
-namespace spdlog {
-class logger;
-}  // namespace spdlog
 
 namespace longhaul::server {
 

@@ -60,6 +60,7 @@ std::vector<const Reply*> PollAll(std::vector<Ticket>& tickets) {
 std::string Relay(Order order, Delivery delivery, Service& service, Connection& connection,
                   const std::function<void(const Answer&)>& on_answer) {
   std::vector<Ticket> tickets;
+  tickets.reserve(order.calls.size());
   for (Call& call : order.calls) {
     tickets.push_back(
         service.Submit(std::move(call), [&bell = connection.bell()] { bell.Ring(); }));

@@ -251,6 +251,7 @@ class Evaluator {
   static Arguments ArgumentsOf(const Expression& node, const std::vector<Value>& operands) {
     const auto first_named = operands.end() - std::ssize(node.labels);
     std::vector<Arguments::Named> named;
+    named.reserve(node.labels.size());
     for (int64_t i = 0; i < std::ssize(node.labels); ++i) {
       named.push_back({node.labels[i], first_named[i]});
     }

@@ -84,6 +84,7 @@ class Collector {
 
   std::vector<std::string> Notices() const {
     std::vector<std::string> notices;
+    notices.reserve(fates_.size());
     for (const auto& [fate, names] : fates_) notices.push_back(fate + ": " + names.Text());
     return notices;
   }

@@ -54,7 +54,7 @@ std::optional<std::string> MarkedEncoding(std::string_view bytes) {
                                                   nullptr, status.get());
   status.Check();
   // It knows others, such as UTF-7's "+/v8", with which plain text may start.
-  const std::string name = found != nullptr ? found : "";
+  std::string name = found != nullptr ? found : "";
   if (name.starts_with("UTF-16") || name.starts_with("UTF-32")) return name;
   return std::nullopt;
 }

@@ -10,6 +10,8 @@
 #include <new>
 #include <utility>
 
+#include "io/strings.h"
+
 namespace longhaul {
 namespace {
 
@@ -104,7 +106,7 @@ class Transfer {
   void OnHeader(std::string_view line) {
     constexpr std::string_view kBlank = " \t\r\n";
     if (line.starts_with("HTTP/")) {
-      response_ = {.status = std::atoi(std::string(line.substr(line.find(' ') + 1)).c_str())};
+      response_ = {.status = ParseNumber<int>(line.substr(line.find(' ') + 1, 3)).value_or(0)};
     } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
       std::string_view value = line.substr(colon + 1);
       value.remove_prefix(std::min(value.size(), value.find_first_not_of(kBlank)));

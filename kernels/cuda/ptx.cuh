@@ -23,7 +23,7 @@ __device__ inline float Saturate(float x) {
 template <Type kType>
 __device__ inline uint32_t PackPair(float first, float second) {
   uint32_t word;
-  if constexpr (kType == Type::kBf16) {
+  if constexpr (kType == Type::kBf16) {  // NOLINT(bugprone-branch-clone): it can't read PTX.
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
   } else {
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
@@ -56,7 +56,7 @@ __device__ inline float FromHalf(uint16_t half) {
 //   sums  (g, 2t), (g + 8, 2t), along the row
 template <Type kType>
 __device__ inline void Mma(float (&sums)[4], const uint4& a, uint32_t b0, uint32_t b1) {
-  if constexpr (kType == Type::kBf16) {
+  if constexpr (kType == Type::kBf16) {  // NOLINT(bugprone-branch-clone): it can't read PTX.
     asm volatile(
         "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
         "{%8, %9}, {%0, %1, %2, %3};"

@@ -24,6 +24,7 @@ std::vector<std::string> Show(const std::vector<ChatMessage>& messages,
                               const Document& opening = {}) {
   const ChatText dialogue = Dialogue(messages).LayOut(opening, false);
   std::vector<std::string> shown;
+  shown.reserve(dialogue.parts.size());
   for (const auto& [role, text] : dialogue.parts) {
     shown.push_back(role + ": " +
                     dialogue.document.text().substr(text.begin, text.end - text.begin));
