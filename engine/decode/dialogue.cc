@@ -10,6 +10,7 @@
 #include "engine/search/query.h"
 #include "engine/text/boundary.h"
 #include "io/checksum.h"
+#include "io/mix.h"
 
 namespace longhaul {
 namespace {
@@ -57,6 +58,10 @@ Dialogue::Dialogue(std::span<const ChatMessage> messages) {
   Check(messages);
   before_ = messages.first(FindAsking(messages) + 1);
   after_ = messages.subspan(before_.size());
+  if (!after_.empty() && after_.back().role == "assistant") {
+    answer_start_ = after_.back().content;
+    after_ = after_.first(after_.size() - 1);
+  }
   asked_ = FindQuestion(before_.back().content);
 }
 
@@ -66,11 +71,7 @@ Question Dialogue::question() const {
   question.about_text = std::ranges::any_of(before_, [](const ChatMessage& message) {
     return message.role == "user" && message.content.size() > kMostQuestionBytes;
   });
-  for (const auto& [role, content] : after_) question.after.push_back({role, content});
-  if (!after_.empty() && after_.back().role == "assistant") {
-    question.answer_start = std::move(question.after.back().content);
-    question.after.pop_back();
-  }
+  question.answer_start = answer_start_;
   return question;
 }
 
@@ -121,17 +122,21 @@ ChatText Dialogue::LayOut(const Document& opening, bool moves_system) const {
     parts.back().text.end = std::ssize(text);
     joins = joins && role == "system";
   }
-  return {Document(std::move(text), std::move(files), std::move(questions)), std::move(parts)};
+  std::vector<Message> after;
+  for (const auto& [role, content] : after_) after.push_back({role, content});
+  return {Document(std::move(text), std::move(files), std::move(questions)), std::move(parts),
+          std::move(after)};
 }
 
 uint64_t Dialogue::TextId(uint64_t opening_id) const {
   // So that nobody can make a text with the id of another's.
   static const uint64_t kSecret = uint64_t{std::random_device()()} << 32 | std::random_device()();
-  uint64_t id = kSecret + opening_id + (restated() ? 1 : 0);
-  for (size_t i = 0; i < before_.size(); ++i) {
-    id = Checksum(std::as_bytes(std::span(before_[i].role)), id);
-    id = Checksum(std::as_bytes(std::span(TextOf(i))), id);
-  }
+  uint64_t id = kSecret ^ Mix(Mix(opening_id) + 2 * before_.size() + (restated() ? 1 : 0));
+  const auto add = [&](std::string_view role, std::string_view text) {
+    id = Checksum(std::as_bytes(std::span(text)), Checksum(std::as_bytes(std::span(role)), id));
+  };
+  for (size_t i = 0; i < before_.size(); ++i) add(before_[i].role, TextOf(i));
+  for (const auto& [role, content] : after_) add(role, content);
   return id;
 }
 

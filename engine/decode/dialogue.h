@@ -15,6 +15,7 @@ namespace longhaul {
 struct ChatText {
   Document document;  // Each message is a file, named for its place in the list.
   std::vector<Part> parts;
+  std::vector<Message> after;  // Those that follow the question.
 };
 
 // The question is in the user's last message that has any text, or else in the system's. The
@@ -33,7 +34,7 @@ class Dialogue {
   // So if the chat starts with much text, the system's message stays where it is on the first turn.
   ChatText LayOut(const Document& opening, bool moves_system) const;
 
-  // The same for any two that have the same document. It is not the same in another process.
+  // The same for any two that have the same ChatText. It is not the same in another process.
   uint64_t TextId(uint64_t opening_id) const;
 
  private:
@@ -43,6 +44,7 @@ class Dialogue {
 
   std::span<const ChatMessage> before_;  // Through the one that asks.
   std::span<const ChatMessage> after_;
+  std::string_view answer_start_;
   ByteRange asked_;
 };
 

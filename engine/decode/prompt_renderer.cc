@@ -43,8 +43,13 @@ std::span<const int32_t> Prompt::document() const {
 }
 
 PromptRenderer::PromptRenderer(const PromptTools& tools, const Document& document,
-                               std::vector<Part> parts, std::time_t date)
-    : tools_(tools), document_(document), parts_(std::move(parts)), date_(date) {
+                               std::vector<Part> parts, std::vector<Message> after,
+                               std::time_t date)
+    : tools_(tools),
+      document_(document),
+      parts_(std::move(parts)),
+      after_(std::move(after)),
+      date_(date) {
   if (parts_.empty()) {
     const ByteRange body = Trimmed(document.text());
     gap_ = SizeOf(body) > 0 ? kGap : "";
@@ -128,16 +133,16 @@ PromptRenderer::Rendering PromptRenderer::RenderText(std::span<const Turn> turns
   const bool apart = !passages.empty() || (restated && !question.text.empty());
   if (apart && !asking.empty() && !asking.ends_with('\n')) asking.append(kGap);
   asking.append(passages).append(question.text);
-  messages.insert(messages.end(), question.after.begin(), question.after.end());
+  messages.insert(messages.end(), after_.begin(), after_.end());
   RenderedPrompt rendered = tools_.chat_template.Render(messages, true, date_);
 
   const std::string_view text = rendered.text;
   const auto has = [&](std::string_view content) { return text.find(Trim(content)) != text.npos; };
   const std::string_view last = Trim(messages[last_index].content);
-  const size_t last_at = text.substr(0, EndOfAsking(rendered, question.after)).rfind(last);
+  const size_t last_at = text.substr(0, EndOfAsking(rendered, after_)).rfind(last);
   if (last_at == text.npos ||
       (!turns.empty() && !has(Slice(messages.front().content, {0, first_bytes}))) ||
-      std::ranges::any_of(question.after, [&](const Message& message) {
+      std::ranges::any_of(after_, [&](const Message& message) {
         return message.role == "system" && !has(message.content);
       })) {
     throw Error(
@@ -225,7 +230,7 @@ Prompt PromptRenderer::Render(std::span<const Turn> turns, std::string_view pass
     NoticeDroppedBytes(ending->own, tools_.reporter);
   }
   Prompt prompt = Finish(rendering, std::move(*ending));
-  // What follows the question has changed how the template starts.
+  // The question has changed how the template starts.
   if (turns.empty() &&
       std::ssize(prompt.tokens.shared) + tools_.setup.rules.block_tokens < prompt.document_end()) {
     prompt.tokens = {{}, prompt.tokens.From(0)};

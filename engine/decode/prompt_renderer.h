@@ -44,9 +44,8 @@ struct Question {
   std::vector<std::string> earlier;  // As for Query.
   // It stands in the document, and not after it. So it is said again after any passages.
   bool restated = false;
-  bool about_text = true;      // Else the document is only a conversation.
-  std::vector<Message> after;  // Messages that follow its own.
-  std::string answer_start;    // That the model is to go on from.
+  bool about_text = true;    // Else the document is only a conversation.
+  std::string answer_start;  // That the model is to go on from.
 };
 
 // A message that a document holds.
@@ -70,9 +69,10 @@ struct Prompt {
 
 class PromptRenderer {
  public:
-  // `document` outlives it. A question goes on from the last of `parts`, if there are any.
+  // `document` outlives it. A question goes on from the last of `parts`, if there are any, and
+  // the messages `after` follow it.
   PromptRenderer(const PromptTools& tools, const Document& document, std::vector<Part> parts,
-                 std::time_t date);
+                 std::vector<Message> after, std::time_t date);
   PromptRenderer(const PromptRenderer&) = delete;
   PromptRenderer& operator=(const PromptRenderer&) = delete;
 
@@ -117,6 +117,7 @@ class PromptRenderer {
   const Document& document_;
   std::string_view gap_;  // Between the last part and what is asked.
   std::vector<Part> parts_;
+  std::vector<Message> after_;
   std::time_t date_;
 
   Encoding encoding_;

@@ -17,17 +17,22 @@ constexpr std::string_view kGap = "\n\n";
 }  // namespace
 
 Prompter::Prompter(const PromptTools& tools, Document document, std::optional<std::time_t> date,
-                   std::vector<Part> parts)
+                   std::vector<Part> parts, std::vector<Message> after)
     : tools_(tools),
       document_(std::move(document)),
       body_(Trimmed(document_.text())),
       date_(date ? *date : ChooseDate()),
-      renderer_(tools, document_, std::move(parts), date_) {
-  // Files that can be retired come from a named context, with which the first piece starts.
+      renderer_(tools, document_, std::move(parts), std::move(after), date_) {
   for (const Document::File& file : document_.files()) {
-    if (!file.retired || pieces().empty()) continue;
-    Retire({file.label + pieces()[0].shift, file.range.end + pieces()[0].shift});
+    if (file.retired) Retire({file.label + FirstShift(), file.range.end + FirstShift()});
   }
+}
+
+// A template may put a later message before it.
+int64_t Prompter::FirstShift() const {
+  const auto first = std::ranges::min_element(
+      pieces(), {}, [](const Piece& piece) { return piece.text.begin - piece.shift; });
+  return first == pieces().end() ? 0 : first->shift;
 }
 
 void Prompter::Retire(ByteRange range) {
@@ -45,9 +50,9 @@ void Prompter::Retire(ByteRange range) {
   }
 }
 
-uint64_t Prompter::Opening() const {
+uint64_t Prompter::OpeningOf(std::string_view text) {
   constexpr size_t kOpeningBytes = 128;
-  return TextChecksum(Slice(document_.text(), body_).substr(0, kOpeningBytes));
+  return TextChecksum(Slice(text, Trimmed(text)).substr(0, kOpeningBytes));
 }
 
 // The date comes before the document, so a new one would cost all that is saved of it.
@@ -62,7 +67,8 @@ std::time_t Prompter::ChooseDate() const {
       sample(today) == sample(today + kOverAYear)) {
     return today;
   }
-  const std::optional<Run> run = tools_.store->LatestWithOpening({.opening = Opening()});
+  const std::optional<Run> run =
+      tools_.store->LatestWithOpening({.opening = OpeningOf(document_.text())});
   if (!run || !run->header) return today;
   const std::time_t date = run->header->label.date;
   if (sample(date) != sample(today)) {
@@ -76,7 +82,7 @@ Label Prompter::label() const {
   const std::vector<Document::File>& files = document_.files();
   std::string source = files.empty() ? "(no text)" : files.front().path;
   if (files.size() > 1) source += fmt::format(" and {} more", files.size() - 1);
-  return {tools_.setup.ModelName(), source, date_, Opening()};
+  return {tools_.setup.ModelName(), source, date_, OpeningOf(document_.text())};
 }
 
 int64_t Prompter::document_tokens() const {
@@ -87,7 +93,7 @@ int64_t Prompter::document_tokens() const {
 int64_t Prompter::LongestFileTokens(int64_t first_token, int64_t end_token) const {
   int64_t longest = 0;
   for (const Document::File& file : document_.files()) {
-    const int64_t shift = pieces().empty() ? 0 : pieces()[0].shift;
+    const int64_t shift = FirstShift();
     const int64_t begin = TokenAt(encoding(), file.label + shift);
     const int64_t end = TokenAt(encoding(), file.range.end + shift);
     if (begin < end_token && first_token < end) longest = std::max(longest, end - begin);

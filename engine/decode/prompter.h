@@ -18,9 +18,12 @@ namespace longhaul {
 class Prompter {
  public:
   // Without a `date`, a template that prints one gets that of the text's first saved read, or
-  // today's. `parts` are as for PromptRenderer.
+  // today's. `parts` and `after` are as for PromptRenderer.
   Prompter(const PromptTools& tools, Document document, std::optional<std::time_t> date,
-           std::vector<Part> parts = {});
+           std::vector<Part> parts = {}, std::vector<Message> after = {});
+
+  // As for Label.
+  static uint64_t OpeningOf(std::string_view text);
 
   // Each refuses what can't be asked.
   static void CheckQuestion(std::string_view question);
@@ -60,8 +63,9 @@ class Prompter {
  private:
   using Piece = PromptRenderer::Piece;
 
-  uint64_t Opening() const;
   std::time_t ChooseDate() const;
+  // Of the piece that a named context or the files are in.
+  int64_t FirstShift() const;
   void Retire(ByteRange range);
   const Encoding& encoding() const { return renderer_.encoding(); }
   const std::vector<Piece>& pieces() const { return renderer_.pieces(); }

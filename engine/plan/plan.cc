@@ -11,6 +11,15 @@ namespace longhaul {
 
 namespace {
 
+bool IsWritable(const StoreFolder& folder) {
+  try {
+    folder.RequireWritable();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 // How much of a document an earlier read has saved, as far as can be told without the weights.
 int64_t SavedTokens(const Setup& setup, const Tokenizer& tokenizer, const DiskStore& disk,
                     Reporter& reporter, Document document) {
@@ -54,7 +63,7 @@ Plan MakePlan(const Config& config, const Monitor& monitor, int64_t tokens,
   if (saved > 0 && saved > tokens - setup.rules.block_tokens / 2) saved = tokens;
   if (tokens > 0) planner.ReserveSearch();
   demand.tokens = tokens + setup.rules.QuestionAllowance(tokens);
-  demand.saves = tokens > saved && setup.persists();
+  demand.saves = tokens > saved && setup.persists() && IsWritable(disk.folder());
   demand.saved_bytes = saved / setup.rules.block_tokens * setup.geometry.record_bytes();
   Plan plan = planner.Fit(demand).plan;
   setup.NoticeLength(demand.tokens + demand.answer_tokens, reporter);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <set>
 #include <system_error>
 #include <utility>
 
@@ -64,18 +65,31 @@ bool ShareAPath(const Manifest& a, const Manifest& b) {
   return false;
 }
 
-// What a folder no longer has must not stay in the store.
-void PurgeOldText(Runtime& runtime, const std::string& name, const Manifest& old,
-                  const ReadContext& context) {
-  Pins pins;
-  for (const Manifest::Kept& kept : old.kept) {
-    for (const auto& [id, end] : kept.pins) pins[id] = std::max(pins[id], end);
-  }
-  if (Purge(runtime.disk().folder(), pins, PinsOf(*context.reading())) == 0) return;
+// The opening of the text that `next` replaces, if that has to leave the disk. It does when its
+// files are read afresh and don't just add to it, and when a refresh finds one of them gone. A
+// refresh that changes the opening leaves nothing of it to reuse, nor to find it by later.
+std::optional<uint64_t> OpeningToPurge(const Catalog& catalog, const std::string& name,
+                                       const Manifest& old, const Manifest& next,
+                                       std::string_view text, bool refreshes) {
+  if (old.text_checksum == next.text_checksum || !ShareAPath(old, next)) return std::nullopt;
+  const std::optional<std::string> old_text = catalog.Text(name, old);
+  if (old_text && text.starts_with(*old_text)) return std::nullopt;
+  const uint64_t opening = Prompter::OpeningOf(old_text ? *old_text : text);
+  std::set<std::string_view> paths;
+  for (const Document::File& file : next.files) paths.insert(file.path);
+  const bool lost_one = std::ranges::any_of(
+      old.files, [&](const Document::File& file) { return !paths.contains(file.path); });
+  if (refreshes && !lost_one && opening == Prompter::OpeningOf(text)) return std::nullopt;
+  return opening;
+}
+
+void PurgeOldText(Runtime& runtime, const std::string& name, uint64_t opening, const Pins& now) {
+  const bool is_gone = Purge(runtime.disk().folder(), opening, now);
   runtime.reporter().Notice(fmt::format(
-      "KV of what \"{}\" had before stays on the disk, since another name or a process is using "
-      "it\n  once that has gone, longhaul contexts rm --unnamed removes it",
-      name));
+      "the KV of what \"{}\" had before was removed, with any unnamed copy{}", name,
+      is_gone ? ""
+              : ", except what another name or a process is using\n  once that has gone, longhaul "
+                "contexts rm --unnamed removes the rest"));
 }
 
 // Reads a document, and gives it the name. A read takes long, so what the name holds is looked at
@@ -98,15 +112,18 @@ std::unique_ptr<ReadContext> ReadAndName(Runtime& runtime, const std::string& na
                             current ? "gave a new text to" : "removed", name));
   }
   manifest.kept = current.value_or(Manifest()).kept;
-  const bool changes = current && current->text_checksum != manifest.text_checksum;
-  if (changes) {
+  if (current && current->text_checksum != manifest.text_checksum) {
     // Other models' KV is of the old text.
     const std::string model = runtime.setup().ModelName();
     std::erase_if(manifest.kept, [&](const auto& other) { return other.model != model; });
   }
-  Pin(runtime, name, manifest, *context);
-  if (changes && ShareAPath(*current, manifest)) {
-    PurgeOldText(runtime, name, *current, *context);
+  const std::optional<uint64_t> purged =
+      current ? OpeningToPurge(catalog, name, *current, manifest,
+                               context->prompter().document().text(), replaced.has_value())
+              : std::nullopt;
+  Pin(runtime, name, std::move(manifest), *context);
+  if (purged) {
+    PurgeOldText(runtime, name, *purged, PinsOf(*context->reading()));
     lock.reset();
     context->SaveSearchIndex();
   }

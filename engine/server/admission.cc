@@ -18,18 +18,35 @@ constexpr int64_t kBytesPerConnection = (128 << 10) + kBytesPerBodyByte * kFreeB
 // A log-probability of a reply counts as so many bytes of a body.
 constexpr int64_t kBodyBytesPerLogprob = 16;
 
-int64_t LogprobsOf(const Order& order) {
+// `bound` is for answers that have no limit.
+int64_t LogprobsOf(const Order& order, int64_t bound) {
   int64_t count = 0;
   for (const Call& call : order.calls) {
     const Options& options = call.options;
     if (!order.logprobs || !options.sampling) continue;
     const int64_t limit = options.sampling->max_tokens;
-    const int64_t tokens =
-        (limit == SamplingSettings::kAutoCount ? SamplingSettings::kServiceTokens : limit) +
-        (options.prompt_logprobs ? std::ssize(call.tokens) : 0);
+    const int64_t tokens = (limit == SamplingSettings::kAutoCount ? bound : limit) +
+                           (options.prompt_logprobs ? std::ssize(call.tokens) : 0);
     count += std::min<int64_t>(tokens, 1 << 30) * (1 + options.top_logprobs) * call.replies;
   }
   return count;
+}
+
+// Shortens answers that have no limit, until their log-probabilities take a small part of the room.
+int64_t Bound(Order& order, int64_t room_bytes) {
+  int64_t bound = SamplingSettings::kServiceTokens;
+  while (bound > SamplingSettings::kEngineTokens &&
+         LogprobsOf(order, bound) * kBodyBytesPerLogprob > room_bytes / 8) {
+    bound /= 2;
+  }
+  for (Call& call : order.calls) {
+    std::optional<SamplingSettings>& sampling = call.options.sampling;
+    if (bound < SamplingSettings::kServiceTokens && sampling &&
+        sampling->max_tokens == SamplingSettings::kAutoCount) {
+      sampling->max_tokens = bound;
+    }
+  }
+  return bound;
 }
 
 // Each answer has a few copies of its stop strings.
@@ -92,7 +109,7 @@ void Admission::HoldText(std::span<const int32_t> tokens, int64_t copies) {
   Hold(held_ + bytes * copies / kBytesPerBodyByte);
 }
 
-void Admission::Admit(const Order& order, const std::function<void()>& wait) {
+void Admission::Admit(Order& order, const std::function<void()>& wait) {
   const Call& first = order.calls.front();
   const ContextCopy copy = first.context.empty() ? ContextCopy() : model_.service.CopyFor(first);
   if (copy.bytes > std::min(left(), room_.body_bytes.total())) {
@@ -102,7 +119,7 @@ void Admission::Admit(const Order& order, const std::function<void()>& wait) {
                               held_ + copy.bytes, model_.config.server.body_mib),
                   "context");
   }
-  const int64_t logprobs = LogprobsOf(order);
+  const int64_t logprobs = LogprobsOf(order, Bound(order, room_.body_bytes.total()));
   const int64_t most = (left() - copy.bytes) / kBodyBytesPerLogprob;
   if (logprobs > most) {
     throw Failure(400, fmt::format("the reply could have {} log-probabilities, and server.body_mib "

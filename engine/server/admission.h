@@ -44,8 +44,9 @@ class Admission {
   void HoldParsing(int64_t memory_bytes);
   // Before the text of these tokens is put in a reply so many times.
   void HoldText(std::span<const int32_t> tokens, int64_t copies);
-  // A request that holds no memory waits for room for its named context, by calling `wait`.
-  void Admit(const Order& order, const std::function<void()>& wait);
+  // A request that holds no memory waits for room for its named context, by calling `wait`. One
+  // with many log-probabilities and no limit to its answers gets one.
+  void Admit(Order& order, const std::function<void()>& wait);
   // Keeps only what the reply takes. It comes before that is sent, or the client's next request
   // could be refused on account of this one.
   void Finish(int64_t reply_bytes);

@@ -47,12 +47,12 @@ SharedText ChatTexts::Make(const std::string& context, const Dialogue& dialogue)
   NamedText named;
   if (!context.empty()) named = LoadNamedText(runtime_, context);
   SharedText text = {.memo = std::make_shared<SearchMemo>(), .root = RootOf(named.document)};
-  auto [document, parts] = dialogue.LayOut(std::exchange(named.document, {}), moves_system_);
+  auto [document, parts, after] = dialogue.LayOut(std::exchange(named.document, {}), moves_system_);
   if (!named.date && document.text().size() < kLeastDatedBytes) {
     named.date = runtime_.setup().platform.now();
   }
-  text.prompter =
-      std::make_shared<Prompter>(tools, std::move(document), named.date, std::move(parts));
+  text.prompter = std::make_shared<Prompter>(tools, std::move(document), named.date,
+                                             std::move(parts), std::move(after));
   runtime_.CheckTokens(text.prompter->blank().tokens.shared);
   return text;
 }

@@ -79,6 +79,16 @@ TEST_F(FullDisk, ANameAnswersWithNoByteFreeAndNothingIsEvicted) {
   EXPECT_THAT([&] { Ask(Prose(3000, 3)); }, Fails(ErrorCode::kDoesNotFit));
 }
 
+TEST_F(FullDisk, APlanSavesNothingToAStoreThatIsReadOnly) {
+  SetCaches("auto");
+  AllowWriting(false);
+  const auto as_a_user = [&] {
+    _exit(BecomeAUser() && PlanForTokens(config, 9000).disk_bytes == 0 ? 0 : 1);
+  };
+  EXPECT_EXIT(as_a_user(), ::testing::ExitedWithCode(0), "");
+  AllowWriting(true);
+}
+
 TEST_F(FullDisk, ANameAnswersFromAStoreThatIsReadOnly) {
   AllowWriting(false);
   const auto as_a_user = [&] {

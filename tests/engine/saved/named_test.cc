@@ -290,6 +290,38 @@ TEST_F(Named, ADeletedFileLeavesTheAnswersAndTheDiskWhereverItStood) {
   }
 }
 
+TEST_F(Named, ADeletedFileTakesItsCopiesUnderOtherSettingsAndNoOtherText) {
+  // Every text then starts with the same stripes.
+  dir.Write("model/chat_template.jinja",
+            "Here are some forty bytes of a system prompt. {{ messages[0].content }}>");
+  Engine(config, monitor).Read({dir / "notes"});
+  Put("2.txt", Prose(300, 30));
+  ReadAs("n");
+  config.model.weights = "q8";
+  Ask(Prose(300, 40));
+  Ask(Prose(300, 41));
+  Open();
+  config.model.weights = "auto";
+  fs::remove(dir / "notes/5.txt");
+  Refresh();
+  EXPECT_THAT(notices, Contains(::testing::EndsWith("was removed, with any unnamed copy")));
+  EXPECT_THAT(ListContexts(config),
+              ElementsAre(Field(&SavedContext::name, "n"), Field(&SavedContext::source, "text"),
+                          Field(&SavedContext::source, "text")));
+  config.model.weights = "q8";
+  for (const int seed : {40, 41})
+    EXPECT_EQ(ReadNow(Engine(config, monitor).ReadText(Prose(300, seed))), 0);
+}
+
+TEST_F(Named, ADeletedFileThatAnotherNameHasIsSaidToStay) {
+  ReadAs("n");
+  ReadAs("m");
+  fs::remove(dir / "notes/5.txt");
+  Refresh();
+  EXPECT_THAT(notices, Contains(HasSubstr("except what another name")));
+  EXPECT_EQ(ReadNow(Open("m")), 0);
+}
+
 TEST_F(Named, AChangeWithinTheSinkIsAFreshReadAndOnePastItIsNot) {
   config.attention.sink_tokens = 64;
   ReadAs("n");
@@ -317,7 +349,7 @@ TEST_F(Named, APlanKnowsWhatIsSaved) {
   EXPECT_EQ(warm.saved_tokens, warm.tokens);
   EXPECT_EQ(warm.read_s, 0);
   Put("4.txt", "X");
-  EXPECT_NEAR(PlanForFiles(config, {dir / "notes"}).saved_tokens, cold.tokens / 2, 50);
+  EXPECT_NEAR(PlanForFiles(config, {dir / "notes"}).saved_tokens, 0.5 * cold.tokens, 50);
   config.attention.window_tokens = 48;
   EXPECT_EQ(PlanForFiles(config, {dir / "notes"}).saved_tokens, 0);
 }

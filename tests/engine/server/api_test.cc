@@ -80,7 +80,7 @@ TEST_F(Api, AStreamAddsUpToTheWholeReply) {
     roles += choice["delta"].contains("role") ? 1 : 0;
     ends += choice["finish_reason"] == "length" ? 1 : 0;
   }
-  for (int i = 0; i < 3; ++i) EXPECT_EQ(texts[i], whole["choices"][i]["message"]["content"]);
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(whole["choices"][i]["message"]["content"], texts[i]);
   EXPECT_EQ(roles, 3);
   EXPECT_EQ(ends, 3);
 }
@@ -331,6 +331,12 @@ TEST_F(Api, ARequestWithNoLimitRunsOnToTheBound) {
   config.sampling.max_tokens = SamplingSettings().max_tokens;
   config.attention.top_k = 0;
   EXPECT_EQ(Post(kChat, Chat("Hi")).Json()["usage"]["completion_tokens"], 8192);
+}
+
+TEST_F(Api, ManyLogprobsWithNoLimitAreNotRefused) {
+  config.sampling = {.frequency_penalty = 100};  // So that an end token soon comes.
+  EXPECT_EQ(Post(kChat, Chat("Hi", {{"n", 16}, {"logprobs", true}, {"top_logprobs", 20}})).status,
+            200);
 }
 
 TEST_F(Api, ALimitOfMinusOneIsNone) {

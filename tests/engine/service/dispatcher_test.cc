@@ -412,6 +412,25 @@ TEST_F(Dispatch, ADocumentInASystemMessageThatTheTemplateMovesIsReadOnce) {
   EXPECT_GT(Run(call).cached_tokens, 4150);
 }
 
+TEST_F(Dispatch, ASystemMessageThatTheTemplatePutsFirstMovesTheRetiredBlocks) {
+  dir.Write("model/chat_template.jinja",
+            "{% for m in messages if m.role == 'system' %}{{ m.content }}{% endfor %}"
+            "{% for m in messages if m.role != 'system' %}<{{ m.content }}>{% endfor %}");
+  Open();
+  const Document context(
+      Book(900), {{"a", 0, {0, 300}}, {"b", 300, {300, 600}, true}, {"c", 600, {600, 900}}});
+  const auto first_retired = [&](const std::vector<ChatMessage>& messages) {
+    auto [document, parts, after] = Dialogue(messages).LayOut(context, false);
+    const Prompter prompter(PromptToolsOf(*runtime), std::move(document), 0, std::move(parts),
+                            std::move(after));
+    return prompter.retired_blocks().empty() ? -1 : prompter.retired_blocks().front().begin;
+  };
+  const ChatMessage system = {"system", std::string(3 * kBlockTokens, 's')};
+  const int expected = first_retired({{"user", "Q"}}) + 3;
+  EXPECT_EQ(first_retired({{"user", "Q"}, system}), expected);
+  EXPECT_EQ(first_retired({{"user", "Q"}, {"assistant", "A"}, system, {"user", "Q"}}), expected);
+}
+
 TEST_F(Dispatch, WhatFollowsTheQuestionIsInThePromptAsTheTemplateHasIt) {
   const std::vector<std::pair<std::vector<ChatMessage>, std::string>> cases = {
       {{{"user", "Q"}, {"assistant", "Q is"}}, "<user\nQ>\n<assistant\nQ is"},
