@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "engine/sampling/defaults.h"
 #include "engine/settings/table.h"
 #include "io/file.h"
 #include "io/system.h"
@@ -39,6 +40,9 @@ Row DescribeRun(Config config, const std::string& label) {
   usual.model.path = config.model.path;
   usual.cache.dir = config.cache.dir;
   usual.cache.persist = config.cache.persist;
+  usual.sampling = Greedy();
+  usual.sampling.stop_loops = config.sampling.stop_loops;
+  config.sampling = Resolve(config.sampling, usual.sampling);
   const std::vector<Setting> defaults = SettingsOf(usual);
   const std::vector<Setting> settings = SettingsOf(config);
 
