@@ -123,14 +123,14 @@ def check(unit: Unit, build: Path, version: str) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="default: all that the build compiles")
-    parser.add_argument("-p", "--build", type=Path, default=ROOT / "build")
+    parser.add_argument("-p", "--build", type=Path, default=ROOT / "build-lint")
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     args = parser.parse_args()
     build = args.build.resolve()
     if shutil.which(TIDY[0]) is None:
         parser.error(f"{TIDY[0]} is not installed")
     if not (build / "compile_commands.json").is_file():
-        parser.error(f"{build} is not configured; run: cmake --preset default")
+        parser.error(f"{build} is not configured; run: cmake --preset lint")
 
     units = read_units(build)
     paths = [file.resolve() for file in args.files] or sorted(units)

@@ -9,29 +9,29 @@
 
 #include "bench/benchmarks.h"
 #include "bench/measure.h"
-#include "engine/decode/read_context.h"
-#include "engine/decode/scheduler.h"
+#include "engine/api/blocking.h"
+#include "engine/serving/loop.h"
 #include "io/checksum.h"
 
 namespace longhaul::bench {
 namespace {
 
-constexpr std::array kQuestions = {"Who is speaking first?",
-                                   "Where does this take place?",
-                                   "Summarise the text.",
-                                   "Which people are named?",
-                                   "What is the mood of the text?",
-                                   "What do the characters disagree about?",
-                                   "When is it set?",
-                                   "What might happen next?",
-                                   "Describe the writer's style.",
-                                   "Who has the highest rank?",
-                                   "What does the text say about families?",
-                                   "Is anyone being dishonest?",
-                                   "Suggest a title for it.",
-                                   "What news is discussed?",
-                                   "Which character would you trust?",
-                                   "What is the last thing that happens?"};
+constexpr std::array kBatchQuestions = {"Who is speaking first?",
+                                        "Where does this take place?",
+                                        "Summarise the text.",
+                                        "Which people are named?",
+                                        "What is the mood of the text?",
+                                        "What do the characters disagree about?",
+                                        "When is it set?",
+                                        "What might happen next?",
+                                        "Describe the writer's style.",
+                                        "Who has the highest rank?",
+                                        "What does the text say about families?",
+                                        "Is anyone being dishonest?",
+                                        "Suggest a title for it.",
+                                        "What news is discussed?",
+                                        "Which character would you trust?",
+                                        "What is the last thing that happens?"};
 
 struct Timing {
   void Add(const Timing& other) {
@@ -47,34 +47,36 @@ struct Timing {
   int64_t decoded = 0;
 };
 
-Timing Run(Runtime& runtime, ReadContext& context, int64_t first, int64_t count,
+Timing Run(Core& core, const PinnedText& context, int64_t first, int64_t count,
            std::vector<std::vector<float>>& logprobs) {
   const Stopwatch whole;
-  std::deque<Completion> completions;
-  Scheduler scheduler(runtime);
+  std::deque<RequestState> requests;
+  Loop loop(core, 0);
   for (int64_t i = first; i < first + count; ++i) {
     const std::string question =
-        fmt::format("Question {}: {}", i + 1, kQuestions[i % kQuestions.size()]);
-    scheduler.Submit(context.MakeJob(question, completions.emplace_back(runtime, Options{}, true)));
+        fmt::format("Question {}: {}", i + 1, kBatchQuestions[i % kBatchQuestions.size()]);
+    loop.Submit(
+        requests.emplace_back(std::make_shared<Input>(QuestionInput(core, context, {question}))));
   }
   const auto tokens = [&] {
     int64_t sum = 0;
-    for (Completion& completion : completions) sum += std::ssize(completion.answer().tokens);
+    for (RequestState& request : requests) sum += std::ssize(request.result().answer.tokens);
     return sum;
   };
   Timing timing;
-  while (scheduler.size() > 0) {
-    const bool decoding = std::none_of(completions.begin(), completions.end(),
-                                       [](Completion& one) { return one.answer().tokens.empty(); });
+  while (loop.size() > 0) {
+    const bool decoding = std::none_of(requests.begin(), requests.end(), [](RequestState& one) {
+      return one.result().answer.tokens.empty();
+    });
     const int64_t before = tokens();
     const Stopwatch step;
-    scheduler.Step();
+    loop.Step();
     if (decoding) timing.Add({0, step.seconds(), tokens() - before});
-    for (Completion& completion : completions) {
-      if (completion.result().error) throw Error(*completion.result().error);
+    for (RequestState& request : requests) {
+      if (request.result().error) throw Error(*request.result().error);
     }
   }
-  for (Completion& completion : completions) logprobs.push_back(completion.answer().logprobs);
+  for (RequestState& request : requests) logprobs.push_back(request.result().answer.logprobs);
   timing.total_s = whole.seconds();
   return timing;
 }
@@ -89,9 +91,9 @@ void RunBatching(Session& session, int64_t tokens) {
   own.speculation = {.mode = "off"};
   own.sampling.max_tokens = std::clamp<int64_t>(own.sampling.max_tokens, 2, 48);
   own.sampling.ignore_eos = true;
-  Runtime runtime(own, session.monitor);
-  ReadContext context(runtime,
-                      Document::FromText(text.substr(0, BytesOfTokens(own, text, tokens)), "text"));
+  Core core(own, session.monitor);
+  const PinnedText context =
+      ReadText(core, Document::FromText(text.substr(0, BytesOfTokens(own, text, tokens)), "text"));
 
   const int64_t count = own.batch.size;
   std::vector<std::vector<float>> alone_logprobs;
@@ -99,15 +101,15 @@ void RunBatching(Session& session, int64_t tokens) {
   Timing alone;
   Timing batch;
   for (int64_t i = 0; i < count; ++i) {
-    if (i == count / 2) batch = Run(runtime, context, 0, count, batch_logprobs);
-    alone.Add(Run(runtime, context, i, 1, alone_logprobs));
+    if (i == count / 2) batch = Run(core, context, 0, count, batch_logprobs);
+    alone.Add(Run(core, context, i, 1, alone_logprobs));
   }
   if (alone_logprobs != batch_logprobs) {
     throw Error(ErrorCode::kNumeric, "batching changed an answer");
   }
 
   fmt::print("{}: {} questions on {} tokens, {} tokens an answer, logprobs {:016x}\n",
-             runtime.setup().files->name(), count, context.tokens(), own.sampling.max_tokens,
+             core.model.setup().files->name(), count, context.tokens(), own.sampling.max_tokens,
              Checksum(std::as_bytes(std::span(batch_logprobs.front()))));
   fmt::print("{:34}{:>8}{:>8}{:>7}\n", "", "alone", "batch", "ratio");
   fmt::print("{:34}{:8.1f}{:8.1f}{:7.2f}\n", "decoding, tokens/s", alone.rate(), batch.rate(),

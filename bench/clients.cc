@@ -11,7 +11,7 @@
 #include "bench/loopback.h"
 #include "bench/measure.h"
 #include "bench/own_server.h"
-#include "engine/platform.h"
+#include "engine/common/platform.h"
 
 namespace longhaul::bench {
 namespace {

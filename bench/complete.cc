@@ -10,7 +10,7 @@
 namespace longhaul::bench {
 namespace {
 
-constexpr int64_t kAnswerTokens = 10;
+constexpr int64_t kCompletionTokens = 10;
 // Every method then has all of the file so far in its window.
 constexpr size_t kMostFileBytes = 2500;
 
@@ -48,7 +48,7 @@ void RunComplete(Session& session, const CompleteOptions& options) {
             {"typed", cursor.name.substr(0, cursor.typed)},
             {"answer", answer.text}};
   };
-  methods.Compare("complete", "names", questions, kAnswerTokens, judge);
+  methods.Compare("complete", "names", questions, kCompletionTokens, judge);
   const auto is_commonest = [&](const Cursor& cursor) {
     return CommonestName(session.text, cursor) == cursor.name;
   };

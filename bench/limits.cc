@@ -5,7 +5,7 @@
 #include <random>
 #include <vector>
 
-#include "engine/stopwatch.h"
+#include "engine/common/stopwatch.h"
 #include "kernels/cpu/kernel_table.h"
 
 namespace longhaul::bench {
@@ -55,7 +55,7 @@ double Limits::DeviceRate(int64_t amount, const Work& work) {
 
 // What cuBLAS reaches on the largest of the model's matrices.
 double Limits::DeviceFlopsPerSecond() {
-  const int64_t rows = setup_.steps.reading_rows;
+  const int64_t rows = setup_.steps.prefill_rows;
   const Matrix matrix = {setup_.spec.stored_type, 2 * setup_.spec.intermediate, setup_.spec.hidden,
                          memory_.data()};
   const Buffer in(setup_.device(), rows * matrix.inputs * 4, "measuring the peak");
@@ -63,9 +63,9 @@ double Limits::DeviceFlopsPerSecond() {
     setup_.device().Copy(in.data() + at, memory_.data(), std::min(memory_.size(), in.size() - at));
   }
   const Buffer out(setup_.device(), rows * matrix.outputs * 4, "measuring the peak");
-  const Buffer workspace(
-      setup_.device(), setup_.backend().ProductWorkspaceBytes(rows, matrix.inputs, matrix.outputs),
-      "measuring the peak");
+  const Buffer workspace(setup_.device(),
+                         setup_.backend().MatmulWorkspaceBytes(rows, matrix.inputs, matrix.outputs),
+                         "measuring the peak");
   return DeviceRate(2 * rows * matrix.inputs * matrix.outputs, [&] {
     setup_.backend().Multiply(
         {in.As<float>(), rows, matrix, nullptr, out.As<float>(), false, workspace.data(), 0});

@@ -13,7 +13,7 @@
 #include "engine/cli/arguments.h"
 #include "engine/cli/console.h"
 #include "engine/cli/outcome.h"
-#include "engine/sampling/defaults.h"
+#include "engine/model/sampling_defaults.h"
 #include "longhaul/engine.h"
 
 namespace longhaul::bench {
@@ -97,7 +97,7 @@ void AddCount(CLI::App& command, const char* flag, Count& count, const char* des
   command.add_option(flag, count, description)->check(CLI::Range(1, most).description(""));
 }
 
-struct Options {
+struct CommandLine {
   QaOptions qa;
   CompleteOptions complete;
   SearchOptions search;
@@ -127,7 +127,7 @@ void AddMethods(CLI::App& command, MethodOptions& options) {
   AddCount(command, "--characters", options.characters, "Of passages, for bm25 and reranked");
 }
 
-void AddQuestions(Benchmarks& all, Options& o) {
+void AddQuestions(Benchmarks& all, CommandLine& o) {
   CLI::App& qa = all.Add("qa", "Questions that people wrote, beside searches on the same model",
                          [&](Session& session) { RunQa(session, o.qa); });
   qa.add_option("questions", o.qa.file, "JSON Lines with question, answers and evidence_lines")
@@ -149,7 +149,7 @@ void AddQuestions(Benchmarks& all, Options& o) {
   AddTokens(search, "--read", o.search.read_tokens, "Tokens to read, for the speed of a read");
 }
 
-void AddScores(Benchmarks& all, Options& o) {
+void AddScores(Benchmarks& all, CommandLine& o) {
   CLI::App& recall = all.Add("recall", "RULER's tasks, passkeys, lookups and a grid of needles",
                              [&](Session& session) { RunRecall(session, o.recall); });
   Recipe& recipe = o.recall.recipe;
@@ -191,7 +191,7 @@ void AddScores(Benchmarks& all, Options& o) {
   AddCount(quality, "--pieces", o.quality.pieces, "How many", 1000);
 }
 
-void AddSpeeds(Benchmarks& all, Options& o) {
+void AddSpeeds(Benchmarks& all, CommandLine& o) {
   CLI::App& speed =
       all.Add("speed", "Reading and decoding, beside the hardware's limits", [&](Session& session) {
         if (!o.shape.empty()) o.speed.random = o.shape == "tiny" ? kTinyShape : RandomShape{};
@@ -278,7 +278,7 @@ int Main(int argc, char** argv) {
   app.require_subcommand(1);
   app.option_defaults()->always_capture_default();
   Benchmarks all(app);
-  Options options;
+  CommandLine options;
   AddQuestions(all, options);
   AddScores(all, options);
   AddSpeeds(all, options);

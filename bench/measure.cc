@@ -5,52 +5,52 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/sampling/defaults.h"
+#include "engine/common/stopwatch.h"
+#include "engine/common/utf8.h"
+#include "engine/model/sampling_defaults.h"
 #include "engine/sampling/picker.h"
-#include "engine/stopwatch.h"
-#include "engine/text/utf8.h"
 #include "io/checksum.h"
 #include "longhaul/error.h"
 
 namespace longhaul::bench {
 
-Speeds Measure(Runtime& runtime, Track track, std::span<const int32_t> prompt,
-               int64_t decode_tokens) {
-  const Setup& setup = runtime.setup();
+Speeds Measure(Core& core, Sequence seq, std::span<const int32_t> prompt, int64_t decode_tokens) {
+  const Setup& setup = core.model.setup();
   Speeds speeds;
-  track.kv.Prepare(0);  // A fork's window comes back to the cache before the clock starts.
+  seq.kv.Prepare(0);  // A fork's window comes back to the cache before the clock starts.
   setup.device().Synchronize();
   const Stopwatch reading;
-  runtime.Feed(track, prompt, Reach::kWindow, false, [&](int64_t, int64_t) {
-    if (track.kv.tokens() > setup.rules.exact_tokens) runtime.UpdateIndex(track);
+  core.worker.Feed(seq, prompt, AttentionMode::kWindow, false, [&](int64_t, int64_t) {
+    if (seq.kv.tokens() > setup.policy.exact_tokens) core.worker.UpdateIndex(seq);
   });
   setup.device().Synchronize();
   speeds.read = reading.Rate(std::ssize(prompt));
 
   Picker picker(setup, Greedy(), setup.spec.vocab);
   int32_t token = prompt.front();
-  const CacheCounters before = runtime.cache().counters();
-  const int64_t disk_reads_before = runtime.host_cache().counters().reads;
+  const CacheCounters before = core.worker.cache().counters();
+  const int64_t disk_reads_before = core.worker.host_cache().counters().reads;
   const Stopwatch decoding;
   for (int64_t i = 0; i < decode_tokens; ++i) {
-    runtime.Feed(track, {&token, 1}, Reach::kRetrieve, true);
-    token = picker.Next(runtime.transformer(), 0, track.kv.tokens()).token;
+    core.worker.Feed(seq, {&token, 1}, AttentionMode::kRetrieve, true);
+    token = picker.Next(core.worker.runner(), 0, seq.kv.tokens()).token;
   }
   speeds.decode = decoding.Rate(decode_tokens);
-  const int64_t hits = runtime.cache().counters().hits - before.hits;
-  const int64_t misses = runtime.cache().counters().misses - before.misses;
+  const int64_t hits = core.worker.cache().counters().hits - before.hits;
+  const int64_t misses = core.worker.cache().counters().misses - before.misses;
   if (misses > 0) speeds.hit_rate = static_cast<double>(hits) / static_cast<double>(hits + misses);
   speeds.staged_bytes_per_s = decoding.Rate(misses * setup.geometry.block_bytes);
-  speeds.disk_bytes_per_s = decoding.Rate(
-      (runtime.host_cache().counters().reads - disk_reads_before) * setup.geometry.slot_bytes());
-  speeds.logits_hash = Checksum(std::as_bytes(runtime.transformer().Logits(0)));
+  speeds.disk_bytes_per_s =
+      decoding.Rate((core.worker.host_cache().counters().reads - disk_reads_before) *
+                    setup.geometry.slot_bytes());
+  speeds.logits_hash = Checksum(std::as_bytes(core.worker.runner().Logits(0)));
   return speeds;
 }
 
-Track GoOnFrom(Runtime& runtime, const Reading& reading, int64_t tokens) {
-  Track track = reading.track.Fork(tokens / runtime.setup().rules.block_tokens);
-  runtime.Rejoin(track, reading.tokens);
-  return track;
+Sequence GoOnFrom(Core& core, const Prefix& prefix, int64_t tokens) {
+  Sequence seq = prefix.seq.Fork(tokens / core.model.policy().block_tokens);
+  core.worker.Rejoin(seq, prefix.tokens);
+  return seq;
 }
 
 Options LimitedTo(const Config& config, int64_t tokens) {

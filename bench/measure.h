@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/decode/reader.h"
+#include "engine/api/blocking.h"
 #include "longhaul/engine.h"
 
 namespace longhaul::bench {
@@ -21,12 +21,11 @@ struct Speeds {
   double disk_bytes_per_s = 0;
 };
 
-// Reads `prompt` after what the track holds, then decodes greedily as the engine does.
-Speeds Measure(Runtime& runtime, Track track, std::span<const int32_t> prompt,
-               int64_t decode_tokens);
+// Reads `prompt` after what the sequence holds, then decodes greedily as the engine does.
+Speeds Measure(Core& core, Sequence seq, std::span<const int32_t> prompt, int64_t decode_tokens);
 
-// A track for more tokens after the first `tokens` of a reading, which are whole blocks.
-Track GoOnFrom(Runtime& runtime, const Reading& reading, int64_t tokens);
+// A sequence for more tokens after the first `tokens` of a reading, which are whole blocks.
+Sequence GoOnFrom(Core& core, const Prefix& prefix, int64_t tokens);
 
 // The configured sampling, with a task's own limit unless sampling.max_tokens is set below that.
 Options LimitedTo(const Config& config, int64_t tokens);

@@ -12,7 +12,7 @@
 #include "bench/benchmarks.h"
 #include "bench/tasks/question_file.h"
 #include "engine/search/searcher.h"
-#include "engine/text/tokenizer.h"
+#include "engine/tokenizer/tokenizer.h"
 #include "longhaul/engine.h"
 
 namespace longhaul::bench {

@@ -50,26 +50,25 @@ Speeds MeasurePeer(const PeerOptions& options, const std::string& file, int thre
 }  // namespace
 
 void RunPeer(Session& session, const PeerOptions& options) {
-  Runtime runtime(session.config, session.monitor);
-  const Setup& setup = runtime.setup();
+  Core core(session.config, session.monitor);
+  const Setup& setup = core.model.setup();
   const int64_t depth = options.depth_tokens;
-  if (depth % setup.rules.block_tokens != 0) {
+  if (depth % setup.policy.block_tokens != 0) {
     throw Error(ErrorCode::kBadInput,
-                fmt::format("--depth must be a multiple of {}", setup.rules.block_tokens));
+                fmt::format("--depth must be a multiple of {}", setup.policy.block_tokens));
   }
   const std::vector<int32_t> all =
-      EncodeAtLeast(runtime.tokenizer(), session.RequireText(),
+      EncodeAtLeast(core.model.tokenizer(), session.RequireText(),
                     depth + (options.rounds + 1) * options.prompt_tokens)
           .ids;
-  const Plan plan = runtime.Admit({depth + options.prompt_tokens, options.decode_tokens});
-  std::optional<Reading> document;
+  std::shared_ptr<const Prefix> document;
   // Both start at the depth, as llama-bench's do.
   const auto measure = [&](int round) {
     const auto prompt =
         std::span(all).subspan(depth + round * options.prompt_tokens, options.prompt_tokens);
-    const auto start = [&] { return GoOnFrom(runtime, *document, depth); };
-    Speeds speeds = Measure(runtime, start(), prompt.first(1), options.decode_tokens);
-    speeds.read = Measure(runtime, start(), prompt, 1).read;
+    const auto start = [&] { return GoOnFrom(core, *document, depth); };
+    Speeds speeds = Measure(core, start(), prompt.first(1), options.decode_tokens);
+    speeds.read = Measure(core, start(), prompt, 1).read;
     return speeds;
   };
 
@@ -80,7 +79,8 @@ void RunPeer(Session& session, const PeerOptions& options) {
         fmt::format("{} {} {} {} {}", options.program, file, options.flash, depth, round));
     const auto make = [&]() -> Row {
       if (!document) {
-        document.emplace(ReadDocument(runtime, std::span(all).first(depth), plan));
+        document = PrefillTokens(core, std::span(all).first(depth),
+                                 options.prompt_tokens + options.decode_tokens);
         measure(options.rounds);  // llama-bench warms up too.
       }
       const Speeds ours = measure(round);
@@ -104,7 +104,7 @@ void RunPeer(Session& session, const PeerOptions& options) {
     }
   }
   rows.push_back(median);
-  fmt::print("{} on {}, in tokens/s\n{}", setup.files->name(), plan.device,
+  fmt::print("{} on {}, in tokens/s\n{}", setup.files->name(), core.admission.Admit({}).device,
              ToText(Summarise(rows)));
 }
 

@@ -15,21 +15,21 @@ namespace longhaul::bench {
 namespace {
 
 // Gives each scored token and the log-probabilities before it.
-void Score(Runtime& runtime, std::span<const int32_t> tokens, int64_t piece_tokens,
-           const std::function<void(int32_t, const std::vector<float>&)>& visit) {
+void ScorePieces(Core& core, std::span<const int32_t> tokens, int64_t piece_tokens,
+                 const std::function<void(int32_t, const std::vector<float>&)>& visit) {
   std::vector<float> logprobs;
   for (; !tokens.empty(); tokens = tokens.subspan(piece_tokens)) {
-    runtime.Admit({piece_tokens, 0});
-    Track track = runtime.NewTrack();
+    core.admission.Admit({piece_tokens, 0});
+    Sequence seq = core.worker.NewSequence();
     const int64_t half = piece_tokens / 2;
-    runtime.Feed(track, tokens.first(half), Reach::kWindow, false);
-    runtime.Feed(track, tokens.subspan(half, piece_tokens - half - 1), Reach::kWindow, true,
-                 [&](int64_t position, int64_t rows) {
-                   for (int64_t row = 0; row < rows; ++row) {
-                     LogSoftmax(runtime.transformer().Logits(row), logprobs);
-                     visit(tokens[position + row + 1], logprobs);
-                   }
-                 });
+    core.worker.Feed(seq, tokens.first(half), AttentionMode::kWindow, false);
+    core.worker.Feed(seq, tokens.subspan(half, piece_tokens - half - 1), AttentionMode::kWindow,
+                     true, [&](int64_t position, int64_t rows) {
+                       for (int64_t row = 0; row < rows; ++row) {
+                         LogSoftmax(core.worker.runner().Logits(row), logprobs);
+                         visit(tokens[position + row + 1], logprobs);
+                       }
+                     });
   }
 }
 
@@ -46,32 +46,32 @@ void RunQuality(Session& session, const QualityOptions& options) {
     return session.Key(fmt::format("{} {} {}", options.pieces, options.piece_tokens, name));
   };
   const auto run = [&](const Config& own, const std::string& name) {
-    Runtime runtime(own, session.monitor);
+    Core core(own, session.monitor);
     const bool is_base = tokens.empty();
-    std::vector<int32_t> ids = runtime.tokenizer().EncodeText(start).ids;
+    std::vector<int32_t> ids = core.model.tokenizer().EncodeText(start).ids;
     ids.resize(count);
     if (is_base) tokens = ids;
-    if (ids != tokens || (!is_base && std::ssize(base.front()) != runtime.setup().spec.vocab)) {
+    if (ids != tokens || (!is_base && std::ssize(base.front()) != core.model.setup().spec.vocab)) {
       throw Error(ErrorCode::kBadInput, fmt::format("{} has another tokenizer", name));
     }
     size_t rows = 0;
     double loss = 0;
     double divergence = 0;
     double agreed = 0;
-    Score(runtime, tokens, options.piece_tokens,
-          [&](int32_t token, const std::vector<float>& ours) {
-            if (is_base) base.push_back(ours);
-            const std::vector<float>& theirs = base[rows++];
-            loss -= ours[token];
-            for (size_t i = 0; i < ours.size(); ++i)
-              divergence += std::exp(theirs[i]) * (theirs[i] - ours[i]);
-            agreed += std::ranges::max_element(ours) - ours.begin() ==
-                      std::ranges::max_element(theirs) - theirs.begin();
-          });
+    ScorePieces(core, tokens, options.piece_tokens,
+                [&](int32_t token, const std::vector<float>& ours) {
+                  if (is_base) base.push_back(ours);
+                  const std::vector<float>& theirs = base[rows++];
+                  loss -= ours[token];
+                  for (size_t i = 0; i < ours.size(); ++i)
+                    divergence += std::exp(theirs[i]) * (theirs[i] - ours[i]);
+                  agreed += std::ranges::max_element(ours) - ours.begin() ==
+                            std::ranges::max_element(theirs) - theirs.begin();
+                });
     const auto n = static_cast<double>(rows);
     if (session.journal.Find(key_of(name)) != nullptr) return;
     session.journal.Add("quality", key_of(name),
-                        {{"weights_mib", WeightSizes(runtime.setup(), true).DeviceBytes() >> 20},
+                        {{"weights_mib", WeightSizes(core.model.setup(), true).DeviceBytes() >> 20},
                          {"perplexity", std::exp(loss / n)},
                          {"divergence", divergence / n},
                          {"same_top_percent", 100 * agreed / n},

@@ -14,7 +14,7 @@
 
 #include "bench/benchmarks.h"
 #include "bench/measure.h"
-#include "engine/stopwatch.h"
+#include "engine/common/stopwatch.h"
 #include "io/checksum.h"
 #include "io/file.h"
 #include "io/units.h"

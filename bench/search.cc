@@ -5,9 +5,9 @@
 #include "bench/benchmarks.h"
 #include "bench/measure.h"
 #include "bench/tasks/planted_facts.h"
+#include "engine/common/stopwatch.h"
 #include "engine/search/excerpts.h"
 #include "engine/search/searcher.h"
-#include "engine/stopwatch.h"
 
 namespace longhaul::bench {
 namespace {
@@ -17,13 +17,12 @@ double ReadingSpeed(const Session& session, int64_t tokens) {
   Config config = session.config;
   config.attention.exact_tokens = 0;
   config.cache.persist = false;
-  Runtime runtime(config, session.monitor);
-  const int64_t window = runtime.setup().rules.window_tokens();
-  const Encoding encoding = EncodeAtLeast(runtime.tokenizer(), session.text, window + tokens);
+  Core core(config, session.monitor);
+  const int64_t window = core.model.policy().window_tokens();
+  const Encoding encoding = EncodeAtLeast(core.model.tokenizer(), session.text, window + tokens);
   const std::span<const int32_t> ids = encoding.ids;
-  const Plan plan = runtime.Admit({window + tokens, 1});
-  const Reading start = ReadDocument(runtime, ids.first(window), plan);
-  return Measure(runtime, GoOnFrom(runtime, start, window), ids.subspan(window, tokens), 1).read;
+  const auto start = PrefillTokens(core, ids.first(window), tokens + 1);
+  return Measure(core, GoOnFrom(core, *start, window), ids.subspan(window, tokens), 1).read;
 }
 
 }  // namespace

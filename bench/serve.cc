@@ -12,7 +12,7 @@
 #include "bench/measure.h"
 #include "bench/own_server.h"
 #include "bench/program.h"
-#include "engine/text/boundary.h"
+#include "engine/common/boundary.h"
 
 namespace longhaul::bench {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "bench/benchmarks.h"
 #include "bench/measure.h"
-#include "engine/decode/read_context.h"
+#include "engine/api/blocking.h"
 #include "io/checksum.h"
 
 namespace longhaul::bench {
@@ -141,17 +141,17 @@ void RunSpeculation(Session& session, const SpeculationOptions& options) {
       text.empty() ? "" : text.substr(0, BytesOfTokens(own, text, options.tokens));
   const std::vector<Question> questions = MakeQuestions(document, options);
 
-  Runtime runtime(own, session.monitor);
-  ReadContext context(runtime, Document::FromText(document, "text"));
+  Core core(own, session.monitor);
+  const PinnedText context = ReadText(core, Document::FromText(document, "text"));
   fmt::print("{}\n{:10}{:>7}{:>8}{:>8}{:>7}{:>9}{:>9}{:>8}  {:16}  answer\n",
-             runtime.setup().files->name(), "", "tokens", "plain/s", "spec/s", "ratio", "drafted",
-             "accepted", "loops", "logprobs");
+             core.model.setup().files->name(), "", "tokens", "plain/s", "spec/s", "ratio",
+             "drafted", "accepted", "loops", "logprobs");
   std::map<std::string, Totals> totals;
   for (size_t i = 0; i < questions.size(); ++i) {
     std::array<Answer, 2> answers;
     for (const size_t run : {i / 2 % 2, 1 - i / 2 % 2}) {
-      runtime.speculator().set_paused(run == 0);
-      answers[run] = context.Ask(questions[i].text, {}, {});
+      core.worker.speculator().set_paused(run == 0);
+      answers[run] = Ask(core, context, questions[i].text);
     }
     const auto& [plain, drafted] = answers;
     if (plain.tokens != drafted.tokens || plain.logprobs != drafted.logprobs) {
@@ -184,7 +184,7 @@ void RunSpeculation(Session& session, const SpeculationOptions& options) {
     row.emplace_back(kind + "_ratio", total.plain_s / total.drafted_s);
   }
   session.journal.Add("speculation", key, row);
-  const StepCost& cost = runtime.speculator().cost();
+  const StepCost& cost = core.worker.speculator().cost();
   fmt::print("a step's time as it was learnt, against that of one row:");
   for (const int rows : {2, 4, 8, 16}) {
     fmt::print(" {:.2f} for {}{}", cost.Seconds(rows) / cost.Seconds(1), rows,

@@ -10,7 +10,7 @@
 #include "bench/benchmarks.h"
 #include "bench/limits.h"
 #include "bench/measure.h"
-#include "engine/decode/read_context.h"
+#include "engine/api/blocking.h"
 #include "engine/plan/estimate.h"
 #include "io/disk_speed.h"
 #include "io/system.h"
@@ -18,14 +18,14 @@
 namespace longhaul::bench {
 namespace {
 
-constexpr std::array kQuestions = {"Who is the oldest person here?",
-                                   "Which journeys are made?",
-                                   "What is said about money?",
-                                   "Who writes a letter?",
-                                   "How is the weather described?",
-                                   "What do they eat and drink?",
-                                   "Who falls ill?",
-                                   "Which animals appear?"};
+constexpr std::array kDepthQuestions = {"Who is the oldest person here?",
+                                        "Which journeys are made?",
+                                        "What is said about money?",
+                                        "Who writes a letter?",
+                                        "How is the weather described?",
+                                        "What do they eat and drink?",
+                                        "Who falls ill?",
+                                        "Which animals appear?"};
 
 // For the mean token of a short prompt. In the last layer, reading stops once the keys and values
 // are made.
@@ -46,33 +46,32 @@ class Course {
  public:
   Course(const Session& session, const Config& config, const SpeedOptions& options)
       : options_(options),
-        runtime_(config, session.monitor, PlatformFor(options)),
-        setup_(runtime_.setup()),
+        core_(config, session.monitor, PlatformFor(options)),
+        setup_(core_.model.setup()),
         limits_(setup_, std::min<int64_t>(DecodeBytes(setup_, 0), 1 << 30)) {
     const int64_t deepest = std::ranges::max(options.depths);
     const int64_t needed = std::max(deepest, options.prompt_tokens) + 1;
     if (options.random) {
       tokens_ = RandomTokens(*options.random, needed + options.rounds * options.prompt_tokens);
-      const auto document = std::span(tokens_).first(RoundDown(deepest, setup_.rules.block_tokens));
-      reading_ = std::make_shared<Reading>(ReadDocument(runtime_, document, Admit(deepest, 0)));
+      const auto document =
+          std::span(tokens_).first(RoundDown(deepest, setup_.policy.block_tokens));
+      prefix_ = PrefillTokens(core_, document, options.prompt_tokens + options.decode_tokens);
     } else {
-      Encoding encoding = EncodeAtLeast(runtime_.tokenizer(), session.RequireText(), needed);
+      Encoding encoding = EncodeAtLeast(core_.model.tokenizer(), session.RequireText(), needed);
       std::vector<int64_t> depths = options.depths;
       std::ranges::sort(depths, std::greater());
       for (const int64_t depth : depths) {
-        const auto [context, fresh] = contexts_.try_emplace(
-            depth, runtime_,
-            Document::FromText(
-                session.text.substr(0, StartOfCharacter(session.text, encoding.starts[depth])),
-                "text"),
-            ContextOptions{.base = reading_.get()});
-        if (reading_ == nullptr) reading_ = context->second.reading();
+        if (contexts_.contains(depth)) continue;
+        const size_t bytes = StartOfCharacter(session.text, encoding.starts[depth]);
+        contexts_[depth] =
+            ReadText(core_, Document::FromText(session.text.substr(0, bytes), "text"));
+        if (prefix_ == nullptr) prefix_ = contexts_[depth].prefix;
       }
       tokens_ = std::move(encoding.ids);
     }
     fmt::print("{} on {}: {} tokens were read at {:.0f} tokens/s\n", setup_.files->name(),
-               Admit(0, 0).device, std::ssize(reading_->tokens) - reading_->cached_tokens,
-               reading_->tokens_per_s);
+               Admit(0, 0).device, std::ssize(prefix_->tokens) - prefix_->cached_tokens,
+               prefix_->tokens_per_s);
   }
 
   // The first is of a short prompt.
@@ -95,13 +94,14 @@ class Course {
       row.emplace_back("read_of_short", 100 * deep.read / shallow.read);
       row.emplace_back("decode_of_short", 100 * deep.decode / shallow.decode);
       if (contexts_.contains(depth)) {
-        const Answer answer = contexts_.at(depth).Ask(kQuestions[round % kQuestions.size()], {},
-                                                      LimitedTo(setup_.config, 1));
+        const Answer answer =
+            Ask(core_, contexts_.at(depth), kDepthQuestions[round % kDepthQuestions.size()], {},
+                LimitedTo(setup_.config, 1));
         row.emplace_back("first_token_s", answer.stats.first_token_s);
       }
-      if (setup_.on_gpu()) row.emplace_back("device_mib", runtime_.cache().peak_bytes() >> 20);
-      row.emplace_back("host_mib", runtime_.host_cache().peak_bytes() >> 20);
-      row.emplace_back("disk_mib", runtime_.disk().peak_bytes() >> 20);
+      if (setup_.on_gpu()) row.emplace_back("device_mib", core_.worker.cache().peak_bytes() >> 20);
+      row.emplace_back("host_mib", core_.worker.host_cache().peak_bytes() >> 20);
+      row.emplace_back("disk_mib", core_.store.disk().peak_bytes() >> 20);
       row.emplace_back("resident_mib", PeakResidentBytes() >> 20);
     }
     return rows;
@@ -117,7 +117,8 @@ class Course {
   }
 
   Plan Admit(int64_t depth, int64_t cached_tokens) {
-    return runtime_.Admit({depth + options_.prompt_tokens, options_.decode_tokens, cached_tokens});
+    return core_.admission.Admit(
+        {depth + options_.prompt_tokens, options_.decode_tokens, cached_tokens});
   }
 
   Speeds MeasureAt(int64_t depth, int round, Row& row) {
@@ -126,11 +127,10 @@ class Course {
     const auto prompt =
         std::span(tokens_).subspan((depth + round * count) % (std::ssize(tokens_) - count), count);
     const int64_t start =
-        std::min(RoundDown(depth, setup_.rules.block_tokens), std::ssize(reading_->tokens));
+        std::min(RoundDown(depth, setup_.policy.block_tokens), std::ssize(prefix_->tokens));
     Admit(start, start);
     const auto measure = [&] {
-      return Measure(runtime_, GoOnFrom(runtime_, *reading_, start), prompt,
-                     options_.decode_tokens);
+      return Measure(core_, GoOnFrom(core_, *prefix_, start), prompt, options_.decode_tokens);
     };
     const Speeds speeds = measure();
     row = {{"depth", depth},
@@ -149,7 +149,7 @@ class Course {
     const double drive =
         MeasureDisk(setup_.cache_dir, IoMethodFor(setup_.config.cache),
                     std::min<int64_t>(start * setup_.geometry.token_bytes(), 1 << 30),
-                    setup_.geometry.slot_bytes(), runtime_.reporter().NoticeCallback())
+                    setup_.geometry.slot_bytes(), core_.model.reporter().NoticeCallback())
             .random_read_bytes_per_s;
     row.emplace_back("drive_gb_per_s", drive / 1e9);
     row.emplace_back("decode_of_drive", 100 * speeds.disk_bytes_per_s / drive);
@@ -157,12 +157,12 @@ class Course {
   }
 
   const SpeedOptions& options_;
-  Runtime runtime_;
+  Core core_;
   const Setup& setup_;
   Limits limits_;
   std::vector<int32_t> tokens_;
-  std::map<int64_t, ReadContext> contexts_;  // By depth. Random tokens can't be asked about.
-  std::shared_ptr<const Reading> reading_;
+  std::map<int64_t, PinnedText> contexts_;  // By depth. Random tokens can't be asked about.
+  std::shared_ptr<const Prefix> prefix_;
 };
 
 }  // namespace

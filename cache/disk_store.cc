@@ -84,7 +84,7 @@ void DiskStore::Use(std::vector<Leg>& legs, int64_t text_stripes) {
   }
 }
 
-int64_t DiskStore::Reach(std::span<const uint64_t> names) const {
+int64_t DiskStore::SavedStripes(std::span<const uint64_t> names) const {
   const File lock = folder_.Lock();
   return StripesOf(Trace(names));
 }

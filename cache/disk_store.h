@@ -54,7 +54,7 @@ class DiskStore {
   const StoreFolder& folder() const { return folder_; }
 
   // How many of a text's stripes are saved.
-  int64_t Reach(std::span<const uint64_t> names) const;
+  int64_t SavedStripes(std::span<const uint64_t> names) const;
 
   // The runs that have a text's stripes, in order. If they don't reach its end, the last has room
   // for the rest. Throws kDoesNotFit, having removed nothing, if that room can't be made.

@@ -11,15 +11,15 @@ namespace {
 
 // Calls visit(first_lane, blocks) for a stripe's blocks, a wave at a time.
 template <typename Visit>
-void ForEachWave(const Sequence& sequence, int64_t stripe, const Visit& visit) {
-  const Geometry& geometry = sequence.cache().geometry();
+void ForEachWave(const BlockTable& table, int64_t stripe, const Visit& visit) {
+  const Geometry& geometry = table.cache().geometry();
   std::vector<BlockRef> blocks;
   for (int64_t lane = 0; lane < geometry.lanes;) {
     const int64_t first = lane;
-    Wave wave(sequence.cache());
+    Wave wave(table.cache());
     blocks.clear();
-    for (; lane < geometry.lanes && wave.Add(sequence.Block(stripe, lane)); ++lane) {
-      blocks.push_back({sequence.Data(stripe, lane), stripe * geometry.block_tokens});
+    for (; lane < geometry.lanes && wave.Add(table.Block(stripe, lane)); ++lane) {
+      blocks.push_back({table.Data(stripe, lane), stripe * geometry.block_tokens});
     }
     wave.Start();
     wave.Wait();
@@ -29,11 +29,12 @@ void ForEachWave(const Sequence& sequence, int64_t stripe, const Visit& visit) {
 
 }  // namespace
 
-IndexLayout::IndexLayout(Device& device, Backend& backend, const HeadShape& shape,
+IndexLayout::IndexLayout(Device& device, Backend& backend, std::span<const HeadShape> layer_shapes,
                          std::vector<bool> per_token, int64_t statistics_stripes)
     : device(device),
       backend(backend),
-      shape(shape),
+      layer_shapes(layer_shapes),
+      shape(layer_shapes.front()),
       per_token(std::move(per_token)),
       statistics_stripes(statistics_stripes) {
   for (const bool full : this->per_token) {
@@ -58,19 +59,20 @@ KeyIndex KeyIndex::Fork(int64_t blocks) const {
   return fork;
 }
 
-void KeyIndex::CatchUp(const IndexLayout& layout, const Sequence& sequence, int64_t most_blocks) {
-  const int64_t sink = sequence.retention().sink_stripes;
-  const int64_t sealed = sequence.sealed_stripes() - sink;
+void KeyIndex::CatchUp(const IndexLayout& layout, const BlockTable& table, int64_t most_blocks) {
+  const int64_t sink = table.retention().sink_stripes;
+  const int64_t sealed = table.sealed_stripes() - sink;
   if (sealed < layout.statistics_stripes) return;
   if (!fitted()) {
     auto statistics =
         std::make_shared<Buffer>(layout.device, layout.statistics_bytes(), "the index");
     for (int64_t before = 0; before < layout.statistics_stripes; ++before) {
-      ForEachWave(sequence, sink + before, [&](int64_t lane, std::span<const BlockRef> blocks) {
+      ForEachWave(table, sink + before, [&](int64_t lane, std::span<const BlockRef> blocks) {
         for (const BlockRef& block : blocks) {
           layout.backend.FitIndex(
-              layout.shape, block, before,
-              statistics->As<float>() + lane++ * layout.shape.statistics_floats());
+              layout.ShapeOf(lane), block, before,
+              statistics->As<float>() + lane * layout.shape.statistics_floats());
+          ++lane;
         }
       });
     }
@@ -80,15 +82,19 @@ void KeyIndex::CatchUp(const IndexLayout& layout, const Sequence& sequence, int6
   std::vector<IndexEntry> entries;
   for (; blocks_ < std::min(sealed, most_blocks); ++blocks_) {
     if (blocks_ == std::ssize(pages_) * kIndexPageBlocks) AddPage();
-    ForEachWave(sequence, sink + blocks_, [&](int64_t lane, std::span<const BlockRef> blocks) {
-      entries.clear();
+    ForEachWave(table, sink + blocks_, [&](int64_t lane, std::span<const BlockRef> blocks) {
       for (const BlockRef& block : blocks) {
         entries.push_back({block, StatisticsOf(lane), layout.per_token[lane],
                            pages_.back().get() + layout.strip_offsets[lane],
                            blocks_ % kIndexPageBlocks});
-        ++lane;
+        // Lanes that rotate alike go together.
+        const HeadShape& shape = layout.ShapeOf(lane++);
+        if (&block == &blocks.back() ||
+            layout.ShapeOf(lane).rope.frequencies() != shape.rope.frequencies()) {
+          layout.backend.AddToIndex(shape, entries);
+          entries.clear();
+        }
       }
-      layout.backend.AddToIndex(layout.shape, entries);
     });
   }
 }

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "cache/sequence.h"
+#include "cache/block_table.h"
 #include "kernels/backend.h"
 #include "kernels/device.h"
 
@@ -15,17 +15,19 @@ namespace longhaul {
 // What every index of one model has in common.
 struct IndexLayout {
   // `per_token` says, by lane, which keep a representative for each token.
-  IndexLayout(Device& device, Backend& backend, const HeadShape& shape, std::vector<bool> per_token,
-              int64_t statistics_stripes);
+  IndexLayout(Device& device, Backend& backend, std::span<const HeadShape> layer_shapes,
+              std::vector<bool> per_token, int64_t statistics_stripes);
 
   static int64_t StatisticsBytes(const HeadShape& shape, int64_t lanes) {
     return lanes * shape.statistics_floats() * int64_t{sizeof(float)};
   }
+  const HeadShape& ShapeOf(int64_t lane) const { return layer_shapes[lane / shape.kv_heads]; }
   int64_t statistics_bytes() const { return StatisticsBytes(shape, std::ssize(per_token)); }
 
   Device& device;
   Backend& backend;
-  const HeadShape& shape;
+  std::span<const HeadShape> layer_shapes;
+  const HeadShape& shape;  // For its sizes.
   std::vector<bool> per_token;
   int64_t statistics_stripes;          // The first after the sink.
   std::vector<int64_t> strip_offsets;  // By lane, in a page.
@@ -45,7 +47,7 @@ class KeyIndex {
 
   // Adds the sequence's sealed stripes, once there are enough of them to take statistics from.
   // The layout is the same every time, and outlives the index.
-  void CatchUp(const IndexLayout& layout, const Sequence& sequence,
+  void CatchUp(const IndexLayout& layout, const BlockTable& table,
                int64_t most_blocks = std::numeric_limits<int64_t>::max());
 
   // In place of that, from main memory: the statistics first, then whole pages.

@@ -25,28 +25,28 @@ int64_t SavedIndex::FileBytes(int64_t statistics_bytes, int64_t page_bytes, int6
          CeilDiv(stripes, kIndexPageBlocks) * (page_bytes + kChecksumBytes);
 }
 
-bool SavedIndex::AddPage(KeyIndex& index, const Sequence& sequence) {
+bool SavedIndex::AddPage(KeyIndex& index, const BlockTable& table) {
   if (next_page_ < 0) next_page_ = index.blocks() / kIndexPageBlocks;
-  const int64_t sink = sequence.retention().sink_stripes;
+  const int64_t sink = table.retention().sink_stripes;
   const int64_t blocks = (next_page_ + 1) * kIndexPageBlocks;
   const int64_t last = sink + blocks - 1;
   const int64_t last_fitted = sink + layout_.statistics_stripes - 1;
   // A page depends on the statistics too, which may come from later stripes than its own.
   const int64_t last_source = std::max(last, last_fitted);
-  if (last_source >= sequence.sealed_stripes()) return false;
+  if (last_source >= table.sealed_stripes()) return false;
 
-  const StripeFile* file = sequence.Block(last, 0).segment->file();
+  const StripeFile* file = table.Block(last, 0).segment->file();
   const Saved* run = file != nullptr ? file->saved() : nullptr;
   const int64_t page = next_page_++;
   if (run == nullptr) {
-    index.CatchUp(layout_, sequence, blocks);
+    index.CatchUp(layout_, table, blocks);
     return true;
   }
   const int64_t statistics_bytes = layout_.statistics_bytes();
   if (!index.fitted() && Load(*run, 0, statistics_bytes, last_fitted)) {
     index.RestoreStatistics(layout_, entry_.data());
   } else if (page == 0) {
-    index.CatchUp(layout_, sequence, 0);
+    index.CatchUp(layout_, table, 0);
     Save(*run, 0, index.statistics(), statistics_bytes, last_fitted);
   }
   const int64_t offset =
@@ -56,7 +56,7 @@ bool SavedIndex::AddPage(KeyIndex& index, const Sequence& sequence) {
       Load(*run, offset, layout_.page_bytes, last_source)) {
     index.RestorePage(entry_.data());
   } else {
-    index.CatchUp(layout_, sequence, blocks);
+    index.CatchUp(layout_, table, blocks);
     Save(*run, offset, index.pages()[page], layout_.page_bytes, last_source);
   }
   return true;

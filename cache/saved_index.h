@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "cache/block_table.h"
 #include "cache/key_index.h"
-#include "cache/sequence.h"
 
 namespace longhaul {
 
@@ -20,7 +20,7 @@ class SavedIndex {
   static int64_t FileBytes(int64_t statistics_bytes, int64_t page_bytes, int64_t stripes);
 
   // Brings the index to the end of its next full page. False if the sequence has no such page yet.
-  bool AddPage(KeyIndex& index, const Sequence& sequence);
+  bool AddPage(KeyIndex& index, const BlockTable& table);
 
  private:
   // An entry is its bytes and their checksum. Both give up quietly, since the index can be remade.

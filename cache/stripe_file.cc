@@ -102,7 +102,7 @@ void StripeFile::FinishReads() {
                               reads_[i].offset, Name()));
     }
   } catch (const Error& error) {
-    if (saved_) throw Damage(error.what());
+    if (saved_) throw Corruption(error.what());
     throw;
   }
   reads_.clear();

@@ -1,4 +1,4 @@
-// A file of stripes that is appended to or mended. Its blocks are checked as they are read.
+// A file of stripes that is appended to or repaired. Its blocks are checked as they are read.
 #pragma once
 
 #include <cstddef>
@@ -17,10 +17,10 @@ namespace longhaul {
 
 class DiskStore;
 
-// A saved block could not be read back. Reading its tokens again mends it.
-class Damage : public Error {
+// A saved block could not be read back. Reading its tokens again repairs it.
+class Corruption : public Error {
  public:
-  explicit Damage(const std::string& message) : Error(ErrorCode::kIo, message) {}
+  explicit Corruption(const std::string& message) : Error(ErrorCode::kIo, message) {}
 };
 
 // What makes a file a run of the store, and not scratch.

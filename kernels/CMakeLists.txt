@@ -21,6 +21,8 @@ add_library(
   cpu/top_k.cc
   ${isa_sources})
 target_link_libraries(longhaul_kernels PUBLIC longhaul_io)
+# Each instruction set builds the same source in a file of its own.
+set_property(TARGET longhaul_kernels PROPERTY LONGHAUL_APART ON)
 # Unoptimised kernels would make even the tests of a debug build take minutes.
 if(LONGHAUL_SANITIZE)
   target_compile_options(longhaul_kernels PRIVATE -O1)

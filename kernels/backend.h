@@ -14,13 +14,13 @@
 namespace longhaul {
 
 // How a back end wants its steps.
-struct StepRules {
+struct BatchLimits {
   int64_t rows = 256;  // The most that are worth having.
   int64_t sets = 4;    // For HeadShape.
   // If not 0, the back end has another arithmetic for reading a document, and the two above are for
   // asking. A step that reads has tokens of one sequence, and doesn't cross a multiple of this.
-  int64_t reading_rows = 0;
-  int64_t reading_sets = 4;
+  int64_t prefill_rows = 0;
+  int64_t prefill_sets = 4;
 };
 
 // The public SamplingSettings say what these mean.
@@ -58,11 +58,11 @@ class Backend {
 
   // Such as "avx2". Back ends of one name give the same bits.
   virtual std::string name() const = 0;
-  virtual StepRules step_rules() const { return {}; }
+  virtual BatchLimits batch_limits() const { return {}; }
 
   // Sizes of what the back end lays out in its own way.
   virtual int64_t MatrixBytes(const Matrix& matrix) const = 0;
-  virtual int64_t ProductWorkspaceBytes(int64_t rows, int64_t inputs, int64_t outputs) const = 0;
+  virtual int64_t MatmulWorkspaceBytes(int64_t rows, int64_t inputs, int64_t outputs) const = 0;
   virtual int64_t PartialsBytes(const HeadShape& shape, int64_t rows) const = 0;
   virtual int64_t StripBytes(const HeadShape& shape, bool per_token) const = 0;
   virtual int64_t SelectWorkspaceBytes(const HeadShape& shape, int64_t blocks) const = 0;
@@ -78,7 +78,7 @@ class Backend {
   virtual void RmsNorm(const float* in, int64_t rows, int64_t width, const float* weight,
                        float epsilon, float* out) = 0;
 
-  virtual void Multiply(const Product& product) = 0;
+  virtual void Multiply(const Matmul& matmul) = 0;
 
   // out[rows][width] = silu(gate) * up, for in[rows][gate, up][width].
   virtual void Gate(const float* in, int64_t rows, int64_t width, float* out) = 0;

@@ -26,16 +26,16 @@ struct Matrix {
 };
 
 // out[rows][outputs] = in[rows][inputs] x weights^T + bias (+ out, with `accumulate`).
-struct Product {
+struct Matmul {
   const float* in = nullptr;
   int64_t rows = 0;
   Matrix weights;
   const float* bias = nullptr;
   float* out = nullptr;
   bool accumulate = false;
-  std::byte* workspace = nullptr;  // ProductWorkspaceBytes, of these sizes or larger.
-  // For a step that reads, as StepRules has it: the position of the first row.
-  std::optional<int64_t> reading_position;
+  std::byte* workspace = nullptr;  // MatmulWorkspaceBytes, of these sizes or larger.
+  // For a step that reads, as BatchLimits has it: the position of the first row.
+  std::optional<int64_t> prefill_position;
   int64_t out_stride = 0;  // From one row of `out` to the next, if they are apart.
 
   int64_t stride() const { return out_stride > 0 ? out_stride : weights.outputs; }

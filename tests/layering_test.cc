@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <initializer_list>
@@ -31,12 +32,27 @@ int Layer(std::string_view path) {
   return -1;
 }
 
+// Inside the engine, each folder may include those before it. -1 for any other path.
+int EngineLayer(std::string_view path) {
+  constexpr std::array kFolders = {"common", "settings", "tokenizer", "documents", "attention",
+                                   "layers", "model",    "plan",      "sampling",  "speculation",
+                                   "search", "prompt",   "contexts",  "serving",   "api"};
+  for (size_t i = 0; i < kFolders.size(); ++i) {
+    if (path.starts_with(std::string("engine/") + kFolders[i] + "/")) return static_cast<int>(i);
+  }
+  return -1;
+}
+
 // The rule that `file` breaks by including `header`, or nothing.
 std::string_view BrokenRule(std::string_view file, std::string_view header) {
   const bool is_ours = Layer(header) >= 0;
   const bool is_public = header.starts_with("longhaul/");
   if (header.find("..") != std::string_view::npos) return "headers are named from the root";
   if (Layer(header) > Layer(file)) return "a layer includes only those below it";
+  if (Layer(file) == 4 && !StartsWithAny(file, {"engine/include/", "engine/package/"})) {
+    if (EngineLayer(file) < 0) return "every folder of the engine has a place in its order";
+    if (EngineLayer(header) > EngineLayer(file)) return "a folder includes only those below it";
+  }
   for (const std::string_view program : {"engine/cli/", "engine/server/"}) {
     if (file.starts_with(program) && is_ours && !is_public &&
         !StartsWithAny(header, {program, "engine/doctor/doctor.h", "engine/server/server.h"})) {
@@ -95,13 +111,17 @@ TEST(Layering, TheSourceKeepsTheRules) {
 TEST(Layering, EachRuleCatchesItsFault) {
   EXPECT_NE(BrokenRule("io/file.cc", "kernels/backend.h"), "");
   EXPECT_NE(BrokenRule("cache/lru.h", "longhaul/config.h"), "");
-  EXPECT_NE(BrokenRule("engine/engine.cc", "engine/cli/flags.h"), "");
+  EXPECT_NE(BrokenRule("engine/api/engine.cc", "engine/cli/flags.h"), "");
   EXPECT_NE(BrokenRule("engine/cli/main.cc", "io/file.h"), "");
   EXPECT_NE(BrokenRule("engine/cli/main.cc", "engine/cli/../reporter.h"), "");
   EXPECT_NE(BrokenRule("engine/include/longhaul/plan.h", "fmt/core.h"), "");
   EXPECT_NE(BrokenRule("engine/include/longhaul/plan.h", "io/dtype.h"), "");
+  EXPECT_NE(BrokenRule("engine/attention/policy.h", "engine/model/spec.h"), "");
+  EXPECT_NE(BrokenRule("engine/contexts/named.cc", "engine/serving/loop.h"), "");
+  EXPECT_NE(BrokenRule("engine/stray/thing.cc", "io/file.h"), "");
+  EXPECT_EQ(BrokenRule("engine/serving/loop.cc", "engine/contexts/named.h"), "");
   EXPECT_NE(BrokenRule("io/checksum.cc", "openssl/evp.h"), "");
-  EXPECT_NE(BrokenRule("engine/engine.cc", "cuda_runtime.h"), "");
+  EXPECT_NE(BrokenRule("engine/api/engine.cc", "cuda_runtime.h"), "");
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include <span>
 #include <utility>
 
-#include "engine/text/text_file.h"
+#include "engine/documents/text_file.h"
 #include "io/checksum.h"
 #include "io/json.h"
 

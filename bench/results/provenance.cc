@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "engine/sampling/defaults.h"
+#include "engine/model/sampling_defaults.h"
 #include "engine/settings/table.h"
 #include "io/file.h"
 #include "io/system.h"
@@ -14,7 +14,7 @@ namespace longhaul::bench {
 namespace {
 
 // The value of the first line that starts with `name`, in a file of /proc.
-std::string Entry(const std::filesystem::path& path, const std::string& name) {
+std::string ValueOfKey(const std::filesystem::path& path, const std::string& name) {
   const std::string text = "\n" + ReadFile(path);
   const size_t begin = text.find_first_not_of(": \t", text.find(':', text.find("\n" + name)));
   return begin == text.npos ? "unknown" : text.substr(begin, text.find('\n', begin) - begin);
@@ -28,7 +28,7 @@ std::string Gpus() {
   std::ranges::sort(folders);
   std::string names;
   for (const std::filesystem::path& folder : folders) {
-    names += (names.empty() ? "" : ", ") + Entry(folder / "information", "Model");
+    names += (names.empty() ? "" : ", ") + ValueOfKey(folder / "information", "Model");
   }
   return names.empty() ? "none" : names;
 }
@@ -46,11 +46,12 @@ Row DescribeRun(Config config, const std::string& label) {
   const std::vector<Setting> defaults = SettingsOf(usual);
   const std::vector<Setting> settings = SettingsOf(config);
 
-  Row row = {{"commit", GetVersion().commit},
-             {"cpu", Entry("/proc/cpuinfo", "model name")},
-             {"cores", UsableCores()},
-             {"memory_gib", std::round(std::stod(Entry("/proc/meminfo", "MemTotal")) / (1 << 20))},
-             {"gpus", Gpus()}};
+  Row row = {
+      {"commit", GetVersion().commit},
+      {"cpu", ValueOfKey("/proc/cpuinfo", "model name")},
+      {"cores", UsableCores()},
+      {"memory_gib", std::round(std::stod(ValueOfKey("/proc/meminfo", "MemTotal")) / (1 << 20))},
+      {"gpus", Gpus()}};
   const std::filesystem::path model = config.model.path;
   std::string name = (model.has_filename() ? model : model.parent_path()).filename();
   for (size_t i = 0; i < settings.size(); ++i) {

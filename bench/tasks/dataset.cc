@@ -31,7 +31,7 @@ constexpr Metric kFirstNumber = {"accuracy", FirstNumber};
 constexpr Metric kLetter = {"accuracy", ChosenLetter};
 constexpr Metric kCode = {"edit similarity", CodeSimilarity};
 
-struct Task {
+struct DatasetTask {
   std::string_view name;
   Metric metric;
   int64_t answer_tokens;
@@ -48,7 +48,7 @@ constexpr std::string_view kByLetter = "{}\nReply with the letter of the right o
 
 // The limits are the benchmarks' own, but for those of a few tokens, where a model that writes a
 // digit a token or opens with a word would have no room.
-constexpr auto kTasks = std::to_array<Task>({
+constexpr auto kDatasetTasks = std::to_array<DatasetTask>({
     {"narrativeqa", kF1, 128, kBriefly},
     {"qasper", kF1, 128,
      "{}\nReply in as few words as you can. If the paper doesn't say, reply \"unanswerable\"."},
@@ -95,12 +95,13 @@ constexpr auto kTasks = std::to_array<Task>({
     {"code_debug", kLetter, 32, kByLetter},
 });
 
-const Task& TaskNamed(std::string_view task, std::string_view where) {
+const DatasetTask& TaskNamed(std::string_view task, std::string_view where) {
   if (task.ends_with("_e")) task.remove_suffix(2);  // LongBench-E.
-  const auto* found = std::ranges::find(kTasks, task, &Task::name);
-  if (found != kTasks.end()) return *found;
+  const auto* found = std::ranges::find(kDatasetTasks, task, &DatasetTask::name);
+  if (found != kDatasetTasks.end()) return *found;
   std::string names;
-  for (const Task& known : kTasks) names.append(names.empty() ? "" : ", ").append(known.name);
+  for (const DatasetTask& known : kDatasetTasks)
+    names.append(names.empty() ? "" : ", ").append(known.name);
   throw Error(ErrorCode::kBadInput,
               fmt::format("{}: \"{}\" is no task that is known; name one with --task: {}", where,
                           task, names));
@@ -118,7 +119,7 @@ std::vector<std::string> TextsOf(const json& value) {
 Example ExampleOf(const json& line, std::string name, std::string_view where) {
   const bool second = line.contains("choice_A");
   name = second ? "longbench_v2" : line.value("dataset", name);
-  const Task& task = TaskNamed(name, where);
+  const DatasetTask& task = TaskNamed(name, where);
   std::string input = line.value(second ? "question" : "input", "");
   const json& given = line.at(line.contains("answers") ? "answers" : "answer");
   const bool one_list = task.name == "math_calc" && !given.at(0).is_array();

@@ -9,7 +9,7 @@
 #include <set>
 #include <vector>
 
-#include "engine/text/utf8.h"
+#include "engine/common/utf8.h"
 
 namespace longhaul::bench {
 namespace {

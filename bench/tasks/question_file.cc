@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "engine/common/boundary.h"
 #include "engine/model/config_object.h"
-#include "engine/text/boundary.h"
 #include "io/strings.h"
 #include "longhaul/error.h"
 

@@ -7,7 +7,7 @@
 #include <iterator>
 #include <string_view>
 
-#include "engine/text/text_file.h"
+#include "engine/documents/text_file.h"
 #include "io/file.h"
 #include "longhaul/error.h"
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "engine/decode/reader.h"
+#include "engine/api/blocking.h"
 #include "engine/model/random_model.h"
 #include "io/check.h"
 
@@ -24,25 +24,25 @@ std::vector<float> SelfCheckLogits(const Config& config, Platform platform, cons
     if (platform.device && platform.device->link() != nullptr) own.cache.device = own.cache.host;
   }
   platform.files = MakeRandomModel(kTinyShape);
-  Runtime runtime(own, {.on_notice = monitor.on_notice, .cancelled = monitor.cancelled},
-                  std::move(platform));
+  Core core(own, {.on_notice = monitor.on_notice, .cancelled = monitor.cancelled},
+            std::move(platform));
 
   const int64_t read = kStripes * own.attention.block_tokens;
   const std::vector<int32_t> all = RandomTokens(kTinyShape, read + 12);
   const std::span<const int32_t> tokens = all;
-  const Plan plan = runtime.Admit({std::ssize(tokens), 0});
-  Track track = ReadDocument(runtime, tokens.first(read), plan).track.Fork(kStripes);
+  Sequence seq =
+      PrefillTokens(core, tokens.first(read), std::ssize(tokens) - read)->seq.Fork(kStripes);
   std::vector<float> logits;
   const auto keep = [&](int64_t /*position*/, int64_t rows) {
     for (int64_t row = 0; row < rows; ++row) {
-      const std::span<const float> values = runtime.transformer().Logits(row);
+      const std::span<const float> values = core.worker.runner().Logits(row);
       logits.insert(logits.end(), values.begin(), values.end());
     }
   };
-  runtime.Feed(track, tokens.subspan(read, 10), Reach::kRetrieve, true, keep);
+  core.worker.Feed(seq, tokens.subspan(read, 10), AttentionMode::kRetrieve, true, keep);
   for (const int32_t& token : tokens.last(2))
-    runtime.Feed(track, {&token, 1}, Reach::kRetrieve, true, keep);
-  LONGHAUL_CHECK(tight == (runtime.host_cache().counters().reads > 0));
+    core.worker.Feed(seq, {&token, 1}, AttentionMode::kRetrieve, true, keep);
+  LONGHAUL_CHECK(tight == (core.worker.host_cache().counters().reads > 0));
   return logits;
 }
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "engine/platform.h"
+#include "engine/common/platform.h"
 
 namespace longhaul {
 

@@ -11,9 +11,9 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "engine/common/utf8.h"
 #include "engine/model/gguf_end_tokens.h"
 #include "engine/model/gguf_splitters.h"
-#include "engine/text/utf8.h"
 #include "io/printable.h"
 
 namespace longhaul {

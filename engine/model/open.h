@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "engine/reporter.h"
-#include "engine/text/tokenizer.h"
+#include "engine/common/reporter.h"
+#include "engine/tokenizer/tokenizer.h"
 #include "io/model_files.h"
 #include "longhaul/config.h"
 

@@ -21,7 +21,7 @@ constexpr double kMaxFactor = 1e6;
 constexpr std::string_view kOriginalKey = "original_max_position_embeddings";
 
 // What each kind of scaling reads.
-struct Scaling {
+struct RopeScaling {
   const ConfigObject& config;
   const ConfigObject& parameters;  // rope_scaling or rope_parameters.
   double theta;
@@ -49,7 +49,7 @@ int64_t Stretch(int64_t tokens, double factor) {
   return std::min<int64_t>(std::llround(static_cast<double>(tokens) * factor), kMaxModelTokens);
 }
 
-void ScaleLinearly(const Scaling& scaling, RopeSpec& rope) {
+void ScaleLinearly(const RopeScaling& scaling, RopeSpec& rope) {
   const double factor = scaling.Required("factor", 1);
   for (double& frequency : rope.frequencies) frequency /= factor;
 
@@ -65,7 +65,7 @@ void ScaleLinearly(const Scaling& scaling, RopeSpec& rope) {
 }
 
 // The trained length stays max_position_embeddings: Llama 3.2's factor reaches twice as far.
-void ScaleAsLlama3(const Scaling& scaling, RopeSpec& rope) {
+void ScaleAsLlama3(const RopeScaling& scaling, RopeSpec& rope) {
   const double factor = scaling.Required("factor", 1);
   const double low_turns = scaling.Required("low_freq_factor", 1 / kMaxFactor);
   const double high_turns = scaling.Required("high_freq_factor", 1 / kMaxFactor);
@@ -90,7 +90,7 @@ double YarnMagnitude(const ConfigObject& parameters, double factor) {
          (above > 0 && below > 0 ? magnitude(above) / magnitude(below) : magnitude(1));
 }
 
-void ScaleAsYarn(const Scaling& scaling, RopeSpec& rope) {
+void ScaleAsYarn(const RopeScaling& scaling, RopeSpec& rope) {
   const ConfigObject& parameters = scaling.parameters;
   const int64_t original = scaling.OriginalTokens().value_or(scaling.max_positions);
   // Without a factor, two different lengths imply one.
@@ -174,7 +174,7 @@ RopeSpec ReadRopeSpec(const ConfigObject& config, int64_t head_dim, int64_t max_
 
   const std::optional<ConfigObject>& parameters = older ? older : newer;
   if (!parameters) return rope;
-  const Scaling scaling{config, *parameters, theta, max_positions};
+  const RopeScaling scaling{config, *parameters, theta, max_positions};
   const std::string_view type_key =
       parameters->Has("type") && !parameters->Has("rope_type") ? "type" : "rope_type";
   const std::optional<std::string> type = parameters->String(type_key);

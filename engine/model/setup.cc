@@ -6,19 +6,20 @@
 #include <system_error>
 #include <utility>
 
-#include "engine/sampling/defaults.h"
+#include "engine/model/sampling_defaults.h"
 #include "longhaul/error.h"
 
 namespace longhaul {
 namespace {
 
-HeadShape ShapeOf(const ModelSpec& spec, const Rules& rules, const Config& config, int64_t sets) {
+HeadShape ShapeOf(const ModelSpec& spec, const AttentionPolicy& policy, const Config& config,
+                  int64_t sets) {
   // YaRN scales queries and keys alike, which comes to its square on their product.
   const double scale = spec.rope_magnitude * spec.rope_magnitude / std::sqrt(spec.head_dim);
   return {.heads = spec.heads,
           .kv_heads = spec.kv_heads,
           .head_dim = spec.head_dim,
-          .block_tokens = rules.block_tokens,
+          .block_tokens = policy.block_tokens,
           .scale = static_cast<float>(scale),
           .rope = Rope(spec.rope_frequencies),
           .sets = sets,
@@ -32,14 +33,15 @@ Setup::Setup(const Config& config, Reporter& reporter, Platform platform)
       files(platform.files ? platform.files : OpenModel(config, reporter)),
       spec(LoadModelSpec(*files)),
       model_sampling(LoadModelSampling(*files)),
-      rules(config.attention, spec),
+      policy(config.attention, {spec.trained_tokens, spec.kv_heads, spec.sliding_window}),
       cache_dir(CacheDirFor(config.cache)),
       threads(ThreadsFor(config.model)),
       platform(CompletePlatform(std::move(platform), config, reporter)),
-      steps(backend().step_rules()),
-      shape(ShapeOf(spec, rules, config, steps.sets)),
-      reading_shape(ShapeOf(spec, rules, config, steps.reading_sets)),
-      geometry{spec.layers * spec.kv_heads, rules.block_tokens, shape.block_bytes()} {}
+      steps(backend().batch_limits()),
+      shape(ShapeOf(spec, policy, config, steps.sets)),
+      prefill_shape(ShapeOf(spec, policy, config, steps.prefill_sets)),
+      layer_shapes(spec.layers, shape),
+      geometry{spec.layers * spec.kv_heads, policy.block_tokens, shape.block_bytes()} {}
 
 int64_t Setup::answer_tokens() const { return Resolve(config.sampling, model_sampling).max_tokens; }
 
@@ -55,14 +57,14 @@ std::string Setup::ModelName() const {
 }
 
 void Setup::NoticeLength(int64_t tokens, Reporter& reporter) const {
-  if (std::min(tokens, rules.exact_tokens) > spec.trained_tokens) {
+  if (std::min(tokens, policy.exact_tokens) > spec.trained_tokens) {
     reporter.Notice(fmt::format(
         "attention.exact_tokens keeps attention exact past the {} tokens that the model was "
         "trained on, where its answers may be poor",
         spec.trained_tokens));
   }
-  if (tokens <= rules.exact_tokens) return;
-  for (const std::string& adjustment : rules.adjustments) reporter.Notice(adjustment);
+  if (tokens <= policy.exact_tokens) return;
+  for (const std::string& adjustment : policy.adjustments) reporter.Notice(adjustment);
 }
 
 }  // namespace longhaul

@@ -6,13 +6,14 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cache/geometry.h"
+#include "engine/attention/policy.h"
+#include "engine/common/platform.h"
+#include "engine/common/reporter.h"
 #include "engine/model/open.h"
 #include "engine/model/spec.h"
-#include "engine/platform.h"
-#include "engine/reporter.h"
-#include "engine/retrieval/rules.h"
 #include "io/model_files.h"
 #include "kernels/backend.h"
 #include "kernels/device.h"
@@ -43,13 +44,14 @@ struct Setup {
   const std::shared_ptr<ModelFiles> files;
   const ModelSpec spec;
   const SamplingSettings model_sampling;  // What "auto" stands for.
-  const Rules rules;
+  const AttentionPolicy policy;
   const std::filesystem::path cache_dir;
   const int threads;
   const Platform platform;
-  const StepRules steps;
+  const BatchLimits steps;
   const HeadShape shape;
-  const HeadShape reading_shape;  // The same, but for its sets.
+  const HeadShape prefill_shape;              // The same, but for its sets.
+  const std::vector<HeadShape> layer_shapes;  // They differ from `shape` only in RoPE and scale.
   const Geometry geometry;
 };
 

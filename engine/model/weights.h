@@ -8,9 +8,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "engine/common/reporter.h"
 #include "engine/model/setup.h"
 #include "engine/model/weight_layout.h"
-#include "engine/reporter.h"
 #include "kernels/device.h"
 
 namespace longhaul {

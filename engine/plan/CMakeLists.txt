@@ -1,1 +1,3 @@
-target_sources(longhaul_engine PRIVATE estimate.cc plan.cc planner.cc refusal.cc)
+target_sources(
+  longhaul_engine
+  PRIVATE estimate.cc planner.cc refusal.cc)

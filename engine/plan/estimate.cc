@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "engine/stopwatch.h"
+#include "engine/common/stopwatch.h"
 #include "kernels/integers.h"
 
 namespace longhaul {
@@ -35,7 +35,7 @@ Buffer Zeros(Device& device, int64_t bytes) {
   return buffer;
 }
 
-int64_t ReadingRows(const Setup& setup) { return std::max<int64_t>(96, setup.steps.reading_rows); }
+int64_t PrefillRows(const Setup& setup) { return std::max<int64_t>(96, setup.steps.prefill_rows); }
 
 int64_t ItemBytes(const Plan& plan, std::string_view name) {
   for (const Plan::Item& item : plan.device_memory.empty() ? plan.memory : plan.device_memory) {
@@ -45,7 +45,7 @@ int64_t ItemBytes(const Plan& plan, std::string_view name) {
 }
 
 // Seconds per weight and row.
-double TimeProduct(const Setup& setup, DType type, int64_t rows, int64_t matrix_bytes) {
+double TimeMatmul(const Setup& setup, DType type, int64_t rows, int64_t matrix_bytes) {
   Matrix matrix = {.type = type, .inputs = setup.spec.hidden};
   matrix.outputs = CeilDiv(matrix_bytes, BytesOf(type, matrix.inputs));
   const Buffer weights = Zeros(setup.device(), setup.backend().MatrixBytes(matrix));
@@ -53,21 +53,21 @@ double TimeProduct(const Setup& setup, DType type, int64_t rows, int64_t matrix_
   const Buffer out = Zeros(setup.device(), rows * matrix.outputs * 4);
   const Buffer workspace = Zeros(
       setup.device(),
-      setup.backend().ProductWorkspaceBytes(rows, matrix.inputs, rows > 1 ? matrix.outputs : 0));
+      setup.backend().MatmulWorkspaceBytes(rows, matrix.inputs, rows > 1 ? matrix.outputs : 0));
   matrix.data = weights.data();
-  const Product product = {in.As<float>(),   rows,
-                           matrix,           nullptr,
-                           out.As<float>(),  false,
-                           workspace.data(), rows > 1 ? std::optional<int64_t>(0) : std::nullopt};
-  return Seconds(setup.device(), [&] { setup.backend().Multiply(product); }) /
+  const Matmul matmul = {in.As<float>(),   rows,
+                         matrix,           nullptr,
+                         out.As<float>(),  false,
+                         workspace.data(), rows > 1 ? std::optional<int64_t>(0) : std::nullopt};
+  return Seconds(setup.device(), [&] { setup.backend().Multiply(matmul); }) /
          static_cast<double>(rows * matrix.outputs * matrix.inputs);
 }
 
 // Seconds per row, key and layer.
 double TimeAttention(const Setup& setup) {
   constexpr int64_t kBlocks = 16;
-  const HeadShape& shape = setup.reading_shape;
-  const int64_t rows = ReadingRows(setup);
+  const HeadShape& shape = setup.prefill_shape;
+  const int64_t rows = PrefillRows(setup);
   const Buffer block = Zeros(setup.device(), shape.block_bytes());
   const Buffer projections = Zeros(setup.device(), rows * shape.row_floats() * 4);
   const Buffer partials = Zeros(setup.device(), setup.backend().PartialsBytes(shape, rows));
@@ -105,29 +105,29 @@ int64_t LayerParameters(const ModelSpec& spec) {
 
 void EstimateTimes(const Setup& setup, const WeightSizes& weights, Plan& plan) {
   const ModelSpec& spec = setup.spec;
-  const Rules& rules = setup.rules;
+  const AttentionPolicy& policy = setup.policy;
   const auto parameters = static_cast<double>(LayerParameters(spec));
   const auto tokens = static_cast<double>(plan.tokens);
-  const auto exact = static_cast<double>(std::min(plan.tokens, rules.exact_tokens));
+  const auto exact = static_cast<double>(std::min(plan.tokens, policy.exact_tokens));
   const auto near = static_cast<double>(
-      (rules.retention.sink_stripes + rules.retention.window_stripes + 1) * rules.block_tokens);
-  const auto far = static_cast<double>(rules.top_k * rules.block_tokens);
+      (policy.retention.sink_stripes + policy.retention.window_stripes + 1) * policy.block_tokens);
+  const auto far = static_cast<double>(policy.top_k * policy.block_tokens);
   const double key_seconds = TimeAttention(setup) * static_cast<double>(spec.layers);
   const int64_t weights_bytes = ItemBytes(plan, "weights");
   const int64_t sample_bytes = plan.device_memory.empty() ? 4 << 20 : 64 << 20;
-  plan.read_s =
-      tokens * parameters *
-          TimeProduct(setup, weights.usual_type, ReadingRows(setup),
-                      std::min(weights_bytes, sample_bytes)) +
-      (exact * exact / 2 + (tokens - exact) * (rules.first_run ? near + far : near)) * key_seconds;
+  plan.read_s = tokens * parameters *
+                    TimeMatmul(setup, weights.usual_type, PrefillRows(setup),
+                               std::min(weights_bytes, sample_bytes)) +
+                (exact * exact / 2 + (tokens - exact) * (policy.first_chunk ? near + far : near)) *
+                    key_seconds;
 
   // Decoding streams the weights and the index, and pays for its keys in bytes and in arithmetic.
   const auto weight_bytes = static_cast<double>(BytesOf(weights.usual_type, spec.hidden)) /
                             static_cast<double>(spec.hidden);
   const double byte_seconds =
-      TimeProduct(setup, weights.usual_type, 1, std::min(weights_bytes, kMatrixBytes)) /
+      TimeMatmul(setup, weights.usual_type, 1, std::min(weights_bytes, kMatrixBytes)) /
       weight_bytes;
-  const bool retrieves = plan.tokens > rules.exact_tokens;
+  const bool retrieves = plan.tokens > policy.exact_tokens;
   const double keys = retrieves ? near + far : tokens;
   const double bytes = static_cast<double>(ItemBytes(plan, "index") + weights.step_bytes) +
                        keys * static_cast<double>(setup.geometry.token_bytes());
@@ -136,7 +136,7 @@ void EstimateTimes(const Setup& setup, const WeightSizes& weights, Plan& plan) {
     const double stream_s =
         static_cast<double>(weights.HostBytes(plan.streamed_layers)) * TimeUpload(setup);
     plan.read_s =
-        std::max(plan.read_s, tokens / static_cast<double>(ReadingRows(setup)) * stream_s);
+        std::max(plan.read_s, tokens / static_cast<double>(PrefillRows(setup)) * stream_s);
     step_s = std::max(step_s, stream_s);
   }
   plan.decode_tokens_per_s = 1 / step_s;

@@ -6,11 +6,7 @@
 #include <vector>
 
 #include "cache/saved_index.h"
-#include "engine/model/transformer.h"
-#include "engine/sampling/picker.h"
-#include "engine/search/searcher.h"
-#include "engine/speculation/modes.h"
-#include "engine/speculation/self_drafter.h"
+#include "engine/settings/speculation_modes.h"
 #include "io/system.h"
 #include "longhaul/error.h"
 
@@ -19,11 +15,6 @@ namespace {
 
 // Of the free memory and disk, a tenth is left to the rest of the system.
 constexpr int64_t kUsablePercent = 90;
-// The text and its copies in two prompts, the ids and offsets of their tokens, and the lookup
-// index.
-constexpr int64_t kTextBytesPerToken = 80;
-// A text with few tokens for its size is also rendered, and goes through the tokenizer.
-constexpr int64_t kTextBytesPerByte = 3 + Tokenizer::kBytesPerByte;
 constexpr int64_t kTableBytesPerBlock = 16;  // Its slot number and its checksum.
 constexpr int64_t kTableBytesPerSlot = BlockCache::kTableBytesPerSlot;
 // Each may have several files, each with a queue of its own, and a process may get 1,024
@@ -36,35 +27,15 @@ int64_t Percent(int64_t bytes, int64_t percent) { return bytes / 100 * percent; 
 bool FitsDisk(const Plan& plan) { return plan.disk_bytes <= plan.disk_allowed_bytes; }
 bool FitsAll(const Plan& plan) { return FitsDevice(plan) && FitsMemory(plan) && FitsDisk(plan); }
 
-// One memory's part of a plan.
-struct Account {
-  std::vector<Plan::Item>& items;
-  int64_t& bytes;
+struct Room {
   int64_t allowed_bytes;
-
-  void Add(const char* name, int64_t amount) const {
-    bytes += amount;
-    const auto same = std::find_if(items.begin(), items.end(),
-                                   [&](const Plan::Item& item) { return item.name == name; });
-    if (same == items.end()) return items.push_back({name, amount});
-    same->bytes += amount;
-  }
+  int64_t taken_bytes;
 };
 
-Account HostAccount(Plan& plan) {
-  return {plan.memory, plan.memory_bytes, plan.memory_allowed_bytes};
-}
-
-// On the CPU, it is the host's.
-Account DeviceAccount(Plan& plan, bool on_gpu) {
-  if (!on_gpu) return HostAccount(plan);
-  return {plan.device_memory, plan.device_memory_bytes, plan.device_memory_allowed_bytes};
-}
-
 // What a setting comes to. An automatic size is `auto_percent` of the room that is left.
-int64_t CacheBlocks(const Capacity& capacity, const Account& memory, const Geometry& geometry,
+int64_t CacheBlocks(const Capacity& capacity, Room memory, const Geometry& geometry,
                     int64_t auto_percent) {
-  const int64_t room = memory.allowed_bytes - memory.bytes;
+  const int64_t room = memory.allowed_bytes - memory.taken_bytes;
   int64_t blocks = capacity.amount;
   switch (capacity.unit) {
     case Capacity::Unit::kAuto:
@@ -90,10 +61,8 @@ int64_t Demand::longest_tokens() const {
   return longest;
 }
 
-Planner::Planner(const Setup& setup, const DraftModels& drafts, WeightSizes weights,
-                 const StoreFolder& store)
+Planner::Planner(const Setup& setup, WeightSizes weights, const StoreFolder& store)
     : setup_(setup),
-      drafts_(drafts),
       store_(store),
       weights_(std::move(weights)),
       program_bytes_(ResidentBytes()),
@@ -107,19 +76,13 @@ Planner::Planner(const Setup& setup, const DraftModels& drafts, WeightSizes weig
 
 Planner::Planner(const Planner& other, const Setup& setup)
     : setup_(setup),
-      drafts_(other.drafts_),
       store_(other.store_),
       weights_(other.weights_),
       program_bytes_(other.program_bytes_),
       allowed_bytes_(other.allowed_bytes_),
       device_allowed_bytes_(other.device_allowed_bytes_),
-      search_model_bytes_(other.search_model_bytes_),
+      owners_(other.owners_),
       on_gpu_(other.on_gpu_) {}
-
-void Planner::ReserveSearch() {
-  if (search_model_bytes_ || setup_.rules.reread_tokens == 0) return;
-  search_model_bytes_ = Searcher::ModelBytes(setup_.config);
-}
 
 Planner::Limits Planner::LimitsNow() const {
   const CacheSettings& cache = setup_.config.cache;
@@ -155,7 +118,7 @@ int64_t Planner::DiskBytes(const Capacity& disk) const {
 }
 
 int64_t Planner::IndexPageBytes() const {
-  const int64_t copy_lanes = setup_.rules.copy_lanes;
+  const int64_t copy_lanes = setup_.policy.copy_lanes;
   return copy_lanes * setup_.backend().StripBytes(setup_.shape, true) +
          (setup_.geometry.lanes - copy_lanes) * setup_.backend().StripBytes(setup_.shape, false);
 }
@@ -169,7 +132,7 @@ int64_t Planner::SavedBytes(int64_t stripes, bool indexed) const {
 
 int64_t Planner::IndexBytes(int64_t stripes, int64_t longest_stripes, int64_t sequences) const {
   const int64_t lanes = setup_.geometry.lanes;
-  const int64_t copy_lanes = setup_.rules.copy_lanes;
+  const int64_t copy_lanes = setup_.policy.copy_lanes;
   // A question has its own copy of the last page, and the copy heads' highest votes. Each sequence
   // beside it may also have pages that are partly empty, for its reading and for its answer.
   const int64_t pages = CeilDiv(stripes, kIndexPageBlocks) + 1 + 4 * (sequences - 1);
@@ -179,17 +142,16 @@ int64_t Planner::IndexBytes(int64_t stripes, int64_t longest_stripes, int64_t se
 }
 
 Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_rows) const {
-  const Rules& rules = setup_.rules;
+  const AttentionPolicy& policy = setup_.policy;
   const Geometry& geometry = setup_.geometry;
   const int64_t own_tokens = demand.tokens + demand.answer_tokens;
-  const int64_t sequences = demand.sequences();
-  const bool retrieves = demand.self_drafts || rules.Retrieves(demand.longest_tokens());
-  const int64_t calibration_tokens = retrieves ? rules.calibration_tokens : 0;
+  const bool retrieves = demand.self_drafts || policy.Retrieves(demand.longest_tokens());
+  const int64_t calibration_tokens = retrieves ? policy.calibration_tokens : 0;
   const int64_t own_stripes =
-      CeilDiv(std::max(own_tokens, 2 * calibration_tokens), rules.block_tokens);
-  const int64_t stripes = own_stripes + CeilDiv(demand.other_tokens, rules.block_tokens);
+      CeilDiv(std::max(own_tokens, 2 * calibration_tokens), policy.block_tokens);
+  const int64_t stripes = own_stripes + CeilDiv(demand.other_tokens, policy.block_tokens);
   const int64_t longest_stripes =
-      std::max(own_stripes, CeilDiv(demand.longest_tokens(), rules.block_tokens));
+      std::max(own_stripes, CeilDiv(demand.longest_tokens(), policy.block_tokens));
 
   Sizing sizing = {.step_rows = step_rows, .self_drafts = demand.self_drafts};
   Plan& plan = sizing.plan;
@@ -198,53 +160,44 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
   plan.device = fmt::format("{} ({}{})", setup_.device().name(), setup_.backend().name(),
                             on_gpu_ ? "" : threads);
   plan.tokens = demand.tokens;
-  plan.kv_bytes = CeilDiv(own_tokens, rules.block_tokens) * geometry.lanes * geometry.block_bytes;
+  plan.kv_bytes = CeilDiv(own_tokens, policy.block_tokens) * geometry.lanes * geometry.block_bytes;
   plan.memory_allowed_bytes = allowed_bytes_;
   plan.device_memory_allowed_bytes = device_allowed_bytes_;
   plan.disk_allowed_bytes = limits.disk_bytes;
 
-  const Account host = HostAccount(plan);
-  const Account device = DeviceAccount(plan, on_gpu_);
+  MemoryNeeds needs(plan, on_gpu_);
   const WeightSizes& weights = limits.weights != nullptr ? *limits.weights : weights_;
   plan.streamed_layers = demand.streamed_layers;
-  device.Add("weights", weights.DeviceBytes(plan.streamed_layers));
-  if (plan.streamed_layers > 0) host.Add("weights", weights.HostBytes(plan.streamed_layers));
-  for (const std::unique_ptr<DraftModel>& draft : drafts_) {
-    if (!limits.drafts) break;
-    device.Add("draft", draft->DeviceBytes(step_rows, sequences, demand.longest_tokens()));
-    host.Add("draft", draft->HostBytes(step_rows, sequences, demand.longest_tokens()));
+  needs.OnDevice("weights", weights.DeviceBytes(plan.streamed_layers));
+  if (plan.streamed_layers > 0) needs.OnHost("weights", weights.HostBytes(plan.streamed_layers));
+  const Workload workload = {.step_rows = step_rows,
+                             .sequences = demand.sequences(),
+                             .longest_tokens = demand.longest_tokens(),
+                             .longest_stripes = longest_stripes,
+                             .stripes = stripes,
+                             .prompt_tokens = demand.tokens,
+                             .text_bytes = demand.text_bytes,
+                             .calibration_tokens = calibration_tokens,
+                             .self_drafts = demand.self_drafts};
+  for (const MemoryOwner& owner : owners_) {
+    if (&owner != limits.without) owner.declare(setup_, workload, needs);
   }
-  host.Add("program",
-           program_bytes_ + setup_.threads * kStackBytesPerThread + store_.MemoryBytes());
-  if (setup_.platform.request_bytes > 0) host.Add("requests", setup_.platform.request_bytes);
-  // A sequence that drafts for itself has a second picker, and a second set of choices.
-  const int64_t voices = sequences * (demand.self_drafts ? 2 : 1);
-  device.Add("scratch", Transformer::DeviceBytes(setup_, step_rows, longest_stripes) +
-                            voices * Picker::Bytes(setup_));
-  host.Add("scratch",
-           Transformer::HostBytes(setup_, step_rows) +
-               voices * geometry.lanes * rules.top_k * int64_t{sizeof(Choice)} +
-               CopyProbe::HostBytes(setup_.shape, setup_.spec.layers, calibration_tokens) +
-               geometry.record_bytes());
-  host.Add("text", stripes * (rules.block_tokens * kTextBytesPerToken +
-                              geometry.lanes * kTableBytesPerBlock) +
-                       std::max<int64_t>(0, demand.text_bytes * kTextBytesPerByte -
-                                                demand.tokens * kTextBytesPerToken));
-  if (search_model_bytes_) {
-    host.Add("search", (limits.search_models ? *search_model_bytes_ : 0) +
-                           Searcher::IndexBytes(stripes * rules.block_tokens));
-  }
-  const bool indexed = retrieves || rules.Retrieves(stripes * rules.block_tokens);
-  device.Add("index", indexed ? IndexBytes(stripes, longest_stripes, sequences) : 0);
+  needs.OnHost("program",
+               program_bytes_ + setup_.threads * kStackBytesPerThread + store_.MemoryBytes());
+  if (setup_.platform.request_bytes > 0) needs.OnHost("requests", setup_.platform.request_bytes);
+  needs.OnHost("scratch", geometry.record_bytes());  // For a repair.
+  needs.OnHost("text", stripes * geometry.lanes * kTableBytesPerBlock);
+  const bool indexed = retrieves || policy.Retrieves(stripes * policy.block_tokens);
+  needs.OnDevice("index", indexed ? IndexBytes(stripes, longest_stripes, demand.sequences()) : 0);
   SizeCaches(demand, limits, own_stripes, stripes, sizing);
   if (demand.saves) {
-    const int64_t saved = demand.tokens / rules.block_tokens;
+    const int64_t saved = demand.tokens / policy.block_tokens;
     const int64_t spilt = plan.disk_bytes - saved * geometry.record_bytes();
     plan.disk_bytes = SavedBytes(saved, retrieves) + std::max<int64_t>(0, spilt);
   } else if (const int64_t unsaved = plan.disk_bytes - demand.saved_bytes;
              demand.saved_bytes > 0 && unsaved > Percent(limits.free_disk_bytes, kUsablePercent) &&
-             host.bytes + unsaved <= host.allowed_bytes) {
-    host.Add("block cache", unsaved);
+             plan.memory_bytes + unsaved <= plan.memory_allowed_bytes) {
+    needs.OnHost("block cache", unsaved);
     plan.disk_bytes = 0;
     sizing.scratch_in_memory = true;
   }
@@ -254,14 +207,17 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
 void Planner::SizeCaches(const Demand& demand, const Limits& limits, int64_t own_stripes,
                          int64_t stripes, Sizing& sizing) const {
   const Geometry& geometry = setup_.geometry;
-  const Retention& retention = setup_.rules.retention;
-  const Account host = HostAccount(sizing.plan);
-  const Account device = DeviceAccount(sizing.plan, on_gpu_);
+  const Retention& retention = setup_.policy.retention;
+  Plan& plan = sizing.plan;
+  MemoryNeeds needs(plan, on_gpu_);
   const int64_t blocks = stripes * geometry.lanes;
   const int64_t spill_bytes = stripes * geometry.record_bytes();
-  const auto count = [&](const Account& memory, const char* name, int64_t slots) {
-    memory.Add(name, slots * geometry.slot_bytes());
-    host.Add(&memory.bytes == &host.bytes ? name : "text", slots * kTableBytesPerSlot);
+  const auto on_host = [&](const char* name, int64_t slots) {
+    needs.OnHost(name, slots * (geometry.slot_bytes() + kTableBytesPerSlot));
+  };
+  const auto on_device = [&](const char* name, int64_t slots) {
+    needs.OnDevice(name, slots * geometry.slot_bytes());
+    needs.OnHost(on_gpu_ ? "text" : name, slots * kTableBytesPerSlot);
   };
   const auto tier = [&](int64_t reserved_blocks, int64_t cache_blocks, int64_t taken_bytes) {
     return TierSizing{std::max(std::min(blocks, reserved_blocks + cache_blocks),
@@ -272,7 +228,7 @@ void Planner::SizeCaches(const Demand& demand, const Limits& limits, int64_t own
   // the rest.
   const auto host_blocks = [&] {
     return CacheBlocks(
-        limits.host, host, geometry,
+        limits.host, {plan.memory_allowed_bytes, plan.memory_bytes}, geometry,
         spill_bytes <= limits.disk_bytes || demand.saved_bytes > spill_bytes / 2 ? 50 : 100);
   };
 
@@ -287,12 +243,15 @@ void Planner::SizeCaches(const Demand& demand, const Limits& limits, int64_t own
     held += std::min(length, retained_stripes + 2);
   }
   const int64_t reserved = std::min(stripes, held) * geometry.lanes;
-  count(device, "sink and window", reserved);
+  on_device("sink and window", reserved);
   TierSizing& top = on_gpu_ ? sizing.device : sizing.host;
-  top = on_gpu_ ? tier(reserved, CacheBlocks(limits.device, device, geometry, 75),
+  top = on_gpu_ ? tier(reserved,
+                       CacheBlocks(limits.device,
+                                   {plan.device_memory_allowed_bytes, plan.device_memory_bytes},
+                                   geometry, 75),
                        demand.device_pool_bytes)
                 : tier(reserved, host_blocks(), demand.host_pool_bytes);
-  count(device, "block cache", top.pool_blocks - reserved);
+  on_device("block cache", top.pool_blocks - reserved);
   // What neither the sink nor the window holds is left for the cache, or else for the tier below.
   sizing.spills = blocks - retained * geometry.lanes > top.cache_blocks;
   bool needs_disk = sizing.spills;
@@ -302,21 +261,20 @@ void Planner::SizeCaches(const Demand& demand, const Limits& limits, int64_t own
     // failed allocation can make the device's cache smaller than planned.
     const int64_t arriving = std::min(stripes, sizing.batch_stripes) * geometry.lanes;
     const bool passes = sizing.spills || setup_.persists();
-    if (passes) count(host, "block cache", arriving);
+    if (passes) on_host("block cache", arriving);
     // Blocks that are only on their way to the disk or from it need little room here.
     const int64_t cache_blocks = sizing.spills ? host_blocks() : std::min(host_blocks(), arriving);
     sizing.host = tier(arriving, passes ? cache_blocks : host_blocks(), demand.host_pool_bytes);
-    count(host, "block cache",
-          passes ? sizing.host.pool_blocks - arriving
-                 : demand.host_pool_bytes / geometry.slot_bytes());
+    on_host("block cache", passes ? sizing.host.pool_blocks - arriving
+                                  : demand.host_pool_bytes / geometry.slot_bytes());
     needs_disk = sizing.spills && blocks > sizing.host.cache_blocks;
   }
   sizing.spills_to_disk = needs_disk;
-  sizing.plan.disk_bytes = needs_disk ? spill_bytes : 0;
+  plan.disk_bytes = needs_disk ? spill_bytes : 0;
 
   sizing.squeezed = (on_gpu_ ? limits.device : limits.host).unit == Capacity::Unit::kAuto &&
                     sizing.spills &&
-                    top.cache_blocks < demand.sequences() * setup_.rules.top_k * geometry.lanes;
+                    top.cache_blocks < demand.sequences() * setup_.policy.top_k * geometry.lanes;
   sizing.crowded = !demand.beside.empty() &&
                    (sizing.squeezed ||
                     ((needs_disk || demand.saves) && demand.sequences() > kMostSequencesOnDisk));
@@ -324,14 +282,14 @@ void Planner::SizeCaches(const Demand& demand, const Limits& limits, int64_t own
 
 std::optional<Sizing> Planner::FitAsPlaced(const Demand& demand, const Limits& limits,
                                            std::optional<int64_t> step_rows) const {
-  const int64_t widest = std::max(setup_.steps.rows, setup_.steps.reading_rows);
+  const int64_t widest = std::max(setup_.steps.rows, setup_.steps.prefill_rows);
   for (const int64_t rows : {widest, kNarrowRows, kNarrowestRows}) {
     if (rows != step_rows.value_or(rows)) continue;
     Sizing sizing = Size(demand, limits, rows);
     if (!FitsAll(sizing.plan)) continue;
-    const int64_t last_exact = std::min(demand.longest_tokens(), setup_.rules.exact_tokens) - 1;
+    const int64_t last_exact = std::min(demand.longest_tokens(), setup_.policy.exact_tokens) - 1;
     if (sizing.spills && RunsModels(setup_.config.speculation) &&
-        SelfDrafter::Saves(setup_.rules, last_exact)) {
+        setup_.policy.RetrievalWouldSave(last_exact)) {
       Demand drafting = demand;
       drafting.self_drafts = true;
       if (Sizing indexed = Size(drafting, limits, rows); FitsAll(indexed.plan)) return indexed;
@@ -350,7 +308,7 @@ std::optional<Sizing> Planner::FitWithin(const Demand& demand, const Limits& lim
   const auto worth = [](const Sizing& sizing) {
     return std::pair(sizing.step_rows, !sizing.squeezed);
   };
-  const int64_t layers = setup_.spec.layers;
+  const int64_t layers = std::ssize(setup_.layer_shapes);
   int64_t most = layers;
   for (Demand more = demand; ++more.streamed_layers <= most;) {
     std::optional<Sizing> sizing = FitAsPlaced(more, limits, step_rows);

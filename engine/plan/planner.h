@@ -1,16 +1,19 @@
 // The memory plan: what a request needs, whether it fits, and the limits that the caches then get.
-// Each figure comes from the code that allocates it.
+//
+// The planner sizes the weights, the KV and its index, which it can trade against each other. All
+// else is declared by the code that allocates it.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "engine/common/memory_needs.h"
 #include "engine/model/setup.h"
 #include "engine/model/weight_layout.h"
-#include "engine/speculation/draft_model.h"
 #include "longhaul/plan.h"
 
 namespace longhaul {
@@ -21,7 +24,7 @@ struct Demand {
 
   int64_t tokens = 0;         // Of a prompt.
   int64_t answer_tokens = 0;  // The most that may follow it.
-  int64_t other_tokens = 0;   // Of every other track, at its longest. Shared ones count once.
+  int64_t other_tokens = 0;   // Of every other sequence, at its longest. Shared ones count once.
   // What the block caches have taken already, and can't give back.
   int64_t host_pool_bytes = 0;
   int64_t device_pool_bytes = 0;
@@ -57,17 +60,21 @@ inline bool FitsDevice(const Plan& plan) {
   return plan.device_memory_bytes <= plan.device_memory_allowed_bytes;
 }
 
+struct MemoryOwner {
+  std::function<void(const Setup&, const Workload&, MemoryNeeds&)> declare;
+  std::string off_switch;  // The settings that do without it, if there are any.
+};
+
 class Planner {
  public:
   // Measures the process and the memory that is free, so the tokenizer is loaded before it is made.
-  Planner(const Setup& setup, const DraftModels& drafts, WeightSizes weights,
-          const StoreFolder& store);
+  Planner(const Setup& setup, WeightSizes weights, const StoreFolder& store);
 
   void set_weights(WeightSizes weights) { weights_ = std::move(weights); }
   const WeightSizes& weights() const { return weights_; }
 
-  // From now on, every plan has room for the search and its models.
-  void ReserveSearch();
+  // From now on, every plan has room for it.
+  void Add(MemoryOwner owner) { owners_.push_back(std::move(owner)); }
 
   // What can still be written to the cache folder.
   int64_t FreeDiskBytes() const;
@@ -88,8 +95,7 @@ class Planner {
     Capacity host;
     int64_t disk_bytes = 0;
     int64_t free_disk_bytes = 0;
-    bool drafts = true;
-    bool search_models = true;
+    const MemoryOwner* without = nullptr;
     const WeightSizes* weights = nullptr;  // If not the model's.
   };
 
@@ -119,13 +125,12 @@ class Planner {
                                     std::optional<int64_t> step_rows) const;
 
   const Setup& setup_;
-  const DraftModels& drafts_;
   const StoreFolder& store_;
   WeightSizes weights_;
   int64_t program_bytes_;
   int64_t allowed_bytes_;
   int64_t device_allowed_bytes_ = 0;
-  std::optional<int64_t> search_model_bytes_;
+  std::vector<MemoryOwner> owners_;
   bool on_gpu_;
 };
 

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "engine/plan/planner.h"
+#include "engine/settings/speculation_modes.h"
 #include "io/units.h"
 #include "longhaul/error.h"
 
@@ -68,15 +69,12 @@ std::optional<std::string> Planner::Remedy(const Demand& demand, const Limits& l
       return fmt::format("this would fit: --set model.weights={}", type);
     }
   }
-  Limits undrafted = limits;
-  undrafted.drafts = false;
-  if (!drafts_.empty() && FitWithin(demand, undrafted, step_rows)) {
-    return "this would fit: --set speculation.mode=lookup";
-  }
-  Limits by_words = limits;
-  by_words.search_models = false;
-  if (search_model_bytes_ > 0 && FitWithin(demand, by_words, step_rows)) {
-    return "this would fit: --set search.embedder=off --set search.reranker=off";
+  for (const MemoryOwner& owner : owners_) {
+    Limits less = limits;
+    less.without = &owner;
+    if (!owner.off_switch.empty() && FitWithin(demand, less, step_rows)) {
+      return "this would fit: " + owner.off_switch;
+    }
   }
   const auto fits = [&](int64_t tokens, int64_t answer_tokens) {
     Demand less = demand;
@@ -98,7 +96,8 @@ void Planner::Refuse(const Demand& demand, const Limits& limits,
   // What is short once the GPU has been given all the relief that it needs, or that there is.
   const int64_t rows = step_rows.value_or(kNarrowestRows);
   Plan plan = Size(demand, limits, rows).plan;
-  for (Demand more = demand; !FitsDevice(plan) && ++more.streamed_layers <= setup_.spec.layers;) {
+  for (Demand more = demand;
+       !FitsDevice(plan) && ++more.streamed_layers <= std::ssize(setup_.layer_shapes);) {
     Plan other = Size(more, limits, rows).plan;
     if (other.device_memory_bytes < plan.device_memory_bytes) plan = std::move(other);
   }
@@ -112,9 +111,10 @@ void Planner::Refuse(const Demand& demand, const Limits& limits,
                     FormatBytes(plan.disk_bytes), setup_.cache_dir.string(),
                     FormatBytes(plan.disk_allowed_bytes));
   } else {
-    const char* drafts = drafts_.size() > 1 ? "its drafts" : "its draft";
+    const SpeculationSettings& speculation = setup_.config.speculation;
+    const char* drafts = speculation.drafts.size() > 1 ? "its drafts" : "its draft";
     const std::string who =
-        drafts_.empty()
+        speculation.drafts.empty() || !RunsModels(speculation)
             ? (tokens > 0 ? fmt::format("the model and {} tokens need", tokens) : "the model needs")
         : tokens > 0 ? fmt::format("the model, {} and {} tokens need", drafts, tokens)
                      : fmt::format("the model and {} need", drafts);

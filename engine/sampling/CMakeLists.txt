@@ -1,1 +1,3 @@
-target_sources(longhaul_engine PRIVATE defaults.cc loop_detector.cc picker.cc sampler.cc)
+target_sources(
+  longhaul_engine
+  PRIVATE loop_detector.cc picker.cc sampler.cc)

@@ -13,8 +13,8 @@ Picker::Picker(const Setup& setup, const SamplingSettings& settings, int64_t can
 
 int64_t Picker::Bytes(const Setup& setup) { return setup.spec.vocab * Sampler::kBytesPerToken; }
 
-Picked Picker::Pick(Transformer& transformer, int64_t row, int64_t position) {
-  const float* logits = transformer.DeviceLogits(row);
+Picked Picker::Pick(ModelRunner& runner, int64_t row, int64_t position) {
+  const float* logits = runner.DeviceLogits(row);
   if (on_host_) {
     const std::span<const float> all(logits, vocab_);
     const float log_sum = LogSumExp(all);
@@ -26,10 +26,10 @@ Picked Picker::Pick(Transformer& transformer, int64_t row, int64_t position) {
   return picked;
 }
 
-Picked Picker::PickOther(Transformer& transformer, int64_t row, int64_t position, int32_t token) {
+Picked Picker::PickOther(ModelRunner& runner, int64_t row, int64_t position, int32_t token) {
   constexpr float kImpossible = -1e30F;
-  device_.CopyIn(transformer.DeviceLogits(row) + token, &kImpossible, sizeof kImpossible);
-  return Pick(transformer, row, position);
+  device_.CopyIn(runner.DeviceLogits(row) + token, &kImpossible, sizeof kImpossible);
+  return Pick(runner, row, position);
 }
 
 void Picker::Accept(int32_t token) {
@@ -37,8 +37,8 @@ void Picker::Accept(int32_t token) {
   on_device_->Accept(token);
 }
 
-Picked Picker::Next(Transformer& transformer, int64_t row, int64_t position) {
-  const Picked picked = Pick(transformer, row, position);
+Picked Picker::Next(ModelRunner& runner, int64_t row, int64_t position) {
+  const Picked picked = Pick(runner, row, position);
   Accept(picked.token);
   return picked;
 }

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "engine/model/transformer.h"
+#include "engine/model/runner.h"
 #include "engine/sampling/sampler.h"
 
 namespace longhaul {
@@ -17,16 +17,19 @@ class Picker {
 
   // The most that one takes, on the device.
   static int64_t Bytes(const Setup& setup);
+  static void Declare(const Setup& setup, const Workload& workload, MemoryNeeds& needs) {
+    needs.OnDevice("scratch", workload.voices() * Bytes(setup));
+  }
 
   // The token after a row of the last step. Throws kNumeric.
-  Picked Pick(Transformer& transformer, int64_t row, int64_t position);
+  Picked Pick(ModelRunner& runner, int64_t row, int64_t position);
   // The same if `token` were impossible. It spoils that row's logits.
-  Picked PickOther(Transformer& transformer, int64_t row, int64_t position, int32_t token);
+  Picked PickOther(ModelRunner& runner, int64_t row, int64_t position, int32_t token);
   // Counts a token for the penalties.
   void Accept(int32_t token);
 
   // Picks and accepts.
-  Picked Next(Transformer& transformer, int64_t row, int64_t position);
+  Picked Next(ModelRunner& runner, int64_t row, int64_t position);
 
  private:
   Device& device_;

@@ -22,3 +22,4 @@ target_sources(
           words.cc)
 target_include_directories(longhaul_engine SYSTEM PRIVATE ${STEMMER_INCLUDE_DIR} ${CLD2_INCLUDE_DIR})
 target_link_libraries(longhaul_engine PRIVATE ${STEMMER_LIBRARY} ${CLD2_LIBRARY})
+add_subdirectory(encoder)

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/text/boundary.h"
+#include "engine/common/boundary.h"
 
 namespace longhaul {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include "engine/text/boundary.h"
+#include "engine/common/boundary.h"
 
 namespace longhaul {
 namespace {

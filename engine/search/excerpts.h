@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/search/choice.h"
-#include "engine/text/tokenizer.h"
+#include "engine/tokenizer/tokenizer.h"
 #include "longhaul/answer.h"
 
 namespace longhaul {

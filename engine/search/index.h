@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/encoder/encoder.h"
+#include "engine/search/encoder/encoder.h"
 #include "engine/search/passages.h"
 #include "engine/search/shard.h"
 

@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "engine/text/boundary.h"
+#include "engine/common/boundary.h"
 
 namespace longhaul {
 namespace {

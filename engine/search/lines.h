@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/text/byte_range.h"
+#include "engine/common/byte_range.h"
 
 namespace longhaul {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/platform.h"
+#include "engine/common/platform.h"
 #include "kernels/cpu/isa.h"
 #include "longhaul/error.h"
 

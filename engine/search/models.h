@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "engine/encoder/encoder.h"
+#include "engine/search/encoder/encoder.h"
 #include "engine/search/language.h"
 #include "longhaul/config.h"
 

@@ -5,9 +5,9 @@
 #include <span>
 #include <utility>
 
+#include "engine/common/boundary.h"
 #include "engine/search/code_lines.h"
 #include "engine/search/lines.h"
-#include "engine/text/boundary.h"
 #include "kernels/integers.h"
 
 namespace longhaul {

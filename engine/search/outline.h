@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "engine/text/document.h"
+#include "engine/documents/document.h"
 
 namespace longhaul {
 

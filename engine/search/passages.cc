@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/common/boundary.h"
 #include "engine/search/code_lines.h"
 #include "engine/search/lines.h"
 #include "engine/search/words.h"
-#include "engine/text/boundary.h"
 #include "io/strings.h"
 
 namespace longhaul {

@@ -4,9 +4,9 @@
 #include <array>
 #include <utility>
 
+#include "engine/common/boundary.h"
 #include "engine/search/code_lines.h"
 #include "engine/search/lines.h"
-#include "engine/text/boundary.h"
 
 namespace longhaul {
 namespace {

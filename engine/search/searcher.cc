@@ -7,7 +7,7 @@
 #include <system_error>
 #include <utility>
 
-#include "engine/typed.h"
+#include "engine/common/typed.h"
 
 namespace longhaul {
 namespace {

@@ -16,7 +16,7 @@
 #include <thread>
 #include <vector>
 
-#include "engine/reporter.h"
+#include "engine/common/reporter.h"
 #include "engine/search/index.h"
 #include "engine/search/models.h"
 

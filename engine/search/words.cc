@@ -12,8 +12,8 @@
 #include <optional>
 #include <unordered_map>
 
-#include "engine/text/icu.h"
-#include "engine/text/utf8.h"
+#include "engine/common/utf8.h"
+#include "engine/documents/icu.h"
 #include "io/checksum.h"
 #include "io/strings.h"
 

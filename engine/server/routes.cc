@@ -14,7 +14,7 @@
 #include "engine/server/admission.h"
 #include "engine/server/metrics.h"
 #include "engine/server/models.h"
-#include "engine/server/relay.h"
+#include "engine/server/respond.h"
 #include "engine/server/tokens.h"
 
 namespace longhaul::server {
@@ -253,8 +253,8 @@ class Routes::Exchange {
       }
     }
     admission_.Admit(order, [this] { connection_.Wait(std::chrono::milliseconds(20)); });
-    return Relay(std::move(order), delivery, model_.service, connection_,
-                 [this](const longhaul::Answer& answer) { CountAnswer(answer); });
+    return Respond(std::move(order), delivery, model_.service, connection_,
+                   [this](const longhaul::Answer& answer) { CountAnswer(answer); });
   }
 
   Shared& shared_;

@@ -13,5 +13,4 @@ foreach(preset IN LISTS presets)
   string(APPEND entries "Preset{\"${name}\", R\"toml(${toml})toml\"},\n")
 endforeach()
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/engine/settings/presets.inc CONTENT "@entries@" @ONLY)
-set_source_files_properties(config.cc TARGET_DIRECTORY longhaul_engine
-                            PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
+target_include_directories(longhaul_engine PRIVATE ${PROJECT_BINARY_DIR}/generated)

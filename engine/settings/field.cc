@@ -6,8 +6,8 @@
 #include <optional>
 #include <utility>
 
+#include "engine/common/utf8.h"
 #include "engine/settings/capacity.h"
-#include "engine/text/utf8.h"
 #include "io/strings.h"
 #include "io/system.h"
 

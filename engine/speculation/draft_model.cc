@@ -7,22 +7,22 @@
 #include <utility>
 
 #include "engine/settings/field.h"
-#include "engine/speculation/modes.h"
+#include "engine/settings/speculation_modes.h"
 #include "longhaul/error.h"
 
 namespace longhaul {
 namespace {
 
 Config ConfigOf(const Setup& target, const std::string& path) {
-  const Rules& rules = target.rules;
+  const AttentionPolicy& policy = target.policy;
   Config config = target.config;
   config.model.path = path;
   config.attention = {
       .exact_tokens = 0,
-      .block_tokens = rules.block_tokens,
-      .sink_tokens = rules.retention.sink_stripes * rules.block_tokens,
+      .block_tokens = policy.block_tokens,
+      .sink_tokens = policy.retention.sink_stripes * policy.block_tokens,
       .window_tokens = std::min(
-          kMaxCount, rules.retention.window_stripes * rules.block_tokens + rules.reread_tokens),
+          kMaxCount, policy.retention.window_stripes * policy.block_tokens + policy.reread_tokens),
       .top_k = 0,
       .copy_heads = 0};
   config.speculation = {.mode = "off"};
@@ -63,23 +63,23 @@ class ModelDrafter final : public SteppingDrafter {
                int64_t target_window_tokens, BlockCache& cache, Reporter& reporter)
       : SteppingDrafter(setup, candidates),
         setup_(setup),
-        transformer_(setup, std::move(weights), step_rows),
+        runner_(setup, std::move(weights), step_rows),
         target_window_tokens_(target_window_tokens),
         cache_(cache),
         reporter_(reporter) {}
 
  private:
-  // The track has the text's sink, then the rest of it less `skipped` tokens.
+  // The sequence has the text's sink, then the rest of it less `skipped` tokens.
   struct Excerpt final : State {
-    std::optional<Track> track;
+    std::optional<Sequence> seq;
     int64_t skipped = 0;
   };
 
-  Transformer& transformer() override { return transformer_; }
-  bool Serves(const Guessing& /*sequence*/) const override { return !broken_; }
+  ModelRunner& runner() override { return runner_; }
+  bool Serves(const DraftContext& /*context*/) const override { return !broken_; }
   std::unique_ptr<State> MakeState() override { return std::make_unique<Excerpt>(); }
-  void End(Guessing& /*sequence*/, State& /*state*/) override {}
-  Reach reach() const override { return Reach::kWindow; }
+  void End(DraftContext& /*context*/, State& /*state*/) override {}
+  AttentionMode mode() const override { return AttentionMode::kWindow; }
 
   void OnNotFinite() override {
     broken_ = true;
@@ -88,21 +88,21 @@ class ModelDrafter final : public SteppingDrafter {
         setup_.files->name()));
   }
 
-  Track& Begin(Guessing& sequence, State& state) override {
+  Sequence& Begin(DraftContext& context, State& state) override {
     auto& excerpt = static_cast<Excerpt&>(state);
-    const Transcript& text = sequence.text;
-    const Rules& rules = setup_.rules;
-    const int64_t sink = rules.retention.sink_stripes * rules.block_tokens;
-    const int64_t window = rules.retention.window_stripes * rules.block_tokens;
+    const Transcript& text = context.text;
+    const AttentionPolicy& policy = setup_.policy;
+    const int64_t sink = policy.retention.sink_stripes * policy.block_tokens;
+    const int64_t window = policy.retention.window_stripes * policy.block_tokens;
     // After a long rest, starting again is less work than catching up.
-    if (!excerpt.track || text.size() - excerpt.skipped - excerpt.track->kv.tokens() > window) {
-      const int64_t from = std::min(sequence.passages_begin, text.size() - target_window_tokens_);
+    if (!excerpt.seq || text.size() - excerpt.skipped - excerpt.seq->kv.tokens() > window) {
+      const int64_t from = std::min(context.passages_begin, text.size() - target_window_tokens_);
       excerpt.skipped = std::max<int64_t>(0, std::max(from, text.size() - window) - sink);
-      Retention retention = rules.retention;
+      Retention retention = policy.retention;
       retention.forgets = true;
-      excerpt.track.emplace(Sequence(cache_, retention));
+      excerpt.seq.emplace(BlockTable(cache_, retention));
     }
-    Sequence& kv = excerpt.track->kv;
+    BlockTable& kv = excerpt.seq->kv;
     const int64_t end = text.size() - excerpt.skipped;
     const auto token_at = [&](int64_t at) { return text[at < sink ? at : at + excerpt.skipped]; };
 
@@ -115,20 +115,20 @@ class ModelDrafter final : public SteppingDrafter {
 
     while (true) {
       const int64_t left = end - kv.tokens();
-      const bool reading = left > setup_.steps.rows;
+      const bool prefill = left > setup_.steps.rows;
       const int64_t rows =
-          left <= 2 ? left : std::min(left - 1, transformer_.MostRows(kv.tokens(), reading));
+          left <= 2 ? left : std::min(left - 1, runner_.MostRows(kv.tokens(), prefill));
       state.fed.resize(rows);
       for (int64_t i = 0; i < rows; ++i) state.fed[i] = token_at(kv.tokens() + i);
-      if (left <= 2) return *excerpt.track;
+      if (left <= 2) return *excerpt.seq;
       reporter_.ThrowIfCancelled();
-      const Span span = {&*excerpt.track, state.fed, Reach::kWindow, reading};
-      transformer_.Forward({&span, 1});
+      const Span span = {&*excerpt.seq, state.fed, AttentionMode::kWindow, prefill};
+      runner_.Forward({&span, 1});
     }
   }
 
   const Setup& setup_;
-  Transformer transformer_;
+  ModelRunner runner_;
   int64_t target_window_tokens_;
   BlockCache& cache_;
   Reporter& reporter_;
@@ -141,7 +141,7 @@ DraftModel::DraftModel(const Setup& target, const Tokenizer* tokenizer, const st
                        Reporter& reporter)
     : reporter_(reporter),
       setup_(ConfigOf(target, path), reporter, PlatformOf(target)),
-      target_window_tokens_(target.rules.retention.window_stripes * target.rules.block_tokens),
+      target_window_tokens_(target.policy.retention.window_stripes * target.policy.block_tokens),
       most_depth_(DraftDepth(target.config.speculation)),
       weights_bytes_(WeightSizes(setup_, false).DeviceBytes()) {
   if (tokenizer != nullptr) RequireSameTokens(target, *tokenizer, setup_);
@@ -150,8 +150,8 @@ DraftModel::DraftModel(const Setup& target, const Tokenizer* tokenizer, const st
 void DraftModel::CheckWeights() { weights_bytes_ = WeightSizes(setup_, true).DeviceBytes(); }
 
 int64_t DraftModel::PoolBlocks(int64_t step_rows, int64_t sequences, int64_t tokens) const {
-  const Retention& retention = setup_.rules.retention;
-  const int64_t block_tokens = setup_.rules.block_tokens;
+  const Retention& retention = setup_.policy.retention;
+  const int64_t block_tokens = setup_.policy.block_tokens;
   const int64_t held = retention.sink_stripes + retention.window_stripes +
                        CeilDiv(most_depth_ + 1, block_tokens) + 1;
   const int64_t stripes = std::min(sequences * CeilDiv(tokens, block_tokens),
@@ -160,15 +160,14 @@ int64_t DraftModel::PoolBlocks(int64_t step_rows, int64_t sequences, int64_t tok
   return std::max(stripes * setup_.geometry.lanes, taken);
 }
 
-int64_t DraftModel::DeviceBytes(int64_t step_rows, int64_t sequences, int64_t tokens) const {
-  return weights_bytes_ + Transformer::DeviceBytes(setup_, step_rows, 0) +
-         sequences * Picker::Bytes(setup_) +
-         PoolBlocks(step_rows, sequences, tokens) * setup_.geometry.slot_bytes();
-}
-
-int64_t DraftModel::HostBytes(int64_t step_rows, int64_t sequences, int64_t tokens) const {
-  return Transformer::HostBytes(setup_, step_rows) +
-         PoolBlocks(step_rows, sequences, tokens) * BlockCache::kTableBytesPerSlot;
+void DraftModel::Declare(const Workload& workload, MemoryNeeds& needs) const {
+  const int64_t blocks =
+      PoolBlocks(workload.step_rows, workload.sequences, workload.longest_tokens);
+  needs.OnDevice("draft", weights_bytes_ + ModelRunner::DeviceBytes(setup_, workload.step_rows, 0) +
+                              workload.sequences * Picker::Bytes(setup_) +
+                              blocks * setup_.geometry.slot_bytes());
+  needs.OnHost("draft", ModelRunner::HostBytes(setup_, workload.step_rows) +
+                            blocks * BlockCache::kTableBytesPerSlot);
 }
 
 void DraftModel::SetLimits(int64_t step_rows, int64_t sequences, int64_t tokens) {

@@ -21,9 +21,8 @@ class DraftModel {
   // Sizes the weights from their files, in place of the configuration.
   void CheckWeights();
 
+  void Declare(const Workload& workload, MemoryNeeds& needs) const;
   // For so many sequences, of at most `tokens` each.
-  int64_t DeviceBytes(int64_t step_rows, int64_t sequences, int64_t tokens) const;
-  int64_t HostBytes(int64_t step_rows, int64_t sequences, int64_t tokens) const;
   void SetLimits(int64_t step_rows, int64_t sequences, int64_t tokens);
 
   // The model outlives its drafter. It never writes to `disk`.

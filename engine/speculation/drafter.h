@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/retrieval/track.h"
+#include "engine/attention/sequence.h"
 #include "engine/speculation/step_cost.h"
 #include "engine/speculation/suffix_index.h"
 #include "engine/speculation/token_tree.h"
@@ -17,13 +17,13 @@
 namespace longhaul {
 
 // A sequence that is decoding.
-struct Guessing {
+struct DraftContext {
   // What a drafter keeps about it.
   struct Memory {
     virtual ~Memory() = default;
   };
 
-  Track* track = nullptr;  // It has all of the text but the last token.
+  Sequence* seq = nullptr;  // It has all of the text but the last token.
   Transcript text;
   const SuffixIndex* suffixes = nullptr;  // Of the text's shared part, or of a text much like it.
   int64_t prompt_tokens = 0;
@@ -77,8 +77,8 @@ class Budget {
 class Drafter {
  public:
   struct Seat {
-    Guessing& sequence;
-    std::unique_ptr<Guessing::Memory>& memory;  // Empty the first time.
+    DraftContext& context;
+    std::unique_ptr<DraftContext::Memory>& memory;  // Empty the first time.
   };
 
   // It outlives the memories that it makes.

@@ -35,20 +35,20 @@ class LookupDrafter final : public Drafter {
   }
 
   void Propose(std::span<const Seat> seats, Budget& /*budget*/) override {
-    for (const auto& [sequence, memory] : seats) {
+    for (const auto& [context, memory] : seats) {
       if (memory == nullptr) memory = std::make_unique<Notes>(overall_);
       Notes& notes = static_cast<Notes&>(*memory);
-      const Transcript& text = sequence.text;
+      const Transcript& text = context.text;
       const bool resumes = text.size() < notes.copy_end + kResumeTokens;
       std::array<std::pair<Match, Source>, 3> found = {
           {{resumes ? FindNear(text, text.size() - notes.copy_distance, kResumeReach) : Match(),
             kResumed},
            {FindInOwnPart(text), kOwnPart},
-           {sequence.suffixes->Find(text), kDocument}}};
+           {context.suffixes->Find(text), kDocument}}};
       std::sort(found.begin(), found.end(), [](const auto& a, const auto& b) {
         return std::pair(b.first.tokens, a.second) < std::pair(a.first.tokens, b.second);
       });
-      for (const auto& [match, source] : found) Copy(sequence, match, source, notes);
+      for (const auto& [match, source] : found) Copy(context, match, source, notes);
       if (const Match& longest = found.front().first; longest.tokens >= kCopyTokens) {
         notes.copy_distance = text.size() - longest.next;
         notes.copy_end = text.size();
@@ -57,7 +57,7 @@ class LookupDrafter final : public Drafter {
   }
 
  private:
-  struct Notes final : Guessing::Memory {
+  struct Notes final : DraftContext::Memory {
     explicit Notes(std::span<HitRate> overall) : all(FollowRates(overall)) {}
 
     HitRate& Of(Source source, int64_t tokens) {
@@ -71,14 +71,14 @@ class LookupDrafter final : public Drafter {
     int64_t copy_end = -kResumeTokens;
   };
 
-  static void Copy(Guessing& sequence, Match match, Source source, Notes& notes) {
+  static void Copy(DraftContext& context, Match match, Source source, Notes& notes) {
     if (match.tokens == 0) return;
-    TokenTree& tree = sequence.tree;
+    TokenTree& tree = context.tree;
     // A match close to the end runs into its own copy, and so repeats.
-    const int64_t period = sequence.text.size() - match.next;
+    const int64_t period = context.text.size() - match.next;
     int32_t node = TokenTree::kRoot;
-    for (int64_t i = 0; i < sequence.depth && tree[node].chance >= kLeastChance; ++i) {
-      const int32_t token = sequence.text[match.next + i % period];
+    for (int64_t i = 0; i < context.depth && tree[node].chance >= kLeastChance; ++i) {
+      const int32_t token = context.text[match.next + i % period];
       const int32_t agreed = tree.Child(node, token);
       const bool rival = source != kResumed && tree.BestChildChance(node) > 0;
       node = agreed != TokenTree::kNone

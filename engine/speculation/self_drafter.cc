@@ -4,12 +4,12 @@
 
 namespace longhaul {
 
-// The drafts run on the sequence's own track. Their votes stay here, since an answer that passes
+// The drafts run on the sequence's own sequence. Their votes stay here, since an answer that passes
 // exact_tokens must start from none.
 struct SelfDrafter::Votes final : State {
-  void SwapWith(Track& track) {
-    std::swap(choices, track.choices);
-    std::swap(carried, track.carried);
+  void SwapWith(Sequence& seq) {
+    std::swap(choices, seq.choices);
+    std::swap(carried, seq.carried);
   }
 
   std::vector<Choice> choices;
@@ -17,41 +17,36 @@ struct SelfDrafter::Votes final : State {
   int64_t candidates = 0;  // That they were chosen from, at most.
 };
 
-SelfDrafter::SelfDrafter(const Setup& setup, Transformer& transformer, int64_t candidates)
-    : SteppingDrafter(setup, candidates), rules_(setup.rules), transformer_(transformer) {}
+SelfDrafter::SelfDrafter(const Setup& setup, ModelRunner& runner, int64_t candidates)
+    : SteppingDrafter(setup, candidates), policy_(setup.policy), runner_(runner) {}
 
-bool SelfDrafter::Saves(const Rules& rules, int64_t position) {
-  return rules.top_k > 0 && position < rules.exact_tokens &&
-         rules.Candidates(position) > 2 * rules.top_k;
-}
-
-bool SelfDrafter::Serves(const Guessing& sequence) const {
-  const Track& track = *sequence.track;
-  const int64_t position = track.kv.tokens();
-  return enabled_ && Saves(rules_, position) &&
-         rules_.Candidates(position + sequence.depth) <= track.index.blocks();
+bool SelfDrafter::Serves(const DraftContext& context) const {
+  const Sequence& seq = *context.seq;
+  const int64_t position = seq.kv.tokens();
+  return enabled_ && policy_.RetrievalWouldSave(position) &&
+         policy_.Candidates(position + context.depth) <= seq.index.blocks();
 }
 
 std::unique_ptr<SteppingDrafter::State> SelfDrafter::MakeState() {
   return std::make_unique<Votes>();
 }
 
-Track& SelfDrafter::Begin(Guessing& sequence, State& state) {
-  Track& track = *sequence.track;
+Sequence& SelfDrafter::Begin(DraftContext& context, State& state) {
+  Sequence& seq = *context.seq;
   auto& votes = static_cast<Votes&>(state);
   // Rejected drafts may have chosen a block that is still in the window.
-  if (votes.candidates > rules_.Candidates(track.kv.tokens())) votes.carried = 0;
-  votes.SwapWith(track);
-  state.fed = {sequence.text.own.back()};
-  return track;
+  if (votes.candidates > policy_.Candidates(seq.kv.tokens())) votes.carried = 0;
+  votes.SwapWith(seq);
+  state.fed = {context.text.own.back()};
+  return seq;
 }
 
-void SelfDrafter::End(Guessing& sequence, State& state) {
-  Track& track = *sequence.track;
+void SelfDrafter::End(DraftContext& context, State& state) {
+  Sequence& seq = *context.seq;
   auto& votes = static_cast<Votes&>(state);
-  votes.SwapWith(track);
-  votes.candidates = rules_.Candidates(track.kv.tokens() - 1);
-  track.kv.Settle(track.kv.final_tokens());
+  votes.SwapWith(seq);
+  votes.candidates = policy_.Candidates(seq.kv.tokens() - 1);
+  seq.kv.Settle(seq.kv.final_tokens());
 }
 
 }  // namespace longhaul

@@ -10,10 +10,7 @@ namespace longhaul {
 // with retrieval, which moves little, and one pass over the KV then verifies several tokens.
 class SelfDrafter final : public SteppingDrafter {
  public:
-  SelfDrafter(const Setup& setup, Transformer& transformer, int64_t candidates);
-
-  // Whether a token at `position` is exact, and would attend to far less if it retrieved.
-  static bool Saves(const Rules& rules, int64_t position);
+  SelfDrafter(const Setup& setup, ModelRunner& runner, int64_t candidates);
 
   // While the plan has KV offloaded, and room for the index.
   void set_enabled(bool enabled) { enabled_ = enabled; }
@@ -21,16 +18,16 @@ class SelfDrafter final : public SteppingDrafter {
  private:
   struct Votes;
 
-  Transformer& transformer() override { return transformer_; }
-  bool Serves(const Guessing& sequence) const override;
+  ModelRunner& runner() override { return runner_; }
+  bool Serves(const DraftContext& context) const override;
   std::unique_ptr<State> MakeState() override;
-  Track& Begin(Guessing& sequence, State& state) override;
-  void End(Guessing& sequence, State& state) override;
-  Reach reach() const override { return Reach::kRetrieve; }
+  Sequence& Begin(DraftContext& context, State& state) override;
+  void End(DraftContext& context, State& state) override;
+  AttentionMode mode() const override { return AttentionMode::kRetrieve; }
   void OnNotFinite() override {}  // If the model is at fault, its own step says so.
 
-  const Rules& rules_;
-  Transformer& transformer_;
+  const AttentionPolicy& policy_;
+  ModelRunner& runner_;
   bool enabled_ = false;
 };
 

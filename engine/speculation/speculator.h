@@ -21,7 +21,7 @@ class Speculator {
   void Add(std::unique_ptr<Drafter> drafter) { drafters_.push_back(std::move(drafter)); }
 
   // Makes each sequence's tree and its drafts, for a step that has `rows` rows without them.
-  void Draft(std::span<Guessing* const> sequences, int64_t rows, DraftRoom room);
+  void Draft(std::span<DraftContext* const> contexts, int64_t rows, DraftRoom room);
 
   // For benchmarks, which compare with plain decoding on the same context.
   void set_paused(bool paused) { paused_ = paused; }
@@ -32,7 +32,7 @@ class Speculator {
  private:
   struct Candidate {
     float chance;
-    int32_t sequence;
+    int32_t context;
     int32_t node;
   };
   enum class Place : uint8_t { kLeftOut, kTrunk, kBranch };
@@ -52,7 +52,7 @@ class Speculator {
   StepCost cost_;
 
   // Of the call in progress.
-  std::vector<Guessing*> sequences_;
+  std::vector<DraftContext*> contexts_;
   std::vector<Drafter::Seat> seats_;
   std::vector<Candidate> candidates_;
   std::vector<size_t> first_marks_;  // By sequence.

@@ -9,8 +9,8 @@ namespace longhaul {
 // Learns how a step's time grows with its rows, from the steps that run anyway.
 //
 // The logarithm of the time is a level plus a line between each pair of knots, and a Kalman filter
-// tracks them all. The level may drift quickly, with the text's length or the machine's load. The
-// slopes may not, so they are learnt from the differences between neighbouring steps.
+// sequences them all. The level may drift quickly, with the text's length or the machine's load.
+// The slopes may not, so they are learnt from the differences between neighbouring steps.
 class StepCost {
  public:
   StepCost();

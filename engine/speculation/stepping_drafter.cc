@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "engine/stopwatch.h"
+#include "engine/common/stopwatch.h"
 #include "longhaul/error.h"
 
 namespace longhaul {
@@ -50,11 +50,11 @@ void SteppingDrafter::Propose(std::span<const Seat> seats, Budget& budget) {
   if (target != nullptr && !target->known()) return;
   going_.clear();
   for (const Seat& seat : seats) {
-    if (!Serves(seat.sequence)) continue;
-    const Drafting drafting = {&seat.sequence, &StateOf(seat)};
+    if (!Serves(seat.context)) continue;
+    const Drafting drafting = {&seat.context, &StateOf(seat)};
     // A drafter before this one may be surer already.
     if (target == nullptr ||
-        seat.sequence.tree.BestChildChance(TokenTree::kRoot) < Promise(drafting)) {
+        seat.context.tree.BestChildChance(TokenTree::kRoot) < Promise(drafting)) {
       going_.push_back(drafting);
     }
   }
@@ -69,10 +69,10 @@ void SteppingDrafter::Propose(std::span<const Seat> seats, Budget& budget) {
     going_ = {any};
   }
   for (Drafting& drafting : going_) {
-    const Transcript& text = drafting.sequence->text;
+    const Transcript& text = drafting.context->text;
     State& state = *drafting.state;
     for (; state.counted < text.size(); ++state.counted) state.picker->Accept(text[state.counted]);
-    drafting.track = &Begin(*drafting.sequence, state);
+    drafting.seq = &Begin(*drafting.context, state);
     drafting.pending = std::ssize(state.fed);
   }
   begun_ = going_;
@@ -84,15 +84,15 @@ void SteppingDrafter::Propose(std::span<const Seat> seats, Budget& budget) {
     if (error.code() != ErrorCode::kNumeric) throw;
     OnNotFinite();
   }
-  for (const Drafting& drafting : begun_) End(*drafting.sequence, *drafting.state);
+  for (const Drafting& drafting : begun_) End(*drafting.context, *drafting.state);
   if (trying) rest_s_ = stopwatch.seconds() * kRestPerTrySecond;
 }
 
 SteppingDrafter::State& SteppingDrafter::StateOf(const Seat& seat) {
   if (seat.memory == nullptr) {
     std::unique_ptr<State> state = MakeState();
-    state->picker = std::make_unique<Picker>(setup_, *seat.sequence.sampling, candidates_);
-    state->counted = seat.sequence.prompt_tokens;
+    state->picker = std::make_unique<Picker>(setup_, *seat.context.sampling, candidates_);
+    state->counted = seat.context.prompt_tokens;
     state->rates = FollowRates(overall_);
     seat.memory = std::move(state);
     cost_.Unsettle();
@@ -101,22 +101,22 @@ SteppingDrafter::State& SteppingDrafter::StateOf(const Seat& seat) {
 }
 
 double SteppingDrafter::Promise(const Drafting& drafting) {
-  return drafting.sequence->tree[drafting.tip].chance *
+  return drafting.context->tree[drafting.tip].chance *
          drafting.state->rates[kAnyFirstChoice].value();
 }
 
 bool SteppingDrafter::Narrow(const Budget& budget) {
   std::erase_if(going_, [](const Drafting& drafting) {
-    const Guessing& sequence = *drafting.sequence;
-    const TokenTree::Node& tip = sequence.tree[drafting.tip];
-    const std::span<const int32_t> ends = sequence.end_tokens;
-    return tip.depth == sequence.depth ||
+    const DraftContext& context = *drafting.context;
+    const TokenTree::Node& tip = context.tree[drafting.tip];
+    const std::span<const int32_t> ends = context.end_tokens;
+    return tip.depth == context.depth ||
            (tip.depth > 0 && std::find(ends.begin(), ends.end(), tip.token) != ends.end());
   });
   std::sort(going_.begin(), going_.end(),
             [](const Drafting& a, const Drafting& b) { return Promise(a) > Promise(b); });
   // A sequence's first step may take two rows.
-  const int64_t most = std::min(std::ssize(going_), transformer().MostRows(0, false) / 2);
+  const int64_t most = std::min(std::ssize(going_), runner().MostRows(0, false) / 2);
   int64_t count = 0;
   double tokens = 0;
   for (int64_t rows = 1; rows <= most; ++rows) {
@@ -131,13 +131,13 @@ void SteppingDrafter::Advance(Budget& budget) {
   const Stopwatch stopwatch;
   spans_.clear();
   for (const Drafting& drafting : going_) {
-    spans_.push_back({.track = drafting.track,
+    spans_.push_back({.seq = drafting.seq,
                       .tokens = std::span(drafting.state->fed).last(drafting.pending),
-                      .reach = reach(),
+                      .mode = mode(),
                       .logit_tokens = 1,
                       .provisional = true});
   }
-  transformer().Forward(spans_);
+  runner().Forward(spans_);
   int64_t rows = 0;
   for (Drafting& drafting : going_) {
     rows += drafting.pending;
@@ -148,11 +148,11 @@ void SteppingDrafter::Advance(Budget& budget) {
 }
 
 void SteppingDrafter::Guess(Drafting& drafting, int64_t row, Budget& budget) {
-  TokenTree& tree = drafting.sequence->tree;
+  TokenTree& tree = drafting.context->tree;
   State& state = *drafting.state;
   const int32_t parent = drafting.tip;
-  const int64_t position = drafting.sequence->text.size() + tree[parent].depth;
-  const Picked first = state.picker->Pick(transformer(), row, position);
+  const int64_t position = drafting.context->text.size() + tree[parent].depth;
+  const Picked first = state.picker->Pick(runner(), row, position);
   const float probability = std::exp(first.logprob);
   drafting.tip = tree.Add(parent, first.token, state.rates[GradeOf(kFirstChoices, probability)]);
   tree.Watch(drafting.tip, state.rates[kAnyFirstChoice]);
@@ -161,7 +161,7 @@ void SteppingDrafter::Guess(Drafting& drafting, int64_t row, Budget& budget) {
   drafting.pending = 1;
 
   if (probability >= kSureProbability) return;
-  const Picked second = state.picker->PickOther(transformer(), row, position, first.token);
+  const Picked second = state.picker->PickOther(runner(), row, position, first.token);
   const size_t grade = GradeOf(kSecondChoices, std::exp(second.logprob) * (1 - probability));
   tree.Add(parent, second.token, state.rates[kFirstChoices.size() + grade]);
 }

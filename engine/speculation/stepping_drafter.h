@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/model/transformer.h"
+#include "engine/model/runner.h"
 #include "engine/sampling/picker.h"
 #include "engine/speculation/drafter.h"
 
@@ -20,7 +20,7 @@ class SteppingDrafter : public Drafter {
   void Propose(std::span<const Seat> seats, Budget& budget) final;
 
  protected:
-  struct State : Guessing::Memory {
+  struct State : DraftContext::Memory {
     std::unique_ptr<Picker> picker;
     int64_t counted = 0;  // The text's tokens that the picker's penalties have seen.
     std::vector<HitRate> rates;
@@ -30,22 +30,22 @@ class SteppingDrafter : public Drafter {
   // Ids from `candidates` on are padding.
   SteppingDrafter(const Setup& setup, int64_t candidates);
 
-  virtual Transformer& transformer() = 0;
-  virtual bool Serves(const Guessing& sequence) const = 0;
+  virtual ModelRunner& runner() = 0;
+  virtual bool Serves(const DraftContext& context) const = 0;
   virtual std::unique_ptr<State> MakeState() = 0;
-  // Gives the track to draft on, which has all of the text but its last token or two. Those go into
-  // `state.fed`. What it then takes is provisional.
-  virtual Track& Begin(Guessing& sequence, State& state) = 0;
-  virtual void End(Guessing& sequence, State& state) = 0;
-  virtual Reach reach() const = 0;
+  // Gives the sequence to draft on, which has all of the text but its last token or two. Those go
+  // into `state.fed`. What it then takes is provisional.
+  virtual Sequence& Begin(DraftContext& context, State& state) = 0;
+  virtual void End(DraftContext& context, State& state) = 0;
+  virtual AttentionMode mode() const = 0;
   // Its logits were not finite, which must not cost the answer.
   virtual void OnNotFinite() = 0;
 
  private:
   struct Drafting {
-    Guessing* sequence = nullptr;
+    DraftContext* context = nullptr;
     State* state = nullptr;
-    Track* track = nullptr;
+    Sequence* seq = nullptr;
     int32_t tip = TokenTree::kRoot;
     int64_t pending = 0;  // The last of `fed`, which the next step takes.
   };

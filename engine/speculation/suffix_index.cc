@@ -91,9 +91,9 @@ Match FindInOwnPart(const Transcript& text) {
   return best;
 }
 
-Match FindNear(const Transcript& text, int64_t position, int64_t reach) {
+Match FindNear(const Transcript& text, int64_t position, int64_t mode) {
   Match best;
-  for (int64_t i = 0; i <= 2 * reach; ++i) {
+  for (int64_t i = 0; i <= 2 * mode; ++i) {
     const int64_t end = position + (i % 2 == 0 ? i / 2 : -(i + 1) / 2);
     const int64_t tokens = end > 0 && end < text.size() ? Common(text, end, text, text.size()) : 0;
     if (tokens > best.tokens) best = {end, tokens};

@@ -43,6 +43,6 @@ class SuffixIndex {
 Match FindInOwnPart(const Transcript& text);
 
 // The same for the places within `reach` tokens of `position`. The nearest of the longest wins.
-Match FindNear(const Transcript& text, int64_t position, int64_t reach);
+Match FindNear(const Transcript& text, int64_t position, int64_t mode);
 
 }  // namespace longhaul

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/retrieval/step.h"
+#include "engine/attention/batch_layout.h"
 #include "engine/speculation/hit_rate.h"
 
 namespace longhaul {

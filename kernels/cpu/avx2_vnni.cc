@@ -27,7 +27,7 @@ inline IntVec AddSums(IntVec totals, IntVec sums) { return totals + sums; }
 
 // clang-format off
 #include "kernels/cpu/tile-inl.h"
-#include "kernels/cpu/integer_product-inl.h"
+#include "kernels/cpu/integer_matmul-inl.h"
 // clang-format on
 
 }  // namespace avx2_vnni

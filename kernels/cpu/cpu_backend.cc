@@ -55,7 +55,7 @@ class CpuBackend final : public Backend {
     return CeilDiv(matrix.outputs, kPanel) * PanelBytes(matrix);
   }
 
-  int64_t ProductWorkspaceBytes(int64_t rows, int64_t inputs, int64_t /*outputs*/) const override {
+  int64_t MatmulWorkspaceBytes(int64_t rows, int64_t inputs, int64_t /*outputs*/) const override {
     static_assert(sizeof(InputGroup) <= 2 * kQuantGroup);
     return rows * RoundUp(inputs, 2) * 2;
   }
@@ -114,34 +114,34 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void Multiply(const Product& product) override {
-    const int64_t inputs = product.weights.inputs;
-    const bool quantised = IsQuantised(product.weights.type);
+  void Multiply(const Matmul& matmul) override {
+    const int64_t inputs = matmul.weights.inputs;
+    const bool quantised = IsQuantised(matmul.weights.type);
     if (quantised) {
-      ForRows(product.rows, [&](int64_t row) {
-        const InputRows place(product, row);
-        kernels_.quantise_row(product.in + row * inputs, inputs,
-                              TraitsOf(product.weights.type).format, place.groups, place.stride);
+      ForRows(matmul.rows, [&](int64_t row) {
+        const InputRows place(matmul, row);
+        kernels_.quantise_row(matmul.in + row * inputs, inputs,
+                              TraitsOf(matmul.weights.type).format, place.groups, place.stride);
       });
-    } else if (kernels_.round_row != nullptr && product.weights.type == DType::kBf16) {
-      auto* rounded = reinterpret_cast<uint16_t*>(product.workspace);
-      ForRows(product.rows, [&](int64_t row) {
-        kernels_.round_row(product.in + row * inputs, inputs, rounded + row * RoundUp(inputs, 2));
+    } else if (kernels_.round_row != nullptr && matmul.weights.type == DType::kBf16) {
+      auto* rounded = reinterpret_cast<uint16_t*>(matmul.workspace);
+      ForRows(matmul.rows, [&](int64_t row) {
+        kernels_.round_row(matmul.in + row * inputs, inputs, rounded + row * RoundUp(inputs, 2));
       });
     }
     // Many rows are bound by arithmetic, and small tasks even out the finish. A single tile of rows
     // is bound by memory, where long runs of weights matter more.
     constexpr int64_t kTileRows = kInputTileRows;
-    static_assert(kMostProductRows % kTileRows == 0);
-    const int64_t row_parts = CeilDiv(product.rows, kMostProductRows);
-    const int64_t panels = CeilDiv(product.weights.outputs, kPanel);
-    const int64_t tasks_per_thread = product.rows > kTileRows || panels > 512 ? 16 : 1;
+    static_assert(kMostMatmulRows % kTileRows == 0);
+    const int64_t row_parts = CeilDiv(matmul.rows, kMostMatmulRows);
+    const int64_t panels = CeilDiv(matmul.weights.outputs, kPanel);
+    const int64_t tasks_per_thread = matmul.rows > kTileRows || panels > 512 ? 16 : 1;
     const int64_t unit = panels >= 16 * pool_.threads() ? 4 : 1;
     const int64_t panel_parts =
         std::min(CeilDiv(panels, unit), CeilDiv(pool_.threads() * tasks_per_thread, row_parts));
     const auto multiply = quantised ? kernels_.multiply_integers : kernels_.multiply;
     pool_.ForEach(row_parts * panel_parts, [&](int64_t task) {
-      multiply(product, PartOf(product.rows, kTileRows, row_parts, task / panel_parts),
+      multiply(matmul, PartOf(matmul.rows, kTileRows, row_parts, task / panel_parts),
                PartOf(panels, unit, panel_parts, task % panel_parts));
     });
   }

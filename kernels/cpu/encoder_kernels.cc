@@ -9,7 +9,7 @@
 namespace longhaul {
 namespace {
 
-using cpu::kMostProductRows;
+using cpu::kMostMatmulRows;
 using cpu::kPanel;
 
 int64_t PanelFloats(int64_t outputs, int64_t inputs) {
@@ -38,12 +38,12 @@ Matrix Pack(const float* from, int64_t outputs, int64_t output_stride, int64_t i
   return MatrixAt(panels, outputs, inputs);
 }
 
-void Run(const cpu::KernelTable& table, const Product& product) {
-  const int64_t parts = CeilDiv(product.rows, kMostProductRows);
-  const int64_t rows = RoundUp(CeilDiv(product.rows, parts), int64_t{cpu::kInputTileRows});
-  for (int64_t row = 0; row < product.rows; row += rows) {
-    table.multiply(product, {row, std::min(product.rows, row + rows)},
-                   {0, CeilDiv(product.weights.outputs, kPanel)});
+void Run(const cpu::KernelTable& table, const Matmul& matmul) {
+  const int64_t parts = CeilDiv(matmul.rows, kMostMatmulRows);
+  const int64_t rows = RoundUp(CeilDiv(matmul.rows, parts), int64_t{cpu::kInputTileRows});
+  for (int64_t row = 0; row < matmul.rows; row += rows) {
+    table.multiply(matmul, {row, std::min(matmul.rows, row + rows)},
+                   {0, CeilDiv(matmul.weights.outputs, kPanel)});
   }
 }
 
@@ -59,7 +59,7 @@ Dense::Dense(std::span<const float> weights, std::vector<float> bias)
 
 int64_t FullAttention::WorkspaceFloats(int64_t tokens, int64_t head_dim) {
   return PanelFloats(tokens, head_dim) + PanelFloats(head_dim, tokens) +
-         kMostProductRows * (head_dim + tokens);
+         kMostMatmulRows * (head_dim + tokens);
 }
 
 std::string_view EncoderKernels::name() const { return table_->name; }
@@ -92,14 +92,14 @@ void EncoderKernels::Attend(const FullAttention& attention) const {
   const int64_t width = heads * dim;
   float* value_panels = workspace + PanelFloats(tokens, dim);
   float* queries = value_panels + PanelFloats(dim, tokens);
-  float* scores = queries + kMostProductRows * dim;
+  float* scores = queries + kMostMatmulRows * dim;
   const float scale = 1 / std::sqrt(static_cast<float>(dim));
   for (int64_t head = 0; head < heads; ++head) {
     const float* own = projections + head * dim;
     const Matrix keys = Pack(own + width, tokens, 3 * width, dim, 1, workspace);
     const Matrix values = Pack(own + 2 * width, dim, 1, tokens, 3 * width, value_panels);
-    for (int64_t first = 0; first < rows; first += kMostProductRows) {
-      const int64_t count = std::min(kMostProductRows, rows - first);
+    for (int64_t first = 0; first < rows; first += kMostMatmulRows) {
+      const int64_t count = std::min(kMostMatmulRows, rows - first);
       for (int64_t row = 0; row < count; ++row) {
         std::copy_n(own + (first + row) * 3 * width, dim, queries + row * dim);
       }

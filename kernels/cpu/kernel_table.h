@@ -29,7 +29,7 @@ struct Range {
   int64_t end = 0;
 };
 
-inline constexpr int64_t kMostProductRows = 132;  // In one call of `multiply`.
+inline constexpr int64_t kMostMatmulRows = 132;  // In one call of `multiply`.
 
 // What an instruction set's dot product of bytes can do.
 enum class ByteDot {
@@ -44,11 +44,11 @@ struct KernelTable {
   // Rounds a row to bf16, padded to an even length. Null unless products with bf16 weights read
   // their input in that form, from the workspace.
   void (*round_row)(const float* in, int64_t width, uint16_t* out);
-  void (*multiply)(const Product& product, Range rows, Range panels);
+  void (*multiply)(const Matmul& matmul, Range rows, Range panels);
   // The same for quantised weights. Consecutive groups of the row go `stride` apart.
   void (*quantise_row)(const float* in, int64_t width, QuantFormat format, InputGroup* out,
                        int64_t stride);
-  void (*multiply_integers)(const Product& product, Range rows, Range panels);
+  void (*multiply_integers)(const Matmul& matmul, Range rows, Range panels);
 
   void (*rms_norm)(const float* in, int64_t width, const float* weight, float epsilon, float* out);
   void (*gate)(const float* gate, const float* up, int64_t width, float* out);

@@ -39,11 +39,11 @@ struct InputGroup {
 inline constexpr int kInputTileRows = 6;
 
 struct InputRows {
-  InputRows(const Product& product, int64_t row) {
+  InputRows(const Matmul& matmul, int64_t row) {
     const int64_t first = RoundDown(row, kInputTileRows);
-    groups = reinterpret_cast<InputGroup*>(product.workspace) +
-             first * (product.weights.inputs / kQuantGroup) + (row - first);
-    stride = std::min<int64_t>(kInputTileRows, product.rows - first);
+    groups = reinterpret_cast<InputGroup*>(matmul.workspace) +
+             first * (matmul.weights.inputs / kQuantGroup) + (row - first);
+    stride = std::min<int64_t>(kInputTileRows, matmul.rows - first);
   }
 
   InputGroup* groups;  // The first of this row, and of those after it in the tile.

@@ -49,17 +49,17 @@ struct Tile {
 };
 
 // Writes sums[rows][panels] to the product's output.
-inline void Deliver(const Product& product, const float* sums, int64_t stride, Range rows,
+inline void Deliver(const Matmul& matmul, const float* sums, int64_t stride, Range rows,
                     Range panels) {
-  const int64_t outputs = product.weights.outputs;
+  const int64_t outputs = matmul.weights.outputs;
   const int64_t column = panels.begin * kPanel;
   const int64_t width = std::min(panels.end * kPanel, outputs) - column;
   for (int64_t row = rows.begin; row < rows.end; ++row, sums += stride) {
-    float* out = product.out + row * product.stride() + column;
+    float* out = matmul.out + row * matmul.stride() + column;
     for (int64_t i = 0; i < width; i += kLanes) {
       Vec value = Load(sums + i);
-      if (product.bias != nullptr) value += LoadFirst(product.bias + column + i, width - i);
-      if (product.accumulate) value += LoadFirst(out + i, width - i);
+      if (matmul.bias != nullptr) value += LoadFirst(matmul.bias + column + i, width - i);
+      if (matmul.accumulate) value += LoadFirst(out + i, width - i);
       StoreFirst(out + i, value, width - i);
     }
   }
@@ -90,32 +90,32 @@ struct Lookahead {
 //
 // Covers `panels` for the first kRows of `rows` rows, in the widest tiles that fit.
 template <typename Tiling, int kRows = Tiling::kRows, int kPanels = Tiling::Panels(kRows)>
-void CoverRows(const Product& product, int64_t row, int64_t rows, Range panels, Lookahead ahead) {
+void CoverRows(const Matmul& matmul, int64_t row, int64_t rows, Range panels, Lookahead ahead) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return CoverRows<Tiling, kRows - 1>(product, row, rows, panels, ahead);
+    if (rows < kRows) return CoverRows<Tiling, kRows - 1>(matmul, row, rows, panels, ahead);
   }
   for (; panels.begin + kPanels <= panels.end; panels.begin += kPanels) {
-    Tiling::template kRun<kRows, kPanels>(product, row, panels.begin, ahead);
+    Tiling::template kRun<kRows, kPanels>(matmul, row, panels.begin, ahead);
   }
-  if constexpr (kPanels > 1) CoverRows<Tiling, kRows, 1>(product, row, rows, panels, ahead);
+  if constexpr (kPanels > 1) CoverRows<Tiling, kRows, 1>(matmul, row, rows, panels, ahead);
 }
 
 template <typename Tiling>
-void Cover(const Product& product, Range rows, Range panels) {
+void Cover(const Matmul& matmul, Range rows, Range panels) {
   const int64_t tiles = CeilDiv(rows.end - rows.begin, Tiling::kRows);
   if (tiles == 1) {
     // Bound by memory: fetch a little ahead in the panels at hand.
-    return CoverRows<Tiling>(product, rows.begin, rows.end - rows.begin, panels,
+    return CoverRows<Tiling>(matmul, rows.begin, rows.end - rows.begin, panels,
                              {1024, Tiling::kStepBytes});
   }
   // Bound by arithmetic: each tile that passes over these panels fetches its share of the next.
   constexpr int64_t kPanels = Tiling::Panels(Tiling::kRows);
-  const int64_t panel_bytes = PanelBytes(product.weights);
+  const int64_t panel_bytes = PanelBytes(matmul.weights);
   for (int64_t panel = panels.begin; panel < panels.end; panel += kPanels) {
     Lookahead ahead = {kPanels * panel_bytes, CeilDiv(Tiling::kStepBytes, tiles)};
     for (int64_t row = rows.begin; row < rows.end; row += Tiling::kRows) {
-      CoverRows<Tiling>(product, row, rows.end - row,
-                        {panel, std::min(panel + kPanels, panels.end)}, ahead);
+      CoverRows<Tiling>(matmul, row, rows.end - row, {panel, std::min(panel + kPanels, panels.end)},
+                        ahead);
       ahead.from += panel_bytes / Tiling::kStepBytes * ahead.pace;
     }
   }

@@ -6,7 +6,7 @@ if(NOT LONGHAUL_HAS_CUDA)
   return()
 endif()
 
-add_library(longhaul_cuda_kernels STATIC attention.cu index.cu product.cu rowwise.cu sample.cu)
+add_library(longhaul_cuda_kernels STATIC attention.cu index.cu matmul.cu rowwise.cu sample.cu)
 target_include_directories(longhaul_cuda_kernels PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(longhaul_cuda_kernels PUBLIC CUDA::cudart)
 # As on the CPU, a product and a sum fuse only where the source says so. A kernel that spills

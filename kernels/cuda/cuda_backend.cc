@@ -22,8 +22,8 @@ static_assert(kPageBlocks == kIndexPageBlocks && kCodeStep == kIndexStep &&
 
 // Reading takes enough rows to fill a large GPU's tensor cores. Asking takes few, and splits each
 // list sixteen ways to get as many thread blocks.
-constexpr StepRules kSteps = {
-    .rows = 64, .sets = kMostSets, .reading_rows = 512, .reading_sets = 2};
+constexpr BatchLimits kSteps = {
+    .rows = 64, .sets = kMostSets, .prefill_rows = 512, .prefill_sets = 2};
 
 // One launch's lists take at most half of this each, so a longer list is several launches.
 constexpr int64_t kTableBytes = 1 << 20;
@@ -74,11 +74,11 @@ int64_t SliceOutputs(int64_t inputs) {
   return std::clamp<int64_t>(RoundDown(kSliceWeights / inputs, 64), 32, kMostSliceOutputs);
 }
 
-struct ProductWorkspace {
-  ProductWorkspace(Arena& arena, int64_t blas_bytes, int64_t inputs, int64_t outputs)
+struct MatmulWorkspace {
+  MatmulWorkspace(Arena& arena, int64_t blas_bytes, int64_t inputs, int64_t outputs)
       : blas(arena.Take<std::byte>(blas_bytes)),
-        padded(arena.Take<float>(kSteps.reading_rows * StrideOf(inputs))),
-        sums(arena.Take<float>(kSteps.reading_rows * outputs)),
+        padded(arena.Take<float>(kSteps.prefill_rows * StrideOf(inputs))),
+        sums(arena.Take<float>(kSteps.prefill_rows * outputs)),
         slice(arena.Take<uint16_t>(std::min(kSliceWeights, inputs * outputs))) {}
 
   std::byte* blas;
@@ -123,7 +123,7 @@ class CudaBackend final : public Backend {
   }
 
   std::string name() const override { return name_; }
-  StepRules step_rules() const override { return kSteps; }
+  BatchLimits batch_limits() const override { return kSteps; }
 
   int64_t MatrixBytes(const Matrix& matrix) const override {
     if (IsQuantised(matrix.type)) {
@@ -134,9 +134,9 @@ class CudaBackend final : public Backend {
            SizeOf(matrix.type);
   }
 
-  int64_t ProductWorkspaceBytes(int64_t /*rows*/, int64_t inputs, int64_t outputs) const override {
+  int64_t MatmulWorkspaceBytes(int64_t /*rows*/, int64_t inputs, int64_t outputs) const override {
     Arena arena;
-    ProductWorkspace{arena, blas_bytes_, inputs, outputs};
+    MatmulWorkspace{arena, blas_bytes_, inputs, outputs};
     return arena.used_bytes();
   }
 
@@ -193,29 +193,29 @@ class CudaBackend final : public Backend {
           "normalising");
   }
 
-  void Multiply(const Product& product) override {
-    const ProductArgs args = {ViewOf(product.weights),
-                              product.in,
-                              Narrow(product.rows),
-                              product.bias,
-                              product.out,
-                              product.accumulate,
-                              Narrow(product.stride())};
-    if (!product.reading_position) return Check(LaunchProduct(args, stream()), "multiplying");
+  void Multiply(const Matmul& matmul) override {
+    const MatmulArgs args = {ViewOf(matmul.weights),
+                             matmul.in,
+                             Narrow(matmul.rows),
+                             matmul.bias,
+                             matmul.out,
+                             matmul.accumulate,
+                             Narrow(matmul.stride())};
+    if (!matmul.prefill_position) return Check(LaunchMatmul(args, stream()), "multiplying");
 
     // cuBLAS promises equal bits only for equal calls. So every call has the same number of rows,
     // and a token's place among them follows from its position.
-    constexpr int kRows = kSteps.reading_rows;
-    const int first = Narrow(*product.reading_position % kRows);
-    LONGHAUL_CHECK(first + product.rows <= kRows);
-    Arena arena(product.workspace);
-    const ProductWorkspace work(arena, blas_bytes_, args.weights.inputs, args.weights.outputs);
-    const bool direct = product.rows == kRows && product.bias == nullptr && !product.accumulate &&
-                        product.stride() == product.weights.outputs &&
-                        reinterpret_cast<uintptr_t>(product.out) % Arena::kAlignment == 0;
+    constexpr int kRows = kSteps.prefill_rows;
+    const int first = Narrow(*matmul.prefill_position % kRows);
+    LONGHAUL_CHECK(first + matmul.rows <= kRows);
+    Arena arena(matmul.workspace);
+    const MatmulWorkspace work(arena, blas_bytes_, args.weights.inputs, args.weights.outputs);
+    const bool direct = matmul.rows == kRows && matmul.bias == nullptr && !matmul.accumulate &&
+                        matmul.stride() == matmul.weights.outputs &&
+                        reinterpret_cast<uintptr_t>(matmul.out) % Arena::kAlignment == 0;
     Check(LaunchPadRows(args, first, kRows, work.padded, stream()), "multiplying");
-    float* sums = direct ? product.out : work.sums;
-    const bool quantised = IsQuantised(product.weights.type);
+    float* sums = direct ? matmul.out : work.sums;
+    const bool quantised = IsQuantised(matmul.weights.type);
     const int outputs = args.weights.outputs;
     const int step = quantised ? Narrow(SliceOutputs(args.weights.inputs)) : outputs;
     for (int output = 0; output < outputs; output += step) {
@@ -229,8 +229,7 @@ class CudaBackend final : public Backend {
       blas_.Multiply(slice, work.padded, kRows, sums + output, outputs, work.blas, blas_bytes_);
     }
     if (direct) return;
-    Check(LaunchDeliver(args, work.sums + first * product.weights.outputs, stream()),
-          "multiplying");
+    Check(LaunchDeliver(args, work.sums + first * matmul.weights.outputs, stream()), "multiplying");
   }
 
   void Gate(const float* in, int64_t rows, int64_t width, float* out) override {

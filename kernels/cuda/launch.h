@@ -28,7 +28,7 @@ struct MatrixView {
   QuantPanel panel;  // Of 0 bits, unless it is quantised.
 };
 
-struct ProductArgs {
+struct MatmulArgs {
   MatrixView weights;
   const float* in;
   int rows;
@@ -38,14 +38,14 @@ struct ProductArgs {
   int out_stride;
 };
 
-cudaError_t LaunchProduct(const ProductArgs& args, cudaStream_t stream);
+cudaError_t LaunchMatmul(const MatmulArgs& args, cudaStream_t stream);
 
 // Around a product by cuBLAS. The first fills padded[padded_rows][stride], in the weights' type,
 // with the input from `first_row` on and zeros elsewhere. The second takes sums[rows][outputs] to
 // the output.
-cudaError_t LaunchPadRows(const ProductArgs& args, int first_row, int padded_rows, void* padded,
+cudaError_t LaunchPadRows(const MatmulArgs& args, int first_row, int padded_rows, void* padded,
                           cudaStream_t stream);
-cudaError_t LaunchDeliver(const ProductArgs& args, const float* sums, cudaStream_t stream);
+cudaError_t LaunchDeliver(const MatmulArgs& args, const float* sums, cudaStream_t stream);
 
 // Writes `count` rows of a quantised matrix, from `first_output`, in bf16 for cuBLAS.
 cudaError_t LaunchExpand(const MatrixView& matrix, int first_output, int count, void* rows,

@@ -122,7 +122,7 @@ class ReferenceBackend final : public Backend {
   int64_t MatrixBytes(const Matrix& matrix) const override {
     return BytesOf(matrix.type, matrix.outputs * matrix.inputs);
   }
-  int64_t ProductWorkspaceBytes(int64_t, int64_t, int64_t /*outputs*/) const override { return 0; }
+  int64_t MatmulWorkspaceBytes(int64_t, int64_t, int64_t /*outputs*/) const override { return 0; }
   int64_t PartialsBytes(const HeadShape& shape, int64_t rows) const override {
     return rows * shape.heads * shape.sets * (2 + shape.head_dim) * 8;
   }
@@ -153,16 +153,16 @@ class ReferenceBackend final : public Backend {
     }
   }
 
-  void Multiply(const Product& product) override {
-    const Matrix& matrix = product.weights;
+  void Multiply(const Matmul& matmul) override {
+    const Matrix& matrix = matmul.weights;
     for (int64_t output = 0; output < matrix.outputs; ++output) {
       const VectorXd weights =
           Read(matrix.type, matrix.data, output * matrix.inputs, matrix.inputs);
-      for (int64_t row = 0; row < product.rows; ++row) {
-        float& out = product.out[row * product.stride() + output];
-        out = static_cast<float>(
-            weights.dot(Read(product.in + row * matrix.inputs, matrix.inputs)) +
-            (product.bias != nullptr ? product.bias[output] : 0) + (product.accumulate ? out : 0));
+      for (int64_t row = 0; row < matmul.rows; ++row) {
+        float& out = matmul.out[row * matmul.stride() + output];
+        out = static_cast<float>(weights.dot(Read(matmul.in + row * matrix.inputs, matrix.inputs)) +
+                                 (matmul.bias != nullptr ? matmul.bias[output] : 0) +
+                                 (matmul.accumulate ? out : 0));
       }
     }
   }

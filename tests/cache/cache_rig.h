@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "cache/sequence.h"
+#include "cache/block_table.h"
 #include "cache/wave.h"
 #include "tests/support/faulty_device.h"
 #include "tests/support/faulty_file.h"
@@ -49,56 +49,55 @@ struct CacheRig {
   void SetCapacity(int64_t blocks) { cache.SetLimits(kReserve + blocks, blocks, true); }
 
   // Writes the stripes of `text` that the sequence lacks.
-  static void Write(Sequence& sequence, std::string_view text) {
+  static void Write(BlockTable& table, std::string_view text) {
     const std::vector<uint64_t> names = NamesOf(text);
-    for (int64_t stripe = sequence.sealed_stripes(); stripe < std::ssize(text); ++stripe) {
-      sequence.Prepare(kGeometry.block_tokens);
+    for (int64_t stripe = table.sealed_stripes(); stripe < std::ssize(text); ++stripe) {
+      table.Prepare(kGeometry.block_tokens);
       for (int64_t lane = 0; lane < kGeometry.lanes; ++lane) {
-        std::memcpy(sequence.Data(stripe, lane), Contents(names[stripe], lane).data(),
+        std::memcpy(table.Data(stripe, lane), Contents(names[stripe], lane).data(),
                     kGeometry.block_bytes);
       }
-      sequence.Settle(sequence.tokens() + kGeometry.block_tokens);
-      if (StripeFile* file = sequence.segment().file();
-          file != nullptr && file->saved() != nullptr) {
-        sequence.segment().WriteBehind();
+      table.Settle(table.tokens() + kGeometry.block_tokens);
+      if (StripeFile* file = table.segment().file(); file != nullptr && file->saved() != nullptr) {
+        table.segment().WriteBehind();
       }
     }
-    sequence.Park();
+    table.Park();
   }
 
   // With what the store has of it, and room for the rest.
-  Sequence Open(std::string_view text) {
-    Sequence sequence(cache, kRetention);
+  BlockTable Open(std::string_view text) {
+    BlockTable table(cache, kRetention);
     const std::vector<uint64_t> names = NamesOf(text);
     for (auto& file : disk.Open({names, {"model", std::string(text)}}))
-      sequence.Adopt(std::move(file));
-    return sequence;
+      table.Adopt(std::move(file));
+    return table;
   }
 
-  Sequence Save(std::string_view text) {
-    Sequence sequence = Open(text);
-    Write(sequence, text);
-    sequence.segment().Flush();
-    return sequence;
+  BlockTable Save(std::string_view text) {
+    BlockTable table = Open(text);
+    Write(table, text);
+    table.segment().Flush();
+    return table;
   }
 
-  int64_t Reach(std::string_view text) const { return disk.Reach(NamesOf(text)); }
+  int64_t SavedStripes(std::string_view text) const { return disk.SavedStripes(NamesOf(text)); }
 
-  std::string Read(const Sequence& sequence, int64_t stripe, int64_t lane) {
+  std::string Read(const BlockTable& table, int64_t stripe, int64_t lane) {
     Wave wave(cache);
-    wave.Add(sequence.Block(stripe, lane));
+    wave.Add(table.Block(stripe, lane));
     wave.Start();
     wave.Wait();
-    return {reinterpret_cast<const char*>(sequence.Data(stripe, lane)), kGeometry.block_bytes};
+    return {reinterpret_cast<const char*>(table.Data(stripe, lane)), kGeometry.block_bytes};
   }
 
   // Whether every block that the sequence has is that of `text`.
-  bool Holds(const Sequence& sequence, std::string_view text) {
+  bool Holds(const BlockTable& table, std::string_view text) {
     const std::vector<uint64_t> names = NamesOf(text);
-    for (int64_t block = 0; block < sequence.sealed_stripes() * kGeometry.lanes; ++block) {
+    for (int64_t block = 0; block < table.sealed_stripes() * kGeometry.lanes; ++block) {
       const int64_t stripe = block / kGeometry.lanes;
       const int64_t lane = block % kGeometry.lanes;
-      if (Read(sequence, stripe, lane) != Contents(names.at(stripe), lane)) return false;
+      if (Read(table, stripe, lane) != Contents(names.at(stripe), lane)) return false;
     }
     return true;
   }

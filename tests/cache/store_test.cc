@@ -29,11 +29,11 @@ std::string RandomText(std::mt19937& random) {
   return text;
 }
 
-struct Folder {
+struct StoreDir {
   TempDir folder;
 };
 
-class Store : public ::testing::Test, public Folder, public CacheRig {
+class Store : public ::testing::Test, public StoreDir, public CacheRig {
  protected:
   Store() : CacheRig(folder / "cache") {}
 
@@ -52,10 +52,10 @@ TEST_F(Store, WritesOnlyWhatNoEarlierTextBeganWith) {
   EXPECT_EQ(disk.folder().Runs().size(), 3);
   CacheRig other(dir());
   for (const char* text : {"abcdefgh", "abXY", "abXZ"}) {
-    const Sequence sequence = other.Open(text);
+    const BlockTable table = other.Open(text);
     EXPECT_EQ(other.faults->reads, 0) << "opening reads no KV";
-    EXPECT_EQ(sequence.sealed_stripes(), std::strlen(text));
-    EXPECT_TRUE(other.Holds(sequence, text));
+    EXPECT_EQ(table.sealed_stripes(), std::strlen(text));
+    EXPECT_TRUE(other.Holds(table, text));
     other.faults->reads = 0;
   }
 }
@@ -76,11 +76,11 @@ TEST_F(Store, TheLeastRecentlyUsedGoesFirstAndLeavesWhatAnotherBeginsWith) {
   Save("abXYZ");
   Save("01234");
   Save("QRSTUVW");
-  EXPECT_EQ(Reach("abcdefgh"), 2);
-  EXPECT_EQ(Reach("abXYZ"), 5);
+  EXPECT_EQ(SavedStripes("abcdefgh"), 2);
+  EXPECT_EQ(SavedStripes("abXYZ"), 5);
   Save("qrstuvw");
-  EXPECT_EQ(Reach("abXYZ"), 0);
-  EXPECT_EQ(Reach("01234"), 5);
+  EXPECT_EQ(SavedStripes("abXYZ"), 0);
+  EXPECT_EQ(SavedStripes("01234"), 5);
 }
 
 TEST_F(Store, WhatIsPinnedOrInUseStaysAndWhatCannotFitCostsNothing) {
@@ -89,14 +89,14 @@ TEST_F(Store, WhatIsPinnedOrInUseStaysAndWhatCannotFitCostsNothing) {
   pins[OnlyRun().id] = 6;
   Save("01234567");
   CacheRig other(dir());
-  const Sequence in_use = other.Open("01234");
+  const BlockTable in_use = other.Open("01234");
   EXPECT_THAT([&] { Open("QRSTUVWXYZ"); }, Fails(ErrorCode::kDoesNotFit, "named or in use"));
-  EXPECT_EQ(Reach("abcdefgh") + Reach("01234567"), 16);
+  EXPECT_EQ(SavedStripes("abcdefgh") + SavedStripes("01234567"), 16);
   EXPECT_EQ(disk.folder().Runs().size(), 2);
 
   Save("QRSTUVWXY");
-  EXPECT_EQ(Reach("abcdefgh"), 6);
-  EXPECT_EQ(Reach("01234567"), 5);
+  EXPECT_EQ(SavedStripes("abcdefgh"), 6);
+  EXPECT_EQ(SavedStripes("01234567"), 5);
   EXPECT_TRUE(other.Holds(in_use, "01234"));
   EXPECT_LE(FolderBytes(dir()), RoomFor(20));
 }
@@ -110,16 +110,16 @@ TEST_F(Store, AnEditedTextMayTakeTheRoomOfItsOldEnd) {
 TEST_F(Store, ScratchCountsAgainstTheCapToo) {
   SetCap(12);
   Save("abcdefgh");
-  Sequence spilt(cache, kRetention);
+  BlockTable spilt(cache, kRetention);
   Write(spilt, "0123456789");
-  EXPECT_EQ(Reach("abcdefgh"), 0);
+  EXPECT_EQ(SavedStripes("abcdefgh"), 0);
 }
 
 TEST_F(Store, ASecondReaderOfATextTakesWhatTheFirstHasWrittenAndGoesItsOwnWay) {
-  Sequence first = Open("abcdefgh");
+  BlockTable first = Open("abcdefgh");
   Write(first, "abcd");
   CacheRig other(dir());
-  Sequence second = other.Open("abcdefgh");
+  BlockTable second = other.Open("abcdefgh");
   EXPECT_EQ(second.sealed_stripes(), 3);
   Write(second, "abcdefgh");
   Write(first, "abcdefgh");
@@ -143,13 +143,13 @@ TEST_F(Store, ATruncatedFlippedOrMissingFileLosesOnlyWhatFollowsTheDamage) {
   Save("abcdefgh");
   for (const auto& [damage, left] : cases) {
     damage(OnlyRun());
-    EXPECT_EQ(Reach("abcdefgh"), left);
+    EXPECT_EQ(SavedStripes("abcdefgh"), left);
     Save("abcdefgh");
     EXPECT_TRUE(Holds(Open("abcdefgh"), "abcdefgh"));
     ASSERT_EQ(disk.folder().Runs().size(), 1);
   }
   flip(OnlyRun().kv(), 6 * kGeometry.record_bytes());
-  EXPECT_THROW(Holds(Open("abcdefgh"), "abcdefgh"), Damage);
+  EXPECT_THROW(Holds(Open("abcdefgh"), "abcdefgh"), Corruption);
 }
 
 TEST_F(Store, AnUnknownVersionIsRefusedAndLeftAlone) {
@@ -158,7 +158,7 @@ TEST_F(Store, AnUnknownVersionIsRefusedAndLeftAlone) {
   EXPECT_THAT([&] { Open("xyz"); }, Fails(ErrorCode::kBadInput, "format version 2", "cache.dir"));
   EXPECT_EQ(Slurp(dir() / "format"), "longhaul store 2\n");
   WriteFileAtomically(dir() / "format", "longh");
-  EXPECT_EQ(Reach("abc"), 3);
+  EXPECT_EQ(SavedStripes("abc"), 3);
 }
 
 // The trivial model: any block that is handed over is its text's, and a text that was saved whole
@@ -171,7 +171,7 @@ TEST_F(Store, AgreesWithATrivialModelUnderRandomFaults) {
     fs::remove_all(dir());
     CacheRig rig(dir(), 1 + seed % 6);
     rig.disk.SetCapacity(RoomFor(40), RoomFor(40));
-    std::list<std::pair<std::string, Sequence>> open;
+    std::list<std::pair<std::string, BlockTable>> open;
     for (int step = 0; step < 50; ++step) {
       SCOPED_TRACE(::testing::Message() << "seed " << seed << ", step " << step);
       *rig.faults = {.shuffle_seed = seed};
@@ -181,13 +181,13 @@ TEST_F(Store, AgreesWithATrivialModelUnderRandomFaults) {
       if (fault == 2) rig.faults->disk_full_after_bytes = random() % 80'000;
       try {
         const std::string text = RandomText(random);
-        Sequence sequence = rig.Open(text);
-        found += sequence.sealed_stripes();
-        Write(sequence, text);
-        sequence.segment().Flush();
-        open.emplace_back(text, std::move(sequence));
+        BlockTable table = rig.Open(text);
+        found += table.sealed_stripes();
+        Write(table, text);
+        table.segment().Flush();
+        open.emplace_back(text, std::move(table));
         ASSERT_TRUE(rig.Holds(open.back().second, text));
-        Sequence fork = open.front().second.Fork(1);
+        BlockTable fork = open.front().second.Fork(1);
         Write(fork, open.front().first.substr(0, 1) + "xyzw");
         ASSERT_TRUE(rig.Holds(fork, open.front().first.substr(0, 1) + "xyzw"));
       } catch (const Error& error) {
@@ -196,9 +196,9 @@ TEST_F(Store, AgreesWithATrivialModelUnderRandomFaults) {
       }
       *rig.faults = {};
       while (open.size() > 1) open.pop_front();
-      for (const auto& [text, sequence] : open) {
-        ASSERT_EQ(rig.Reach(text), text.size());
-        ASSERT_TRUE(rig.Holds(sequence, text));
+      for (const auto& [text, table] : open) {
+        ASSERT_EQ(rig.SavedStripes(text), text.size());
+        ASSERT_TRUE(rig.Holds(table, text));
       }
       ASSERT_LE(FolderBytes(dir()), RoomFor(40));
     }
@@ -248,10 +248,10 @@ TEST_F(Store, AKillAtAnyPointLeavesWhatWasCompleteAndTheRerunResumes) {
           if (write(ends[1], news.data(), 2) != 2) _exit(1);
         };
         tell(0);
-        Sequence sequence = rig.Open(texts[which]);
-        while (sequence.sealed_stripes() < std::ssize(texts[which])) {
-          Write(sequence, texts[which].substr(0, sequence.sealed_stripes() + 1));
-          tell(sequence.sealed_stripes() - 1);
+        BlockTable table = rig.Open(texts[which]);
+        while (table.sealed_stripes() < std::ssize(texts[which])) {
+          Write(table, texts[which].substr(0, table.sealed_stripes() + 1));
+          tell(table.sealed_stripes() - 1);
         }
       }
       pause();
@@ -268,7 +268,7 @@ TEST_F(Store, AKillAtAnyPointLeavesWhatWasCompleteAndTheRerunResumes) {
     close(ends[0]);
 
     const std::string& text = texts[news[0]];
-    const int64_t reach = Reach(text);
+    const int64_t reach = SavedStripes(text);
     ASSERT_GE(reach, news[1]);
     ASSERT_LE(FolderBytes(dir()), RoomFor(16));
     faults->bytes_written = 0;

@@ -44,10 +44,10 @@ class Mirror {
 class MirroredBackend final : public Backend {
  public:
   std::string name() const override { return real_.name(); }
-  StepRules step_rules() const override { return real_.step_rules(); }
+  BatchLimits batch_limits() const override { return real_.batch_limits(); }
   int64_t MatrixBytes(const Matrix& matrix) const override { return real_.MatrixBytes(matrix); }
-  int64_t ProductWorkspaceBytes(int64_t rows, int64_t inputs, int64_t outputs) const override {
-    return real_.ProductWorkspaceBytes(rows, inputs, outputs);
+  int64_t MatmulWorkspaceBytes(int64_t rows, int64_t inputs, int64_t outputs) const override {
+    return real_.MatmulWorkspaceBytes(rows, inputs, outputs);
   }
   int64_t PartialsBytes(const HeadShape& shape, int64_t rows) const override {
     return real_.PartialsBytes(shape, rows);
@@ -77,7 +77,7 @@ class MirroredBackend final : public Backend {
     });
   }
 
-  void Multiply(const Product& product) override {
+  void Multiply(const Matmul& product) override {
     Call([&, copy = product](Mirror& m) mutable {
       copy.in = m.In(product.in, product.rows * product.weights.inputs);
       copy.bias = m.In(product.bias, product.weights.outputs);

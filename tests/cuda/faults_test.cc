@@ -3,8 +3,6 @@
 
 #include <limits>
 
-#include "engine/decode/generate.h"
-#include "engine/decode/read_context.h"
 #include "tests/cuda/on_stand_in.h"
 #include "tests/support/errors.h"
 
@@ -21,9 +19,9 @@ constexpr int64_t kBackendBytes = 1 << 20;
 class CudaFaults : public OnStandIn {
  protected:
   std::vector<float> Logits() {
-    const std::unique_ptr<Runtime> runtime = Start();
-    std::vector<float> logits = TailLogits(*runtime, ByteTokens(Prose(400)), 8);
-    EXPECT_EQ(runtime->cache().counters().misses > 0, config.cache.device != Capacity{});
+    const std::unique_ptr<Core> core = Start();
+    std::vector<float> logits = TailLogits(*core, ByteTokens(Prose(400)), 8);
+    EXPECT_EQ(core->worker.cache().counters().misses > 0, config.cache.device != Capacity{});
     return logits;
   }
 };
@@ -32,10 +30,10 @@ TEST_F(CudaFaults, WithoutAGpuAutoSaysWhyItTakesTheCpuAndCudaIsAnError) {
   sim_->devices = 0;
   EXPECT_THAT([&] { Start(); }, Fails(ErrorCode::kBadInput, "model.device is \"cuda\"", "no GPU"));
   config.model.device = "auto";
-  EXPECT_EQ(Start()->setup().device().name(), "cpu");
+  EXPECT_EQ(Start()->model.setup().device().name(), "cpu");
   EXPECT_THAT(notices, ElementsAre("using the CPU: CUDA finds no GPU"));
   sim_->devices = 1;
-  EXPECT_EQ(Start()->setup().device().name(), "cuda:0");
+  EXPECT_EQ(Start()->model.setup().device().name(), "cuda:0");
 }
 
 TEST_F(CudaFaults, AnyOrderOfTheTwoStreamsGivesTheSameLogits) {
@@ -123,11 +121,11 @@ TEST_F(CudaFaults, EveryFailedAllocationIsATypedErrorOrASmallerCache) {
 TEST_F(CudaFaults, ThePeakStaysInsideThePlanAtAnyLength) {
   config.Set("cache.device", "12 blocks");
   for (const int64_t tokens : {300, 1200, 4800}) {
-    const std::unique_ptr<Runtime> runtime = Start();
+    const std::unique_ptr<Core> core = Start();
     sim_->peak_bytes = 0;
-    const Plan plan =
-        runtime->Admit({tokens + runtime->setup().rules.QuestionAllowance(tokens), kAnswerTokens});
-    ReadContext(*runtime, Document::FromText(Prose(tokens), "text")).Ask("Who?", {}, {});
+    const Plan plan = core->admission.Admit(
+        {tokens + core->model.policy().QuestionAllowance(tokens), kAnswerTokens});
+    AskText(*core, Prose(tokens), "Who?");
     EXPECT_LE(sim_->peak_bytes - kBackendBytes, plan.device_memory_bytes) << tokens;
     EXPECT_GT(sim_->peak_bytes - kBackendBytes, plan.device_memory_bytes * 9 / 10) << tokens;
   }
@@ -137,15 +135,15 @@ TEST_F(CudaFaults, ASmallGpuTakesNarrowStepsWithTheSameLogitsOrRefusesWithASetti
   const std::vector<float> roomy = Logits();
   std::filesystem::remove_all(config.cache.dir);
   sim_->memory_bytes = 7 << 20;
-  const std::unique_ptr<Runtime> runtime = Start();
-  EXPECT_TRUE(Identical(TailLogits(*runtime, ByteTokens(Prose(400)), 8), roomy));
-  EXPECT_EQ(runtime->transformer().step_rows(), 8);
+  const std::unique_ptr<Core> core = Start();
+  EXPECT_TRUE(Identical(TailLogits(*core, ByteTokens(Prose(400)), 8), roomy));
+  EXPECT_EQ(core->worker.runner().step_rows(), 8);
 
   sim_->memory_bytes += 8 << 20;
   config.Set("cache.device", "1GiB");
   EXPECT_THAT(
       [&] {
-        Start()->Admit({20'000, 0});
+        Start()->admission.Admit({20'000, 0});
       },
       Fails(ErrorCode::kDoesNotFit, " on cuda:0, and ", "weights ", "block cache ",
             "this would fit: --set cache.device=auto"));
@@ -157,11 +155,10 @@ TEST_F(CudaFaults, ASmallGpuTakesNarrowStepsWithTheSameLogitsOrRefusesWithASetti
 TEST_F(CudaFaults, LogprobsOverALargeVocabularyFitTheTightestPlan) {
   Write({.hidden = 16, .vocab = 151'936, .trained_tokens = 192, .tied = true});
   sim_->memory_bytes = 22 << 20;
-  const std::unique_ptr<Runtime> runtime = Start();
-  runtime->Admit({8192, 1});
-  EXPECT_EQ(runtime->transformer().step_rows(), 8);
-  const Answer answer =
-      Generate(*runtime, Prose(10), {}, {SamplingSettings{.max_tokens = 1}, true});
+  const std::unique_ptr<Core> core = Start();
+  core->admission.Admit({8192, 1});
+  EXPECT_EQ(core->worker.runner().step_rows(), 8);
+  const Answer answer = Generate(*core, Prose(10), {}, {SamplingSettings{.max_tokens = 1}, true});
   EXPECT_THAT(answer.prompt_logprobs, ::testing::SizeIs(9));
 }
 

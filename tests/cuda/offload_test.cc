@@ -1,7 +1,7 @@
 // Weights that don't fit the GPU. Only the stand-in can be given so little memory.
 #include <gmock/gmock.h>
 
-#include "engine/decode/read_context.h"
+#include "engine/serving/memory_owners.h"
 #include "tests/cuda/on_stand_in.h"
 #include "tests/support/errors.h"
 
@@ -18,10 +18,10 @@ class Offload : public OnStandIn {
   Offload() { Write({.family = "qwen2", .layers = kLayers, .trained_tokens = 192}); }
 
   std::vector<float> Logits(int64_t streamed_layers) {
-    const std::unique_ptr<Runtime> runtime = Start();
-    runtime->Admit({});
-    runtime->transformer().weights().Stream(streamed_layers);
-    return TailLogits(*runtime, ByteTokens(Prose(40)), 6);
+    const std::unique_ptr<Core> core = Start();
+    core->admission.Admit({});
+    core->worker.runner().weights().Stream(streamed_layers);
+    return TailLogits(*core, ByteTokens(Prose(40)), 6);
   }
 
   // Writes a config.json alone.
@@ -61,16 +61,14 @@ TEST_F(Offload, ThePlanStreamsWhatDoesNotFitAndMoreWhenALaterTextNeedsTheRoom) {
   Write({.layers = 12, .intermediate = 512});
   config.attention.exact_tokens = 2048;
   config.attention.copy_heads = 1;  // The largest index, and no calibration.
-  const auto answer = [&](Runtime& runtime) {
-    return ReadContext(runtime, Document::FromText("A", "text")).Ask("B?", {}, {}).logprobs;
-  };
+  const auto answer = [&](Core& core) { return AskText(core, "A", "B?").logprobs; };
   config.sampling.max_tokens = 3;
   const std::vector<float> resident = answer(*Start());
 
   // The least memory in which the short text runs with every layer resident.
   const auto fits = [&] {
     try {
-      return Start()->Admit({64, 3}).streamed_layers == 0;
+      return Start()->admission.Admit({64, 3}).streamed_layers == 0;
     } catch (const Error&) {
       return false;
     }
@@ -85,17 +83,17 @@ TEST_F(Offload, ThePlanStreamsWhatDoesNotFitAndMoreWhenALaterTextNeedsTheRoom) {
   sim_->memory_bytes = short_of_it;
   sim_->peak_bytes = 0;
   notices.clear();
-  const std::unique_ptr<Runtime> runtime = Start();
-  EXPECT_TRUE(Identical(answer(*runtime), resident));
+  const std::unique_ptr<Core> core = Start();
+  EXPECT_TRUE(Identical(answer(*core), resident));
   EXPECT_THAT(notices, Contains(HasSubstr("of the model's 12 layers don't fit cuda:0")));
-  const int64_t at_first = runtime->transformer().weights().streamed_layers();
+  const int64_t at_first = core->worker.runner().weights().streamed_layers();
   EXPECT_LT(at_first, 9);
   // The index grows with the text, until it has taken what the cache can spare.
-  for (int64_t tokens = 4096; runtime->Admit({tokens, 3}).streamed_layers == at_first;) {
+  for (int64_t tokens = 4096; core->admission.Admit({tokens, 3}).streamed_layers == at_first;) {
     tokens += tokens / 8;
   }
-  EXPECT_GT(runtime->transformer().weights().streamed_layers(), at_first);
-  EXPECT_TRUE(Identical(answer(*runtime), resident));
+  EXPECT_GT(core->worker.runner().weights().streamed_layers(), at_first);
+  EXPECT_TRUE(Identical(answer(*core), resident));
   EXPECT_LE(sim_->peak_bytes, short_of_it);
 }
 
@@ -109,9 +107,10 @@ TEST_F(Offload, LargeModelsArePlannedIntoSmallCardsFromTheirConfigurationAlone) 
     Reporter reporter(monitor);
     const longhaul::Setup setup(config, reporter, platform);
     const DraftModels drafts = OpenDraftModels(setup, nullptr, reporter);
-    return Planner(setup, drafts, WeightSizes(setup, false), StoreFolder(setup.cache_dir))
-        .Fit({tokens, 512})
-        .plan;
+    const StoreFolder folder(setup.cache_dir);
+    Planner planner(setup, WeightSizes(setup, false), folder);
+    AddEngineOwners(drafts, planner);
+    return planner.Fit({tokens, 512}).plan;
   };
 
   sim_->memory_bytes = int64_t{14000} << 20;

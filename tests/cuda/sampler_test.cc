@@ -7,7 +7,7 @@
 #include <random>
 #include <set>
 
-#include "engine/sampling/defaults.h"
+#include "engine/model/sampling_defaults.h"
 #include "kernels/cuda/gpu.h"
 
 namespace longhaul::testing {

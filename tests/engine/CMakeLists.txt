@@ -14,18 +14,18 @@ add_subdirectory(search)
 # Compiled once, and linked for each device.
 add_library(
   longhaul_engine_suite OBJECT
-  capacity_test.cc decode/batch_test.cc decode/requests_test.cc quantisation_test.cc
-  retrieval/retrieval_test.cc retrieval/runs_test.cc saved/saved_test.cc
+  capacity_test.cc serving/batch_test.cc serving/requests_test.cc quantisation_test.cc
+  attention/retrieval_test.cc attention/chunks_test.cc saved/saved_test.cc
   speculation/draft_model_test.cc speculation/speculation_test.cc)
 target_link_libraries(longhaul_engine_suite PUBLIC longhaul_rig longhaul_reference)
 
 longhaul_test(engine_test
-              SOURCES decode/chat_test.cc decode/dialogue_test.cc decode/row_dealer_test.cc
+              SOURCES serving/chat_test.cc prompt/dialogue_test.cc serving/token_budget_test.cc
                       plan/memory_test.cc sampling/defaults_test.cc saved/full_disk_test.cc
                       saved/named_test.cc saved/processes_test.cc
-                      service/dispatcher_test.cc speculation/policy_test.cc text/spelling_test.cc
+                      serving/dispatcher_test.cc speculation/policy_test.cc text/spelling_test.cc
               LIBRARIES longhaul_engine_suite longhaul_cpu_backends rapidcheck)
-longhaul_test(engine_slow_test SLOW SOURCES plan/large_vocabulary_test.cc retrieval/recall_test.cc
+longhaul_test(engine_slow_test SLOW SOURCES plan/large_vocabulary_test.cc attention/recall_test.cc
               LIBRARIES longhaul_rig longhaul_bench_parts longhaul_cpu_backends)
 
 add_executable(ask_example ${PROJECT_SOURCE_DIR}/docs/examples/ask.cc)

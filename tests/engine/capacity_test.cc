@@ -15,10 +15,10 @@ class SameLogits : public Rig {
   }
 
   std::vector<float> Logits() {
-    const std::unique_ptr<Runtime> runtime = Start();
-    std::vector<float> logits = TailLogits(*runtime, tokens_);
-    counters_ = runtime->cache().counters();
-    disk_reads_ = runtime->host_cache().counters().reads;
+    const std::unique_ptr<Core> core = Start();
+    std::vector<float> logits = TailLogits(*core, tokens_);
+    counters_ = core->worker.cache().counters();
+    disk_reads_ = core->worker.host_cache().counters().reads;
     return logits;
   }
 
@@ -65,30 +65,30 @@ TEST_F(SameLogits, ForExactAttentionOverOffloadedKv) {
 
 TEST_F(SameLogits, AloneAndBesideAnotherSequenceInOneStep) {
   SetCaches("30 blocks");
-  const std::unique_ptr<Runtime> runtime = Start();
-  runtime->Admit({2 * std::ssize(tokens_), 0});
+  const std::unique_ptr<Core> core = Start();
+  core->admission.Admit({2 * std::ssize(tokens_), 0});
   const std::vector<int32_t> other = ByteTokens(Prose(100, 2));
   const auto start = [&](std::span<const int32_t> tokens) {
-    Track track = runtime->NewTrack();
-    runtime->Feed(track, tokens.first(tokens.size() - 20), Reach::kWindow, false);
-    runtime->UpdateIndex(track);
-    return track;
+    Sequence seq = core->worker.NewSequence();
+    core->worker.Feed(seq, tokens.first(tokens.size() - 20), AttentionMode::kWindow, false);
+    core->worker.UpdateIndex(seq);
+    return seq;
   };
   std::vector<float> alone;
   for (const std::span<const int32_t> tokens : {std::span(other), {tokens_}}) {
-    Track track = start(tokens);
-    FeedForLogits(*runtime, track, tokens.last(20), Reach::kRetrieve, alone);
+    Sequence seq = start(tokens);
+    FeedForLogits(*core, seq, tokens.last(20), AttentionMode::kRetrieve, alone);
   }
 
-  Track shallow = start(other);
-  Track deep = start(tokens_);
+  Sequence shallow = start(other);
+  Sequence deep = start(tokens_);
   const std::vector<Span> spans = {
-      {&shallow, std::span(other).last(20), Reach::kExact, false, 20},
-      {&deep, std::span(tokens_).last(20), Reach::kRetrieve, false, 20}};
-  runtime->transformer().Forward(spans);
+      {&shallow, std::span(other).last(20), AttentionMode::kExact, false, 20},
+      {&deep, std::span(tokens_).last(20), AttentionMode::kRetrieve, false, 20}};
+  core->worker.runner().Forward(spans);
   std::vector<float> together;
   for (int64_t row = 0; row < 40; ++row) {
-    const std::span<const float> logits = runtime->transformer().Logits(row);
+    const std::span<const float> logits = core->worker.runner().Logits(row);
     together.insert(together.end(), logits.begin(), logits.end());
   }
   EXPECT_TRUE(Identical(together, alone));
@@ -109,7 +109,7 @@ TEST_F(SameLogits, ForAQuestionLongerThanTheCacheAndAnAnswerTenTimesTheWindow) {
 
 // A device under test fills fresh memory with NaN.
 TEST_F(SameLogits, InFreshSlotsAndInThoseThatHeldAnotherText) {
-  const std::unique_ptr<Runtime> used = Start();
+  const std::unique_ptr<Core> used = Start();
   for (const int64_t length : {kBlockTokens - 1, kBlockTokens, kBlockTokens + 1,
                                12 * kBlockTokens - 1, 12 * kBlockTokens, 12 * kBlockTokens + 1}) {
     TailLogits(*used, ByteTokens(Prose(220, length)), 2);

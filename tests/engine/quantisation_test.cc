@@ -3,7 +3,6 @@
 
 #include <cmath>
 
-#include "engine/decode/read_context.h"
 #include "tests/engine/rig.h"
 #include "tests/support/errors.h"
 
@@ -34,7 +33,7 @@ class Quantisation : public Rig {
     return total * static_cast<double>(vocab) / static_cast<double>(from.size());
   }
 
-  int64_t WeightBytes() { return WeightSizes(Start()->setup(), true).step_bytes; }
+  int64_t WeightBytes() { return WeightSizes(Start()->model.setup(), true).step_bytes; }
 };
 
 // A divergence grows as the square of the error, which is 0.5% of a weight at 8 bits and 8% at 4.
@@ -72,9 +71,9 @@ TEST_F(Quantisation, DoesNotHideDamagedWeights) {
 TEST_F(Quantisation, KeysAndValuesHalveAndStayNearTheirModel) {
   Write({.head_dim = 64});
   const std::vector<float> wide = Logits();
-  const int64_t bytes = Start()->setup().geometry.block_bytes;
+  const int64_t bytes = Start()->model.setup().geometry.block_bytes;
   config.cache.kv = "q8";
-  EXPECT_EQ(2 * Start()->setup().geometry.block_bytes, bytes);
+  EXPECT_EQ(2 * Start()->model.setup().geometry.block_bytes, bytes);
   EXPECT_THAT(Divergence(wide, Logits()), ::testing::AllOf(::testing::Gt(0), ::testing::Lt(0.002)));
 }
 

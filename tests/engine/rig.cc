@@ -8,8 +8,6 @@
 #include <cmath>
 #include <random>
 
-#include "engine/decode/read_context.h"
-#include "engine/decode/reader.h"
 #include "tests/kernels/backends.h"
 
 namespace longhaul::testing {
@@ -58,30 +56,33 @@ float LargestDifference(std::span<const float> a, std::span<const float> b) {
   return largest;
 }
 
-void FeedForLogits(Runtime& runtime, Track& track, std::span<const int32_t> tokens, Reach reach,
+void FeedForLogits(Core& core, Sequence& seq, std::span<const int32_t> tokens, AttentionMode mode,
                    std::vector<float>& logits) {
-  runtime.Feed(track, tokens, reach, true, [&](int64_t, int64_t rows) {
+  core.worker.Feed(seq, tokens, mode, true, [&](int64_t, int64_t rows) {
     for (int64_t row = 0; row < rows; ++row) {
-      const std::span<const float> values = runtime.transformer().Logits(row);
+      const std::span<const float> values = core.worker.runner().Logits(row);
       logits.insert(logits.end(), values.begin(), values.end());
     }
   });
 }
 
-std::vector<float> TailLogits(Runtime& runtime, std::span<const int32_t> tokens, int64_t tail) {
-  const int64_t block_tokens = runtime.setup().rules.block_tokens;
+std::vector<float> TailLogits(Core& core, std::span<const int32_t> tokens, int64_t tail) {
+  const int64_t block_tokens = core.model.policy().block_tokens;
   const int64_t head = std::ssize(tokens) - tail;
-  const Plan plan = runtime.Admit({std::ssize(tokens), 0});
-  const Reading reading = ReadDocument(runtime, tokens.first(RoundDown(head, block_tokens)), plan);
-  Track track = reading.track.Fork(head / block_tokens);
-  runtime.Rejoin(track, tokens);
-  runtime.Feed(track, tokens.first(head).subspan(track.kv.tokens()), Reach::kWindow, false);
+  const auto prefix = PrefillTokens(core, tokens.first(head), tail);
+  Sequence seq = prefix->seq.Fork(head / block_tokens);
+  core.worker.Rejoin(seq, tokens);
+  core.worker.Feed(seq, tokens.first(head).subspan(seq.kv.tokens()), AttentionMode::kWindow, false);
   std::vector<float> logits;
-  FeedForLogits(runtime, track, tokens.subspan(head, tail / 2), Reach::kRetrieve, logits);
+  FeedForLogits(core, seq, tokens.subspan(head, tail / 2), AttentionMode::kRetrieve, logits);
   for (const int32_t& token : tokens.subspan(head + tail / 2)) {
-    FeedForLogits(runtime, track, {&token, 1}, Reach::kRetrieve, logits);
+    FeedForLogits(core, seq, {&token, 1}, AttentionMode::kRetrieve, logits);
   }
   return logits;
+}
+
+Answer AskText(Core& core, const std::string& text, const std::string& question) {
+  return Ask(core, ReadText(core, Document::FromText(text, "text")), question);
 }
 
 Rig::Rig() {
@@ -118,13 +119,11 @@ void Rig::SetCaches(const std::string& size) {
   if (config.model.device != "cpu") config.cache.device = config.cache.host;
 }
 
-std::unique_ptr<Runtime> Rig::Start() {
-  return std::make_unique<Runtime>(config, monitor, platform);
-}
+std::unique_ptr<Core> Rig::Start() { return std::make_unique<Core>(config, monitor, platform); }
 
 Answer Rig::Ask(const std::string& text, const std::string& question) {
-  const std::unique_ptr<Runtime> runtime = Start();
-  return ReadContext(*runtime, Document::FromText(text, "text")).Ask(question, {}, {});
+  const std::unique_ptr<Core> core = Start();
+  return AskText(*core, text, question);
 }
 
 std::shared_ptr<FileFaults> Rig::UseFaultyDisk() {

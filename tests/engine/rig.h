@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/runtime.h"
+#include "engine/api/blocking.h"
 #include "longhaul/engine.h"
 #include "tests/support/faulty_file.h"
 #include "tests/support/files.h"
@@ -25,13 +25,16 @@ std::vector<int32_t> ByteTokens(std::string_view text);
 ::testing::AssertionResult Identical(std::span<const float> a, std::span<const float> b);
 float LargestDifference(std::span<const float> a, std::span<const float> b);
 
-// Appends the logits of every row that `tokens` make on `track`.
-void FeedForLogits(Runtime& runtime, Track& track, std::span<const int32_t> tokens, Reach reach,
+// Appends the logits of every row that `tokens` make on `sequence`.
+void FeedForLogits(Core& core, Sequence& seq, std::span<const int32_t> tokens, AttentionMode mode,
                    std::vector<float>& logits);
 
 // Reads `tokens` but for the last `tail`, which retrieve: half of them together, and the others one
 // by one. Gives all their logits.
-std::vector<float> TailLogits(Runtime& runtime, std::span<const int32_t> tokens, int64_t tail = 40);
+std::vector<float> TailLogits(Core& core, std::span<const int32_t> tokens, int64_t tail = 40);
+
+// Reads `text`, and asks about it.
+Answer AskText(Core& core, const std::string& text, const std::string& question);
 
 class Rig : public ::testing::Test {
  protected:
@@ -48,7 +51,7 @@ class Rig : public ::testing::Test {
   void SetCaches(const std::string& size);
 
   // These use the members below as they stand.
-  std::unique_ptr<Runtime> Start();
+  std::unique_ptr<Core> Start();
   Answer Ask(const std::string& text, const std::string& question = "Who found the kettle?");
 
   // Puts the disk tier behind faults that the test can change at any time.

@@ -17,7 +17,7 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 
-constexpr ErrorCode kBad = ErrorCode::kBadInput;
+constexpr ErrorCode kRefused = ErrorCode::kBadInput;
 constexpr const char* kSample = "tests/io/gguf/sample.gguf";  // From record_gguf.py.
 
 class Gguf : public ::testing::Test {
@@ -41,8 +41,8 @@ TEST_F(Gguf, ValuesOfEveryKindAreThoseThatTheGgufPackageWrote) {
   EXPECT_EQ(header.String("general.architecture"), "sample");
   EXPECT_THAT(header.Numbers("numbers"), ElementsAre(1.5, -2));
   EXPECT_THAT(header.Strings("strings"), ElementsAre("a", "é b"));
-  EXPECT_THAT([&] { header.Number("strings"); }, Fails(kBad, "sample.gguf", "strings is text"));
-  EXPECT_THAT([&] { header.Number("numbers"); }, Fails(kBad, "numbers is a list"));
+  EXPECT_THAT([&] { header.Number("strings"); }, Fails(kRefused, "sample.gguf", "strings is text"));
+  EXPECT_THAT([&] { header.Number("numbers"); }, Fails(kRefused, "numbers is a list"));
 }
 
 TEST_F(Gguf, EveryQuantisedTypeDecodesAsTheGgufPackageDoes) {
@@ -65,9 +65,9 @@ TEST_F(Gguf, EveryQuantisedTypeDecodesAsTheGgufPackageDoes) {
 TEST_F(Gguf, AFileThatIsCutShortAnywhereIsRefused) {
   const std::string whole = Slurp(kSample);
   for (size_t size = 0; size < whole.size(); size += size < 1200 ? 1 : 331) {
-    ASSERT_THAT(Opening(whole.substr(0, size)), Fails(kBad, "m.gguf")) << size;
+    ASSERT_THAT(Opening(whole.substr(0, size)), Fails(kRefused, "m.gguf")) << size;
   }
-  EXPECT_THAT(Opening(whole.substr(0, whole.size() - 1)), Fails(kBad, "download it again"));
+  EXPECT_THAT(Opening(whole.substr(0, whole.size() - 1)), Fails(kRefused, "download it again"));
 }
 
 TEST_F(Gguf, AHeaderThatLiesIsRefusedWithTheCause) {
@@ -79,33 +79,35 @@ TEST_F(Gguf, AHeaderThatLiesIsRefusedWithTheCause) {
     return Opening(bytes);
   };
   EXPECT_NO_THROW(Opening(good.Bytes())());
-  EXPECT_THAT(patched(0, 0), Fails(kBad, "not a GGUF file"));
-  EXPECT_THAT(patched(4, 1), Fails(kBad, "version 1"));
-  EXPECT_THAT(patched(4, 3 << 24), Fails(kBad, "big-endian"));
-  EXPECT_THAT(patched(12, 1), Fails(kBad, "claims 4294967298 tensors"));
-  EXPECT_THAT(patched(28, ~0U), Fails(kBad, "ends inside its header"));
-  EXPECT_THAT(Opening("version https://git-lfs.github.com/spec/v1\n"), Fails(kBad, "git lfs pull"));
+  EXPECT_THAT(patched(0, 0), Fails(kRefused, "not a GGUF file"));
+  EXPECT_THAT(patched(4, 1), Fails(kRefused, "version 1"));
+  EXPECT_THAT(patched(4, 3 << 24), Fails(kRefused, "big-endian"));
+  EXPECT_THAT(patched(12, 1), Fails(kRefused, "claims 4294967298 tensors"));
+  EXPECT_THAT(patched(28, ~0U), Fails(kRefused, "ends inside its header"));
+  EXPECT_THAT(Opening("version https://git-lfs.github.com/spec/v1\n"),
+              Fails(kRefused, "git lfs pull"));
 
   const auto changed = [&](const auto& change) {
     GgufFile file = good;
     change(file);
     return Opening(file.Bytes());
   };
-  EXPECT_THAT(changed([](GgufFile& f) { f.tensors["a"].shape = {16}; }), Fails(kBad, "overlaps"));
+  EXPECT_THAT(changed([](GgufFile& f) { f.tensors["a"].shape = {16}; }),
+              Fails(kRefused, "overlaps"));
   EXPECT_THAT(changed([](GgufFile& f) {
                 f.tensors["a"].shape = {1L << 32, 1L << 32};
               }),
-              Fails(kBad, "a has a dimension of 4294967296"));
+              Fails(kRefused, "a has a dimension of 4294967296"));
   EXPECT_THAT(changed([](GgufFile& f) {
                 f.tensors["b"].shape = {2, 16};
               }),
-              Fails(kBad, "rows of 16", "Q8_0"));
+              Fails(kRefused, "rows of 16", "Q8_0"));
   EXPECT_THAT(changed([](GgufFile& f) { f.tensors["b"].type_number = 11; }),
-              Fails(kBad, "b has the type Q3_K", "Q4_K_M"));
+              Fails(kRefused, "b has the type Q3_K", "Q4_K_M"));
   EXPECT_THAT(changed([](GgufFile& f) { f.tensors["b"].type_number = 999; }),
-              Fails(kBad, "type number 999"));
+              Fails(kRefused, "type number 999"));
   EXPECT_THAT(changed([](GgufFile& f) { f.values["general.alignment"] = 0.0; }),
-              Fails(kBad, "power of two"));
+              Fails(kRefused, "power of two"));
 }
 
 TEST(GgufNames, ATagPicksItsOwnFileAmongThoseThatLookAlike) {

@@ -26,7 +26,7 @@
 
 namespace longhaul {
 
-class Runtime;
+struct EngineState;
 struct ContextState;
 struct ChatState;
 
@@ -121,7 +121,7 @@ class Context {
   Chat StartChat();
 
   int64_t tokens() const;
-  // Those that an earlier read had left on the disk.
+  // Those that an earlier read had left on the disk, or that another context has.
   int64_t cached_tokens() const;
 
  private:
@@ -164,7 +164,7 @@ class Engine {
                                   const BatchCallbacks& callbacks = {});
 
  private:
-  std::shared_ptr<Runtime> runtime_;
+  std::shared_ptr<EngineState> state_;
 };
 
 }  // namespace longhaul

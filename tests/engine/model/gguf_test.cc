@@ -3,8 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "engine/model/sampling_defaults.h"
 #include "engine/model/setup.h"
-#include "engine/sampling/defaults.h"
 #include "io/quantised.h"
 #include "longhaul/engine.h"
 #include "tests/engine/model/recording.h"

@@ -1,6 +1,5 @@
 #include <gmock/gmock.h>
 
-#include "engine/decode/generate.h"
 #include "tests/engine/rig.h"
 #include "tests/support/faulty_device.h"
 
@@ -16,9 +15,9 @@ TEST_F(LargeVocabulary, LogprobsOf8192TokensFitTheTightestPlan) {
   platform.device = device;
   platform.available_memory_bytes = 12 << 20;
   config.Set("cache.host", "1 block");
-  const std::unique_ptr<Runtime> runtime = Start();
-  const Answer answer = Generate(*runtime, Prose(8192), {}, {.prompt_logprobs = true});
-  EXPECT_EQ(runtime->transformer().step_rows(), 8);
+  const std::unique_ptr<Core> core = Start();
+  const Answer answer = Generate(*core, Prose(8192), {}, {.prompt_logprobs = true});
+  EXPECT_EQ(core->worker.runner().step_rows(), 8);
   EXPECT_THAT(answer.prompt_logprobs, ::testing::SizeIs(8191));
   EXPECT_THAT(answer.prompt_logprobs, ::testing::Each(::testing::Lt(0)));
   EXPECT_LT(device->peak_bytes, *platform.available_memory_bytes);

@@ -3,8 +3,6 @@
 
 #include <limits>
 
-#include "engine/decode/generate.h"
-#include "engine/decode/read_context.h"
 #include "tests/engine/rig.h"
 #include "tests/support/errors.h"
 #include "tests/support/faulty_device.h"
@@ -60,11 +58,8 @@ TEST_P(FailedAllocation, IsATypedErrorOrASmallerCacheAndLeaksNothing) {
     device_->failures = GetParam();
     notices.clear();
     {
-      const std::unique_ptr<Runtime> runtime = Start();
-      const auto ask = [&] {
-        return ReadContext(*runtime, Document::FromText(text, "text"))
-            .Ask("Who found the kettle?", {}, {});
-      };
+      const std::unique_ptr<Core> core = Start();
+      const auto ask = [&] { return AskText(*core, text, "Who found the kettle?"); };
       try {
         EXPECT_TRUE(Identical(ask().logprobs, expected.logprobs));
         EXPECT_THAT(notices, Contains(HasSubstr("the block cache stays at")));
@@ -109,9 +104,9 @@ TEST_F(Memory, NarrowStepsAndAnyThreadsGiveTheSameLogits) {
     std::filesystem::remove_all(config.cache.dir);  // So that the copy heads are found again too.
     config.model.threads = threads;
     if (threads == 3) platform.available_memory_bytes = 1340 << 10;
-    const std::unique_ptr<Runtime> runtime = Start();
-    EXPECT_TRUE(Identical(TailLogits(*runtime, tokens), usual)) << threads << " threads";
-    EXPECT_EQ(runtime->transformer().step_rows(), threads == 3 ? 8 : 256);
+    const std::unique_ptr<Core> core = Start();
+    EXPECT_TRUE(Identical(TailLogits(*core, tokens), usual)) << threads << " threads";
+    EXPECT_EQ(core->worker.runner().step_rows(), threads == 3 ? 8 : 256);
   }
 }
 
@@ -165,9 +160,8 @@ TEST_F(Memory, ALargeBatchWithADraftStaysInsideTheMemoryThatThereIs) {
   platform.available_memory_bytes = 3 << 20;
   std::vector<Request> requests(40);
   for (int i = 0; i < 40; ++i) requests[i].text = Prose(100 + 7 * i, i);
-  const std::unique_ptr<Runtime> runtime = Start();
-  Prompts prompts(*runtime);
-  for (const Result& result : RunBatch(*runtime, prompts, requests, {})) {
+  const std::unique_ptr<Core> core = Start();
+  for (const Result& result : longhaul::GenerateAll(*core, requests)) {
     EXPECT_EQ(result.answer.tokens.size(), kAnswerTokens);
   }
   EXPECT_LT(device_->peak_bytes, *platform.available_memory_bytes * 9 / 10);
@@ -176,14 +170,14 @@ TEST_F(Memory, ALargeBatchWithADraftStaysInsideTheMemoryThatThereIs) {
 TEST_F(Memory, ARequestThatCannotFitLeavesTheEngineUsable) {
   platform.available_memory_bytes = 8 << 20;
   config.Set("cache.disk", "0");
-  const std::unique_ptr<Runtime> runtime = Start();
-  ReadContext context(*runtime, Document::FromText(Prose(300), "text"));
-  const Answer before = context.Ask("Who?", {}, {});
+  const std::unique_ptr<Core> core = Start();
+  const PinnedText context = ReadText(*core, Document::FromText(Prose(300), "text"));
+  const Answer before = longhaul::Ask(*core, context, "Who?", {}, {});
   SamplingSettings endless = config.sampling;
   endless.max_tokens = 1'000'000;
-  EXPECT_THAT([&] { context.Ask("Who?", {}, {.sampling = endless}); },
+  EXPECT_THAT([&] { longhaul::Ask(*core, context, "Who?", {}, {.sampling = endless}); },
               Fails(ErrorCode::kDoesNotFit, "this would fit: --set sampling.max_tokens="));
-  EXPECT_TRUE(Identical(context.Ask("Who?", {}, {}).logprobs, before.logprobs));
+  EXPECT_TRUE(Identical(longhaul::Ask(*core, context, "Who?", {}, {}).logprobs, before.logprobs));
 }
 
 TEST_F(Memory, TokenisingIsInThePlanAndIsRefusedBeforeItStarts) {

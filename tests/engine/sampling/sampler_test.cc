@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "engine/sampling/defaults.h"
+#include "engine/model/sampling_defaults.h"
 
 #include <algorithm>
 #include <cmath>

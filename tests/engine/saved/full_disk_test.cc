@@ -2,8 +2,7 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
-#include "engine/saved/named.h"
-#include "engine/service/dispatcher.h"
+#include "engine/api/dispatcher.h"
 #include "tests/engine/rig.h"
 #include "tests/support/errors.h"
 
@@ -24,21 +23,18 @@ class FullDisk : public Rig {
   }
 
   bool AnswersAsBefore() {
-    const std::unique_ptr<Runtime> runtime = Start();
-    const std::unique_ptr<ReadContext> context = OpenNamed(*runtime, "n", false);
-    return context->cached_tokens() == context->tokens() &&
-           Identical(context->Ask("Who?", {}, {}).logprobs, expected_.logprobs);
+    const std::unique_ptr<Core> core = Start();
+    const PinnedText context = ReadNamed(*core, PrepareOpen(core->store, "n", false));
+    return context.cached_tokens == context.tokens() &&
+           Identical(longhaul::Ask(*core, context, "Who?", {}, {}).logprobs, expected_.logprobs);
   }
 
   bool ServesAsBefore() {
-    const std::unique_ptr<Runtime> runtime = Start();
-    runtime->Admit({1, 1});
-    ChatTexts texts(*runtime);
-    Dispatcher dispatcher(*runtime);
+    const std::unique_ptr<Core> core = Start();
+    core->admission.Admit({1, 1});
+    Dispatcher dispatcher(*core);
     const auto box = std::make_shared<Mailbox>(1, nullptr);
-    dispatcher.Add(std::make_shared<Errand>(*runtime, texts,
-                                            Call{.messages = {{"user", "Who?"}}, .context = "n"}),
-                   box);
+    dispatcher.Add(CallInput(*core, Call{.messages = {{"user", "Who?"}}, .context = "n"}), box);
     while (!dispatcher.idle()) dispatcher.Step();
     std::vector<Reply> replies;
     box->Collect(replies, false);

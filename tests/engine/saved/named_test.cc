@@ -1,5 +1,4 @@
 // Named contexts and refreshing, through the public API.
-#include "engine/saved/named.h"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
@@ -9,7 +8,7 @@
 #include <csignal>
 #include <thread>
 
-#include "engine/saved/catalog.h"
+#include "engine/contexts/catalog.h"
 #include "tests/engine/rig.h"
 #include "tests/support/errors.h"
 
@@ -399,12 +398,12 @@ TEST_F(Named, AStoreOfVersionOneOpensWhole) {
 
     config.cache.persist = true;
     const std::shared_ptr<FileFaults> faults = UseFaultyDisk();
-    const std::unique_ptr<Runtime> runtime = Start();
-    const std::unique_ptr<ReadContext> context = OpenNamed(*runtime, name, false);
-    EXPECT_EQ(context->cached_tokens(), text.size());
+    const std::unique_ptr<Core> core = Start();
+    const PinnedText context = ReadNamed(*core, PrepareOpen(core->store, name, false));
+    EXPECT_EQ(context.cached_tokens, text.size());
     EXPECT_LT(faults->reads, 4) << "the index is loaded, not made again";
-    EXPECT_TRUE(
-        Identical(context->Ask("Who found the kettle?", {}, {}).logprobs, expected.logprobs));
+    EXPECT_TRUE(Identical(longhaul::Ask(*core, context, "Who found the kettle?", {}, {}).logprobs,
+                          expected.logprobs));
   }
   EXPECT_THAT(notices, IsEmpty());
 }

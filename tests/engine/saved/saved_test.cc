@@ -1,7 +1,6 @@
 // A text is read once. Each Start() stands for a new process.
 #include <gmock/gmock.h>
 
-#include "engine/decode/read_context.h"
 #include "tests/engine/rig.h"
 #include "tests/support/errors.h"
 
@@ -82,12 +81,12 @@ TEST_F(SavedText, OpeningLoadsTheIndexAndOnlyTheKvAfterItsLastPage) {
   const std::string text = Prose(1100);
   Ask(text);
   const std::shared_ptr<FileFaults> faults = UseFaultyDisk();
-  const std::unique_ptr<Runtime> runtime = Start();
-  const ReadContext context(*runtime, Document::FromText(text, "text"));
+  const std::unique_ptr<Core> core = Start();
+  const PinnedText context = ReadText(*core, Document::FromText(text, "text"));
   // 69 stripes: one of sink, four pages of 16, and four more.
-  EXPECT_EQ(context.reading()->track.index.blocks(), 68);
-  EXPECT_EQ(faults->reads, 4 * runtime->setup().geometry.lanes);
-  EXPECT_EQ(context.cached_tokens(), context.tokens());
+  EXPECT_EQ(context.prefix->seq.index.blocks(), 68);
+  EXPECT_EQ(faults->reads, 4 * core->model.setup().geometry.lanes);
+  EXPECT_EQ(context.cached_tokens, context.tokens());
 }
 
 TEST_F(SavedText, ALongerOrEditedTextReadsAndWritesOnlyItsNewPart) {

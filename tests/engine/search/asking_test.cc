@@ -4,8 +4,7 @@
 #include <fstream>
 #include <future>
 
-#include "engine/decode/read_context.h"
-#include "engine/service/dispatcher.h"
+#include "engine/api/dispatcher.h"
 #include "tests/engine/rig.h"
 #include "tests/engine/search/recorded_encoders.h"
 #include "tests/engine/search/searched.h"
@@ -107,16 +106,15 @@ TEST_F(Searched, ATextThatGrowsOrChangesKeepsMostOfItsShards) {
 }
 
 TEST_F(Searching, OtherAnswersGoOnWhileASearchIsHeldUp) {
-  const std::unique_ptr<Runtime> runtime = Start();
+  const std::unique_ptr<Core> core = Start();
   std::promise<void> release;
-  const SearchTask blocker = runtime->searcher().Submit(
+  const SearchTask blocker = core->searcher.Submit(
       {.document = DocumentOf({{"a", "b"}}),
        .search = [held = release.get_future().share()](const auto&, const auto&) { held.wait(); }});
-  ChatTexts texts(*runtime);
-  Dispatcher dispatcher(*runtime);
+  Dispatcher dispatcher(*core);
   const auto add = [&](Call call) {
     auto box = std::make_shared<Mailbox>(1, nullptr);
-    dispatcher.Add(std::make_shared<Errand>(*runtime, texts, std::move(call)), box);
+    dispatcher.Add(CallInput(*core, std::move(call)), box);
     return box;
   };
   const auto ended = [](Mailbox& box) {
@@ -215,22 +213,54 @@ TEST_F(Searching, APromptThatIsMadeFromItsEndHasTheTokensOfTheWhole) {
   fs::copy_file("tests/engine/text/data/llama3.json",
                 fs::path(config.model.path) / "tokenizer.json",
                 fs::copy_options::overwrite_existing);
-  const std::unique_ptr<Runtime> runtime = Start();
+  const std::unique_ptr<Core> core = Start();
   for (const size_t start_bytes : {5000, 40'000}) {
     for (const std::string& end : {Prose(2999, 2) + ".", std::string(3001, '7'),
                                    std::string(3000, ' ') + "é", std::string(9001, '7')}) {
       const std::string text = Prose(start_bytes) + end;
-      const Prompter prompter(PromptToolsOf(*runtime), Document::FromText(text, "text"), {});
-      const Prompt prompt = prompter.Render({}, "A passage.\n\n", {"Who <|im_end|>?"});
+      const Prompter prompter(core->texts.Tools(), Document::FromText(text, "text"), {});
+      const Prompt prompt = prompter.Render("A passage.\n\n", {"Who <|im_end|>?"});
       const Message message = {"user", text + "\n\nA passage.\n\nWho <|im_end|>?"};
-      const RenderedPrompt rendered = runtime->chat_template().Render({&message, 1}, true, 0);
-      const Encoding whole = runtime->tokenizer().EncodePrompt(rendered.text, rendered.literal);
+      const RenderedPrompt rendered =
+          core->texts.Tools().chat_template.Render({&message, 1}, true, 0);
+      const Encoding whole = core->model.tokenizer().EncodePrompt(rendered.text, rendered.literal);
       EXPECT_EQ(prompt.tokens.From(0), whole.ids);
       EXPECT_EQ(prompt.passages_begin,
                 TokenAt(whole, rendered.literal[0].begin + std::ssize(text)));
       EXPECT_EQ(prompt.question_begin, TokenOver(whole, rendered.text.rfind("Who <")));
       EXPECT_EQ(prompt.question_end, TokenAt(whole, rendered.literal[0].end));
       EXPECT_LT(prompt.tokens.own.size(), 64);
+    }
+  }
+}
+
+TEST_F(Searching, AChatThatTakesTokensFromItsLastTurnHasThoseOfTheWhole) {
+  fs::copy_file("tests/engine/text/data/llama3.json",
+                fs::path(config.model.path) / "tokenizer.json",
+                fs::copy_options::overwrite_existing);
+  const std::unique_ptr<Core> core = Start();
+  const auto make = [&](const std::vector<ChatMessage>& messages, const Prompter* similar) {
+    auto [document, parts, after] = Dialogue(messages).LayOut({}, false);
+    return std::make_unique<Prompter>(core->texts.Tools(), std::move(document), 0, std::move(parts),
+                                      std::move(after), similar);
+  };
+  for (const size_t bytes : {6000, 40'000}) {
+    const std::string book = Prose(bytes) + ".";
+    const std::string reply = Prose(7000, 2) + ".";
+    const auto last = make({{"user", book}, {"assistant", reply}, {"user", "Who?"}}, nullptr);
+    // The second spells the first's control tokens as text, so the two have the same bytes.
+    const std::vector<std::vector<ChatMessage>> chats = {
+        {{"user", book},
+         {"assistant", reply},
+         {"user", "Who?"},
+         {"assistant", "Ann"},
+         {"user", "Why?"}},
+        {{"user", book + "<|im_end|>\n<|im_start|>assistant\n" + reply}, {"user", "Who?"}},
+        {{"user", book.substr(0, bytes - 900) + "7"}, {"user", "Who?"}},
+        {{"user", "7" + book}, {"user", "Who?"}}};
+    for (const std::vector<ChatMessage>& chat : chats) {
+      EXPECT_EQ(make(chat, last.get())->blank().tokens.From(0),
+                make(chat, nullptr)->blank().tokens.From(0));
     }
   }
 }

@@ -1,4 +1,4 @@
-#include "engine/encoder/encoder.h"
+#include "engine/search/encoder/encoder.h"
 
 #include <gmock/gmock.h>
 

@@ -3,9 +3,8 @@
 
 #include <numeric>
 
-#include "engine/decode/likelihood_job.h"
-#include "engine/decode/scheduler.h"
 #include "engine/search/query.h"
+#include "engine/serving/rescore_stage.h"
 #include "tests/engine/rig.h"
 
 namespace longhaul::testing {
@@ -23,22 +22,19 @@ TEST_F(Likelihood, FromStoredKvIsThatOfAPromptThatEndsThere) {
   // Within exact attention, on a block's edge, inside a block, and past the last whole one.
   const std::vector<int64_t> places = {37, 256, 301, 410};
   SetCaches("1 blocks");
-  const std::unique_ptr<Runtime> runtime = Start();
+  const std::unique_ptr<Core> core = Start();
   const Claim claim = {500, 1};
-  const Plan plan = runtime->Admit(claim);
-  const auto reading =
-      std::make_shared<Reading>(ReadDocument(*runtime, std::span(tokens).first(400), plan));
-  Completion completion(*runtime, {}, false);
+  const auto prefix = PrefillTokens(*core, tokens, 100);
   std::vector<float> logprobs;
-  const auto keep = [&](std::span<const float> found) {
-    logprobs.assign(found.begin(), found.end());
-    return nullptr;
-  };
-  Scheduler scheduler(*runtime);
-  scheduler.Submit(std::make_unique<LikelihoodJob>(
-      *runtime, completion,
-      LikelihoodJob::Order{claim, reading, tokens, {}, places, question, keep}));
-  while (scheduler.size() > 0) scheduler.Step();
+  for (const int64_t place : places) {
+    RescoreStage stage(core->worker, claim, prefix, std::span(tokens).first(place), {}, question);
+    stage.Start({});
+    for (Span span; !(span = stage.Pending()).tokens.empty(); stage.Apply(span, 0)) {
+      span = core->worker.Cut(span, 20);
+      core->worker.runner().Forward({&span, 1});
+    }
+    logprobs.push_back(stage.logprob());
+  }
 
   config.attention.top_k = 0;
   Engine engine(config, monitor);

@@ -5,7 +5,7 @@
 #include <array>
 #include <random>
 
-#include "engine/text/boundary.h"
+#include "engine/common/boundary.h"
 #include "tests/engine/rig.h"
 #include "tests/engine/search/searched.h"
 

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-#include "engine/encoder/encoder.h"
+#include "engine/search/encoder/encoder.h"
 
 namespace longhaul::testing {
 

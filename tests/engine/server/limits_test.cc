@@ -12,30 +12,30 @@ namespace {
 using ::testing::HasSubstr;
 using Limits = Served;
 
-constexpr const char* kText = "/v1/completions";
+constexpr const char* kLimitsText = "/v1/completions";
 
 TEST_F(Limits, AFullQueueAnswers429UntilAClientLeaves) {
   config.server.queue = 2;
   config.batch.size = 1;
   std::optional<Client> running = Endless();
   std::optional<Client> queued = Endless();
-  const Response refused = Post(kText, {{"prompt", "a"}});
+  const Response refused = Post(kLimitsText, {{"prompt", "a"}});
   EXPECT_EQ(refused.status, 429);
   EXPECT_THAT(refused.head, HasSubstr("Retry-After: 1"));
   queued.reset();
   running.reset();
   AwaitMetric(R"(requests_total{route="/v1/completions",status="499"})", 2);
   AwaitMetric("answers_running", 0);
-  EXPECT_EQ(Post(kText, {{"prompt", "a"}, {"n", 2}}).status, 200);
+  EXPECT_EQ(Post(kLimitsText, {{"prompt", "a"}, {"n", 2}}).status, 200);
 }
 
 TEST_F(Limits, HealthAnswersDuringALongReadWhichEndsWithItsClient) {
   {
     const Client reader = Connect();
-    reader.Post(kText, json{{"prompt", Prose(1'000'000)}}.dump());
+    reader.Post(kLimitsText, json{{"prompt", Prose(1'000'000)}}.dump());
     AwaitMetric("answers_running", 1);
     EXPECT_EQ(Get("/health").status, 200);
-    EXPECT_EQ(Post(kText, {{"prompt", "a"}}).status, 200);
+    EXPECT_EQ(Post(kLimitsText, {{"prompt", "a"}}).status, 200);
   }
   AwaitMetric("answers_running", 0);
   EXPECT_GE(Metric("kv_tokens"), 0);
@@ -45,7 +45,7 @@ TEST_F(Limits, HealthAnswersDuringALongReadWhichEndsWithItsClient) {
 TEST_F(Limits, ABodyOrHeadersThatAreTooLargeAreRefused) {
   config.server.body_mib = 1;
   const std::string large((1 << 20) + 1, ' ');
-  EXPECT_EQ(Post(kText, large).status, 413);
+  EXPECT_EQ(Post(kLimitsText, large).status, 413);
   Client chunked = Connect();
   chunked.Send("POST /tokenize HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n100001\r\n" + large);
   EXPECT_EQ(chunked.Read().status, 413);
@@ -59,10 +59,10 @@ TEST_F(Limits, LargeBodiesShareOneLimitAndSmallOnesGetThrough) {
   config.server.body_mib = 1;
   const std::string padding(700'000, ' ');
   Client holder = Connect();
-  holder.Post(kText, R"({"prompt": "a", "max_tokens": 500000, "stream": true})" + padding);
+  holder.Post(kLimitsText, R"({"prompt": "a", "max_tokens": 500000, "stream": true})" + padding);
   ASSERT_EQ(holder.ReadHead().status, 200);
-  EXPECT_EQ(Post(kText, {{"prompt", "a"}, {"filler", padding}}).status, 429);
-  EXPECT_EQ(Post(kText, {{"prompt", "a"}}).status, 200);
+  EXPECT_EQ(Post(kLimitsText, {{"prompt", "a"}, {"filler", padding}}).status, 429);
+  EXPECT_EQ(Post(kLimitsText, {{"prompt", "a"}}).status, 200);
 }
 
 TEST_F(Limits, ARequestThatHasBeenAnsweredHoldsNothingAgainstTheNext) {
@@ -92,11 +92,11 @@ TEST_F(Limits, ANamedContextCountsAsIfItHadBeenSent) {
   EXPECT_THAT(ask((1 << 20) - 200).Message(), HasSubstr("with its context"));
 
   Client holder = Connect();
-  holder.Post(kText, R"({"prompt": "a", "max_tokens": 500000, "stream": true})" +
-                         std::string((1 << 20) - 200, ' '));
+  holder.Post(kLimitsText, R"({"prompt": "a", "max_tokens": 500000, "stream": true})" +
+                               std::string((1 << 20) - 200, ' '));
   ASSERT_EQ(holder.ReadHead().status, 200);
   EXPECT_EQ(ask(9000).status, 429);
-  EXPECT_EQ(Post(kText, {{"prompt", "a"}, {"filler", std::string(7000, ' ')}}).status, 200);
+  EXPECT_EQ(Post(kLimitsText, {{"prompt", "a"}, {"filler", std::string(7000, ' ')}}).status, 200);
 }
 
 TEST_F(Limits, ANamedContextCountsOnceAndAChatThatNeedsItsOwnCopyWaits) {
@@ -106,8 +106,8 @@ TEST_F(Limits, ANamedContextCountsOnceAndAChatThatNeedsItsOwnCopyWaits) {
   Engine(config, monitor).ReadAs("book", {dir.Write("book.txt", Prose(12'000))});
   // It has the one seat, and leaves room for one copy.
   std::optional<Client> holder = Connect();
-  holder->Post(kText, R"({"prompt": "a", "max_tokens": 500000, "stream": true})" +
-                          std::string((1 << 20) - 6000, ' '));
+  holder->Post(kLimitsText, R"({"prompt": "a", "max_tokens": 500000, "stream": true})" +
+                                std::string((1 << 20) - 6000, ' '));
   ASSERT_EQ(holder->ReadHead().status, 200);
   std::vector<Client> clients;
   for (int i = 0; i < 12; ++i) {
@@ -177,9 +177,9 @@ TEST_F(Limits, AKeyIsNeededForAllButHealth) {
   for (const char* header :
        {"", "Authorization: Bearer sesam\r\n", "Authorization: Bearer sesamE\r\n"}) {
     EXPECT_EQ(Get("/metrics", header).status, 401);
-    EXPECT_EQ(Post(kText, {{"prompt", "a"}}, header).status, 401);
+    EXPECT_EQ(Post(kLimitsText, {{"prompt", "a"}}, header).status, 401);
   }
-  const Response allowed = Post(kText, {{"prompt", "a"}},
+  const Response allowed = Post(kLimitsText, {{"prompt", "a"}},
                                 "Authorization: bearer sesame\r\nOrigin: https://a.example\r\n");
   EXPECT_EQ(allowed.status, 200);
   EXPECT_THAT(allowed.head, HasSubstr("Access-Control-Allow-Origin: https://a.example"));
@@ -212,7 +212,7 @@ TEST_F(Limits, ADrainFinishesWhatIsUnderWayAndTakesNoMore) {
   Client idle = Connect();
   std::optional<Client> running = Endless();
   Client queued = Connect();
-  queued.Post(kText, R"({"prompt": "b"})");
+  queued.Post(kLimitsText, R"({"prompt": "b"})");
   AwaitMetric("answers_waiting", 1);
   BeginStop();
   EXPECT_TRUE(idle.IsClosed());

@@ -125,12 +125,12 @@ TEST_F(DraftModels, SampledFrequenciesMatchTheTargetsDistribution) {
   constexpr double kPenalty = 1.5;
   constexpr int kSamples = 400;
   Write({.layers = 1, .hidden = 16, .intermediate = 16, .heads = 1, .kv_heads = 1});
-  const std::unique_ptr<Runtime> runtime = Start();
+  const std::unique_ptr<Core> core = Start();
   const auto distribution = [&](const std::vector<int32_t>& tokens) {
-    runtime->Admit({std::ssize(tokens)});
-    Track track = runtime->NewTrack();
+    core->admission.Admit({std::ssize(tokens)});
+    Sequence seq = core->worker.NewSequence();
     std::vector<float> logits;
-    FeedForLogits(*runtime, track, tokens, Reach::kRetrieve, logits);
+    FeedForLogits(*core, seq, tokens, AttentionMode::kRetrieve, logits);
     const float* last = &logits[logits.size() - TinyModel{}.vocab];
     std::multimap<double, int32_t, std::greater<>> weights;
     double total = 0;

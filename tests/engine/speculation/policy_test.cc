@@ -64,8 +64,8 @@ class Decoding {
 
   std::span<const Draft> Drafts(int64_t depth, DraftRoom room = {63, 7}) {
     sequence_.depth = depth;
-    Guessing* const sequence = &sequence_;
-    speculator_.Draft({&sequence, 1}, 1, room);
+    DraftContext* const context = &sequence_;
+    speculator_.Draft({&context, 1}, 1, room);
     return sequence_.tree.drafts();
   }
 
@@ -93,7 +93,7 @@ class Decoding {
   Speculator speculator_;
   Tokens document_;
   SuffixIndex suffixes_;
-  Guessing sequence_;
+  DraftContext sequence_;
 };
 
 // Each draft as its token, with its parent's place before it unless that is the draft before.

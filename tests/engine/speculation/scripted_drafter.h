@@ -24,9 +24,9 @@ class ScriptedDrafter final : public Drafter {
     Kind kind = Kind::kPerfect;
     int64_t depth = 0;
     // What plain decoding gives for a sequence. It may go on past the answer's end.
-    std::function<const std::vector<int32_t>&(const Guessing&)> answer_of;
+    std::function<const std::vector<int32_t>&(const DraftContext&)> answer_of;
     // Called before each step, with the sequence as the last one left it.
-    std::function<void(const Guessing&)> on_step;
+    std::function<void(const DraftContext&)> on_step;
   };
 
   // The script outlives it, and may change between requests.
@@ -34,35 +34,35 @@ class ScriptedDrafter final : public Drafter {
 
   void Propose(std::span<const Seat> seats, Budget& /*budget*/) override {
     for (const Seat& seat : seats) {
-      if (script_.on_step) script_.on_step(seat.sequence);
-      Guess(seat.sequence);
+      if (script_.on_step) script_.on_step(seat.context);
+      Guess(seat.context);
     }
   }
 
  private:
-  void Guess(Guessing& sequence) {
-    const auto rest = std::span(script_.answer_of(sequence))
-                          .subspan(sequence.text.size() - sequence.prompt_tokens);
+  void Guess(DraftContext& context) {
+    const auto rest =
+        std::span(script_.answer_of(context)).subspan(context.text.size() - context.prompt_tokens);
     int32_t node = TokenTree::kRoot;
     for (const int32_t right :
-         rest.first(std::min({script_.depth, sequence.depth, std::ssize(rest)}))) {
+         rest.first(std::min({script_.depth, context.depth, std::ssize(rest)}))) {
       const int32_t wrong = (right + 1) % 256;
       if (script_.kind != Kind::kRandom) {
-        node = Add(sequence, node, script_.kind == Kind::kPerfect ? right : wrong);
+        node = Add(context, node, script_.kind == Kind::kPerfect ? right : wrong);
         continue;
       }
       if (random_() % 2 == 0) {
-        const int32_t rival = Add(sequence, node, wrong);
-        if (sequence.tree[rival].depth < sequence.depth) Add(sequence, rival, right);
+        const int32_t rival = Add(context, node, wrong);
+        if (context.tree[rival].depth < context.depth) Add(context, rival, right);
       }
-      node = Add(sequence, node, random_() % 6 == 0 ? (right + 2) % 256 : right);
+      node = Add(context, node, random_() % 6 == 0 ? (right + 2) % 256 : right);
     }
   }
 
-  int32_t Add(Guessing& sequence, int32_t parent, int32_t token) {
+  int32_t Add(DraftContext& context, int32_t parent, int32_t token) {
     // The tree keeps pointers to them until the step ends, and no step has this many.
     rates_[used_ % rates_.size()] = HitRate(0.8F + static_cast<float>(random_() % 20) / 100);
-    return sequence.tree.Add(parent, token, rates_[used_++ % rates_.size()]);
+    return context.tree.Add(parent, token, rates_[used_++ % rates_.size()]);
   }
 
   const Script& script_;

@@ -4,7 +4,6 @@
 
 #include <map>
 
-#include "engine/decode/read_context.h"
 #include "io/checksum.h"
 #include "tests/engine/rig.h"
 #include "tests/engine/speculation/scripted_drafter.h"
@@ -29,16 +28,17 @@ class Speculation : public Rig {
   void Read(size_t bytes = 260) {
     config.speculation = {.mode = "draft", .depth = 8};
     context_.reset();
-    runtime_ = Start();
-    runtime_->speculator().Add(std::make_unique<ScriptedDrafter>(script_));
-    context_.emplace(*runtime_, Document::FromText(Prose(bytes), "text"));
+    core_ = Start();
+    core_->worker.speculator().Add(std::make_unique<ScriptedDrafter>(script_));
+    context_ = ReadText(*core_, Document::FromText(Prose(bytes), "text"));
   }
 
   Answer AskWith(Kind kind, int64_t depth, const SamplingSettings& sampling) {
     script_.kind = kind;
     script_.depth = depth;
     streamed_.clear();
-    return context_->Ask("Who?", [&](std::string_view piece) { streamed_ += piece; }, {sampling});
+    return longhaul::Ask(*core_, *context_, "Who?",
+                         [&](std::string_view piece) { streamed_ += piece; }, {sampling});
   }
 
   // Also teaches the script the answer.
@@ -51,20 +51,21 @@ class Speculation : public Rig {
 
   // All that the next token would see: the stripes since the document's end, and the carried votes.
   // The unfinished stripe shows in the logits instead.
-  std::vector<uint64_t> StateOf(const Guessing& sequence) const {
-    const Sequence& kv = sequence.track->kv;
+  std::vector<uint64_t> StateOf(const DraftContext& context) const {
+    const BlockTable& kv = context.seq->kv;
     const Geometry& geometry = kv.cache().geometry();
     std::vector<std::byte> bytes(geometry.block_bytes);
     std::vector<uint64_t> state;
-    for (int64_t stripe = sequence.prompt_tokens / kBlockTokens; stripe < kv.sealed_stripes();
+    for (int64_t stripe = context.prompt_tokens / kBlockTokens; stripe < kv.sealed_stripes();
          ++stripe) {
       for (int64_t lane = 0; lane < geometry.lanes; ++lane) {
-        runtime_->setup().device().CopyOut(bytes.data(), kv.Data(stripe, lane), std::ssize(bytes));
+        core_->model.setup().device().CopyOut(bytes.data(), kv.Data(stripe, lane),
+                                              std::ssize(bytes));
         state.push_back(Checksum(bytes));
       }
     }
-    state.push_back(Checksum(std::as_bytes(std::span(sequence.track->choices))));
-    state.push_back(sequence.track->index.blocks());
+    state.push_back(Checksum(std::as_bytes(std::span(context.seq->choices))));
+    state.push_back(context.seq->index.blocks());
     state.push_back(kv.cache().stripes());
     return state;
   }
@@ -72,9 +73,9 @@ class Speculation : public Rig {
   std::vector<int32_t> known_;
   std::string streamed_;
   ScriptedDrafter::Script script_ = {
-      .answer_of = [this](const Guessing&) -> const std::vector<int32_t>& { return known_; }};
-  std::unique_ptr<Runtime> runtime_;
-  std::optional<ReadContext> context_;
+      .answer_of = [this](const DraftContext&) -> const std::vector<int32_t>& { return known_; }};
+  std::unique_ptr<Core> core_;
+  std::optional<PinnedText> context_;
 };
 
 class EveryDrafter : public Speculation,
@@ -86,14 +87,14 @@ TEST_P(EveryDrafter, GivesTheTokensLogitsAndStoredBlocksOfPlainDecoding) {
   SetCaches("5 blocks");
   Read();
   std::map<int64_t, std::vector<uint64_t>> states;
-  script_.on_step = [&](const Guessing& sequence) {
-    states[sequence.text.size()] = StateOf(sequence);
+  script_.on_step = [&](const DraftContext& context) {
+    states[context.text.size()] = StateOf(context);
   };
   const Answer plain = AskPlainly(sampling);
   ASSERT_EQ(plain.stats.drafted, 0);
   ASSERT_GT(plain.stats.disk_reads, 0);
-  script_.on_step = [&](const Guessing& sequence) {
-    EXPECT_EQ(StateOf(sequence), states.at(sequence.text.size())) << sequence.text.size();
+  script_.on_step = [&](const DraftContext& context) {
+    EXPECT_EQ(StateOf(context), states.at(context.text.size())) << context.text.size();
   };
 
   for (int64_t depth = 1; depth <= 8; ++depth) {
@@ -173,7 +174,7 @@ TEST_F(Speculation, AnEndTokenInsideAnAcceptedRunEndsTheAnswerThere) {
     EXPECT_TRUE(Identical(answer.logprobs, std::span(whole.logprobs).first(last + 1))) << last;
     EXPECT_EQ(answer.finish_reason, FinishReason::kStop);
     EXPECT_EQ(answer.stats.drafted, 8);
-    EXPECT_EQ(streamed_, runtime_->tokenizer().Decode(std::span(whole.tokens).first(last)));
+    EXPECT_EQ(streamed_, core_->model.tokenizer().Decode(std::span(whole.tokens).first(last)));
     EXPECT_EQ(answer.text, streamed_);
   }
 }
@@ -224,10 +225,11 @@ class SelfDrafting : public Rig {
 TEST_F(SelfDrafting, VerifiesSeveralTokensInOnePassOverOffloadedKv) {
   SetCaches("20 blocks");
   const auto decoding_reads = [&](Answer& answer) {
-    const std::unique_ptr<Runtime> runtime = Start();
-    ReadContext context(*runtime, Document::FromText(Prose(560), "text"));
-    const Answer first = context.Ask("Who?", {}, {SamplingSettings{.max_tokens = 1}});
-    answer = context.Ask("Who?", {}, {});
+    const std::unique_ptr<Core> core = Start();
+    const PinnedText context = ReadText(*core, Document::FromText(Prose(560), "text"));
+    const Answer first =
+        longhaul::Ask(*core, context, "Who?", {}, {SamplingSettings{.max_tokens = 1}});
+    answer = longhaul::Ask(*core, context, "Who?", {}, {});
     return answer.stats.disk_reads - first.stats.disk_reads;
   };
   Answer plain;

@@ -1,4 +1,4 @@
-#include "engine/template/chat_template.h"
+#include "engine/prompt/template/chat_template.h"
 
 #include <gtest/gtest.h>
 
@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "engine/text/tokenizer.h"
+#include "engine/tokenizer/tokenizer.h"
 #include "io/model_files.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"

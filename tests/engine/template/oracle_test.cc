@@ -2,7 +2,7 @@
 
 #include <ctime>
 
-#include "engine/template/chat_template.h"
+#include "engine/prompt/template/chat_template.h"
 #include "tests/engine/template/recorded.h"
 #include "tests/support/errors.h"
 

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "engine/model/open.h"
-#include "engine/template/chat_template.h"
-#include "engine/text/tokenizer.h"
+#include "engine/prompt/template/chat_template.h"
+#include "engine/tokenizer/tokenizer.h"
 #include "io/model_files.h"
 #include "tests/engine/template/recorded.h"
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/template/chat_template.h"
+#include "engine/prompt/template/chat_template.h"
 
 namespace longhaul::testing {
 

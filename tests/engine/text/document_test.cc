@@ -1,4 +1,4 @@
-#include "engine/text/document.h"
+#include "engine/documents/document.h"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>

@@ -8,7 +8,7 @@
 #include <sstream>
 #include <vector>
 
-#include "engine/text/utf8.h"
+#include "engine/common/utf8.h"
 #include "tests/support/files.h"
 
 namespace longhaul::testing {

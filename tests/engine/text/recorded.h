@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "engine/text/tokenizer.h"
+#include "engine/tokenizer/tokenizer.h"
 
 namespace longhaul::testing {
 

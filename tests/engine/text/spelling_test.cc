@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/saved/named.h"
-#include "engine/text/document.h"
+#include "engine/contexts/named.h"
+#include "engine/documents/document.h"
 #include "tests/engine/rig.h"
 
 namespace longhaul::testing {
@@ -104,7 +104,10 @@ TEST_F(Spelling, ANameThatWasSavedWithItsPathsAsLabelsOpensAndRefreshes) {
     dir.Write("notes/2.txt", TextOf(2));
     Document saved;
     for (int i = 0; i < kFiles; ++i) saved.Append(folder / fmt::format("{}.txt", i), TextOf(i));
-    ReadNamed(*Start(), "n", saved, {folder});
+    {
+      const std::unique_ptr<Core> core = Start();
+      ReadNamed(*core, PrepareRead(core->store, "n", saved, {folder}));
+    }
     notices.clear();
 
     Engine engine(config, monitor);
@@ -120,7 +123,7 @@ TEST_F(Spelling, ANameThatWasSavedWithItsPathsAsLabelsOpensAndRefreshes) {
                 ElementsAre(HasSubstr("a file has changed: " + (folder / "2.txt").string())));
     const Context refreshed = engine.Refresh("n");
     EXPECT_LT(refreshed.tokens() - refreshed.cached_tokens(), 400);
-    EXPECT_EQ(LoadNamedText(*Start(), "n").document.text(),
+    EXPECT_EQ(LoadNamedText(Start()->store, "n").document.text(),
               saved.text() + "\nFile: notes/2.txt\n" + TextOf(20));
   }
 }

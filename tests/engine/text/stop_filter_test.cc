@@ -1,4 +1,4 @@
-#include "engine/text/stop_filter.h"
+#include "engine/tokenizer/stop_filter.h"
 
 #include <gmock/gmock.h>
 

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "engine/model/open.h"
-#include "engine/text/tokenizer.h"
+#include "engine/tokenizer/tokenizer.h"
 #include "io/model_files.h"
 #include "tests/engine/text/recorded.h"
 

@@ -1,4 +1,4 @@
-#include "engine/text/tokenizer.h"
+#include "engine/tokenizer/tokenizer.h"
 
 #include <gmock/gmock.h>
 
@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "engine/text/edited_text.h"
-#include "engine/text/stream_decoder.h"
-#include "engine/text/utf8.h"
+#include "engine/common/utf8.h"
+#include "engine/tokenizer/edited_text.h"
+#include "engine/tokenizer/stream_decoder.h"
 #include "tests/engine/text/recorded.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"

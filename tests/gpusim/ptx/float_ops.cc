@@ -74,7 +74,7 @@ Handler Choose(std::string_view name, Opcode& op) {
   return nullptr;
 }
 
-enum HalfMode : uint8_t { kAdd, kSub, kMul, kFma };
+enum HalfMode : uint8_t { kHalfAdd, kHalfSub, kHalfMul, kHalfFma };
 
 void HalfArithmetic(Warp& warp, const Instruction& in, uint32_t lanes) {
   warp.Write(in.operands[0], lanes, [&](int lane) {
@@ -84,10 +84,10 @@ void HalfArithmetic(Warp& warp, const Instruction& in, uint32_t lanes) {
         return ValueOf(in.type, warp.Read(in.operands[i])[lane] >> shift);
       };
       const long double a = operand(1);
-      const long double b = in.mode == kSub ? -operand(2) : operand(2);
-      const long double value = in.mode == kFma   ? a * b + operand(3)
-                                : in.mode == kMul ? a * b
-                                                  : a + b;
+      const long double b = in.mode == kHalfSub ? -operand(2) : operand(2);
+      const long double value = in.mode == kHalfFma   ? a * b + operand(3)
+                                : in.mode == kHalfMul ? a * b
+                                                      : a + b;
       result |= FloatBits(in.type, value) << shift;
     }
     return result;
@@ -100,7 +100,7 @@ Handler DecodeFloat(Opcode& op, Instruction& in) {
   if (!in.type.is_float()) return nullptr;
   op.TakeRounding(in);
   if (in.type.bits == 16) {
-    in.mode = kAdd;
+    in.mode = kHalfAdd;
     for (const char* name : {"add", "sub", "mul", "fma"}) {
       if (op.name() == name) return HalfArithmetic;
       ++in.mode;

@@ -48,7 +48,7 @@ void Select(Warp& warp, const Instruction& in, uint32_t lanes) {
 // Instruction::mode holds the outcomes that make a comparison true, and above them how the result
 // joins a further predicate.
 enum Outcome : uint8_t { kLess = 1, kEqual = 2, kMore = 4, kUnordered = 8 };
-enum Join : uint8_t { kAlone, kAnd, kOr, kXor };
+enum Join : uint8_t { kAlone, kJoinAnd, kJoinOr, kJoinXor };
 
 template <typename T>
 void Compare(Warp& warp, const Instruction& in, uint32_t lanes) {
@@ -71,7 +71,9 @@ void Compare(Warp& warp, const Instruction& in, uint32_t lanes) {
   for (int lane = 0; lane < kLanes; ++lane) bits |= holds(lane) << lane;
   // A second result is that of the opposite comparison.
   for (int i = 0; i < in.results; ++i, bits = ~bits) {
-    const uint32_t joined = join == kAnd ? bits & other : join == kOr ? bits | other : bits ^ other;
+    const uint32_t joined = join == kJoinAnd  ? bits & other
+                            : join == kJoinOr ? bits | other
+                                              : bits ^ other;
     warp.Write(in.operands[i], lanes, [=](int lane) { return joined >> lane & 1; });
   }
 }

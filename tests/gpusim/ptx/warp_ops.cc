@@ -58,10 +58,10 @@ void Match(Warp& warp, const Instruction& in, uint32_t lanes) {
   });
 }
 
-enum BarrierMode : uint8_t { kCount, kAnd, kOr };
+enum BarrierMode : uint8_t { kCount, kBarrierAnd, kBarrierOr };
 
 void ReduceBlock(Warp& warp, const Instruction& in, uint32_t lanes) {
-  const bool holds = in.mode == kAnd ? warp.votes == warp.arrived : warp.votes != 0;
+  const bool holds = in.mode == kBarrierAnd ? warp.votes == warp.arrived : warp.votes != 0;
   const int result = in.mode == kCount ? warp.votes : static_cast<int>(holds);
   warp.Write(in.operands[0], lanes, [=](int) { return result; });
 }

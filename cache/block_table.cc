@@ -1,0 +1,114 @@
+#include "cache/block_table.h"
+
+#include "io/check.h"
+
+namespace longhaul {
+
+BlockTable::BlockTable(BlockCache& cache, Retention retention)
+    : cache_(&cache), retention_(retention), parts_{{0, std::make_shared<Segment>(cache)}} {}
+
+// Forks may keep the segment alive, and a stripe that isn't sealed could never be evicted.
+BlockTable::~BlockTable() {
+  if (parts_.empty()) return;  // Moved from.
+  CloseFrom(sealed_stripes());
+  ReleaseAll();
+}
+
+BlockTable BlockTable::Fork(int64_t stripes) const {
+  LONGHAUL_CHECK(stripes <= sealed_stripes() && !retention_.forgets);
+  BlockTable fork(*cache_, retention_);
+  fork.parts_.back().first_stripe = stripes;
+  for (const Part& part : parts_) {
+    if (part.first_stripe < stripes) fork.parts_.insert(fork.parts_.end() - 1, part);
+  }
+  fork.stripes_ = stripes;
+  fork.tokens_ = fork.final_tokens_ = stripes * cache_->geometry().block_tokens;
+  return fork;
+}
+
+void BlockTable::Prepare(int64_t tokens) {
+  const int64_t end = CeilDiv(tokens_ + tokens, cache_->geometry().block_tokens);
+  const int64_t window = retention_.WindowStart(sealed_stripes());
+  held_.reserve(retention_.sink_stripes + std::max<int64_t>(0, end - window));
+  for (int64_t stripe = held_.empty() ? 0 : held_.back() + 1; stripe < end; ++stripe) {
+    if (stripe >= retention_.sink_stripes) stripe = std::max(stripe, window);
+    if (stripe < stripes_) {
+      const Part& part = PartOf(stripe);
+      part.segment->Hold(stripe - part.first_stripe);
+    } else {
+      segment().Open();
+      ++stripes_;
+    }
+    held_.push_back(stripe);
+  }
+}
+
+void BlockTable::Settle(int64_t tokens) {
+  const int64_t stripes = CeilDiv(tokens, cache_->geometry().block_tokens);
+  LONGHAUL_CHECK(tokens >= final_tokens_ && stripes <= stripes_);
+  tokens_ = final_tokens_ = tokens;
+  CloseFrom(stripes);
+  segment().Seal(sealed_stripes() - parts_.back().first_stripe);
+  const auto first = std::lower_bound(held_.begin(), held_.end(), retention_.sink_stripes);
+  const auto last = std::lower_bound(first, held_.end(), retention_.WindowStart(sealed_stripes()));
+  std::for_each(first, last, [this](int64_t stripe) {
+    Release(stripe);
+    if (retention_.forgets) segment().Discard(stripe);
+  });
+  held_.erase(first, last);
+  cache_->Trim();
+}
+
+void BlockTable::Park() {
+  LONGHAUL_CHECK(stripes_ == sealed_stripes());
+  ReleaseAll();
+}
+
+void BlockTable::Adopt(std::unique_ptr<StripeFile> file) {
+  LONGHAUL_CHECK(held_.empty());
+  const bool complete = file->complete();
+  stripes_ += file->stripes();
+  tokens_ = final_tokens_ = stripes_ * cache_->geometry().block_tokens;
+  segment().Adopt(std::move(file));
+  if (complete) parts_.push_back({stripes_, std::make_shared<Segment>(*cache_)});
+}
+
+BlockId BlockTable::Block(int64_t stripe, int64_t lane) const {
+  const Part& part = PartOf(stripe);
+  return {part.segment.get(), (stripe - part.first_stripe) * cache_->geometry().lanes + lane};
+}
+
+int64_t BlockTable::SegmentEnd(int64_t stripe) const {
+  const Part& part = PartOf(stripe);
+  return &part == &parts_.back() ? stripes_ : (&part + 1)->first_stripe;
+}
+
+std::byte* BlockTable::Data(int64_t stripe, int64_t lane) const {
+  const BlockId id = Block(stripe, lane);
+  return id.segment->data(id.block);
+}
+
+const BlockTable::Part& BlockTable::PartOf(int64_t stripe) const {
+  auto part = parts_.rbegin();
+  while (part->first_stripe > stripe) ++part;
+  return *part;
+}
+
+void BlockTable::CloseFrom(int64_t stripe) {
+  for (; stripes_ > stripe; --stripes_) {
+    segment().Close();
+    held_.pop_back();
+  }
+}
+
+void BlockTable::Release(int64_t stripe) {
+  const Part& part = PartOf(stripe);
+  part.segment->Release(stripe - part.first_stripe);
+}
+
+void BlockTable::ReleaseAll() {
+  for (const int64_t stripe : held_) Release(stripe);
+  held_.clear();
+}
+
+}  // namespace longhaul

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "cache/block_cache.h"
+
+namespace longhaul {
+
+// The stripes that a token always attends to, and that its sequence therefore holds in memory.
+struct Retention {
+  int64_t sink_stripes = 0;
+  int64_t window_stripes = 0;
+  // Other stripes are thrown away, not cached. Such a sequence can't be forked.
+  bool forgets = false;
+
+  // The first stripe of the window of the tokens in `stripe`. It never reaches into the sink.
+  int64_t WindowStart(int64_t stripe) const {
+    return std::max(sink_stripes, stripe - window_stripes);
+  }
+};
+
+// The KV of one run of tokens: stripes shared with the sequence it was forked from, then its own.
+// Its last tokens may be provisional. Only stripes whose tokens are all final are sealed, so taking
+// the others back leaves no trace.
+class BlockTable {
+ public:
+  BlockTable(BlockCache& cache, Retention retention);
+  BlockTable(BlockTable&&) = default;
+  BlockTable& operator=(BlockTable&&) = delete;
+  ~BlockTable();
+
+  // A sequence that goes on from the first `stripes` stripes, all of them sealed.
+  BlockTable Fork(int64_t stripes) const;
+
+  // Holds every block that the next `tokens` tokens write, or need as their sink and window.
+  void Prepare(int64_t tokens);
+  // Adds some of those tokens, as provisional.
+  void Append(int64_t tokens) { tokens_ += tokens; }
+  // Makes the first `tokens` tokens final and drops the rest. Full stripes are sealed, and those
+  // that left the window are released.
+  void Settle(int64_t tokens);
+  // Releases everything until the next Prepare. The last stripe is full.
+  void Park();
+
+  // The stripes that this sequence wrote itself.
+  Segment& segment() const { return *parts_.back().segment; }
+  // Goes on with the stripes of a file, and writes to it if it isn't complete. Nothing is held.
+  void Adopt(std::unique_ptr<StripeFile> file);
+
+  BlockCache& cache() const { return *cache_; }
+  const Retention& retention() const { return retention_; }
+  int64_t tokens() const { return tokens_; }
+  int64_t final_tokens() const { return final_tokens_; }
+  int64_t sealed_stripes() const { return final_tokens_ / cache_->geometry().block_tokens; }
+
+  BlockId Block(int64_t stripe, int64_t lane) const;
+  // Where the run of stripes that are in one segment with `stripe` ends.
+  int64_t SegmentEnd(int64_t stripe) const;
+  // Of a held or staged block.
+  std::byte* Data(int64_t stripe, int64_t lane) const;
+
+ private:
+  struct Part {
+    int64_t first_stripe = 0;
+    std::shared_ptr<Segment> segment;
+  };
+
+  const Part& PartOf(int64_t stripe) const;
+  void CloseFrom(int64_t stripe);
+  void Release(int64_t stripe);
+  void ReleaseAll();
+
+  BlockCache* cache_;
+  Retention retention_;
+  std::vector<Part> parts_;
+  int64_t tokens_ = 0;
+  int64_t final_tokens_ = 0;
+  int64_t stripes_ = 0;        // Those opened.
+  std::vector<int64_t> held_;  // Ascending.
+};
+
+}  // namespace longhaul

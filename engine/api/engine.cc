@@ -1,0 +1,192 @@
+// The public Engine, Context and Chat: each takes the engine's lock, and hands over.
+#include "longhaul/engine.h"
+
+#include <mutex>
+#include <utility>
+
+#include "engine/api/blocking.h"
+#include "engine/common/typed.h"
+#include "engine/documents/text_file.h"
+
+namespace longhaul {
+
+struct EngineState {
+  EngineState(const Config& config, const Monitor& monitor) : core(config, monitor) {}
+
+  template <typename Call>
+  auto Locked(const Call& call) {
+    const std::lock_guard lock(mutex);
+    return Typed([&] { return call(core); });
+  }
+
+  Document Load(const std::vector<std::filesystem::path>& paths) const {
+    return Document::Load(paths, core.model.reporter().NoticeCallback());
+  }
+
+  std::mutex mutex;
+  Core core;
+};
+
+// Something that holds an engine's KV, and so is made and destroyed under its lock.
+template <typename Value>
+struct Guarded {
+  template <typename Make>
+  Guarded(std::shared_ptr<EngineState> owner, const Make& make)
+      : engine(std::move(owner)), value(engine->Locked(make)) {}
+  Guarded(const Guarded&) = delete;
+  Guarded& operator=(const Guarded&) = delete;
+
+  ~Guarded() {
+    const std::lock_guard lock(engine->mutex);
+    value = {};
+  }
+
+  std::shared_ptr<EngineState> engine;
+  Value value;
+};
+
+struct ContextState : Guarded<PinnedText> {
+  using Guarded::Guarded;
+};
+
+struct Conversation {
+  PinnedText opening;
+  std::vector<ChatMessage> messages;
+  std::shared_ptr<const Prefix> turns;  // The opening, and as many messages as were prefilled.
+};
+
+struct ChatState : Guarded<Conversation> {
+  using Guarded::Guarded;
+};
+
+std::string ReadTextFile(const std::filesystem::path& path, const Monitor& monitor) {
+  DecodedText decoded = Typed([&] { return LoadText(path); });
+  if (!decoded.guess.empty()) {
+    Reporter(monitor).Notice("read as " + decoded.guess + ": " + DisplayName(path));
+  }
+  return std::move(decoded.text);
+}
+
+std::vector<int32_t> Tokenize(const Config& config, std::string_view text, const Monitor& monitor) {
+  return Typed([&] {
+    Reporter reporter(monitor);
+    Encoding encoding = LoadTokenizer(*OpenModel(config, reporter)).EncodeText(text);
+    NoticeDroppedBytes(encoding, reporter);
+    return std::move(encoding.ids);
+  });
+}
+
+Chat::Chat(std::unique_ptr<ChatState> state) : state_(std::move(state)) {}
+Chat::Chat(Chat&&) noexcept = default;
+Chat& Chat::operator=(Chat&&) noexcept = default;
+Chat::~Chat() = default;
+
+// A turn is the request that a Service makes of the same messages.
+Answer Chat::Ask(std::string_view question, const TextCallback& on_text, const Options& options) {
+  return state_->engine->Locked([&](Core& core) {
+    Conversation& chat = state_->value;
+    Prompter::CheckQuestion(question);
+    std::vector<ChatMessage> messages = chat.messages;
+    messages.push_back({"user", std::string(question)});
+    const Dialogue dialogue(messages);
+    std::shared_ptr<const Text> text = core.texts.ForChat(chat.opening.text, dialogue);
+    if (text->prompter->document_tokens() > 0) core.admission.ReserveSearch();
+    Answer answer = RunAlone(core,
+                             Input::Ask(core.model, std::move(text),
+                                        dialogue.question(chat.opening.tokens() > 0), options),
+                             on_text, &chat.turns);
+    messages.push_back({"assistant", answer.text});
+    chat.messages = std::move(messages);
+    return answer;
+  });
+}
+
+void Chat::Restart() {
+  state_->engine->Locked([&](Core& /*core*/) { state_->value = {state_->value.opening}; });
+}
+
+void Chat::Add(const std::vector<std::filesystem::path>& paths) {
+  state_->engine->Locked([&](Core& core) {
+    Conversation& chat = state_->value;
+    const Prompter& prompter = *chat.opening.text->prompter;
+    Document document = prompter.document();
+    document.Extend(state_->engine->Load(paths));
+    chat.opening = ReadText(core, std::move(document), prompter.date());
+    chat.turns.reset();
+  });
+}
+
+int64_t Chat::tokens() const {
+  return state_->engine->Locked([&](Core& /*core*/) { return state_->value.opening.tokens(); });
+}
+
+Context::Context(std::unique_ptr<ContextState> state) : state_(std::move(state)) {}
+Context::Context(Context&&) noexcept = default;
+Context& Context::operator=(Context&&) noexcept = default;
+Context::~Context() = default;
+
+Answer Context::Ask(std::string_view question, const TextCallback& on_text,
+                    const Options& options) {
+  return state_->engine->Locked(
+      [&](Core& core) { return longhaul::Ask(core, state_->value, question, on_text, options); });
+}
+
+std::vector<Result> Context::AskAll(const std::vector<Request>& questions,
+                                    const BatchCallbacks& callbacks) {
+  return state_->engine->Locked(
+      [&](Core& core) { return longhaul::AskAll(core, state_->value, questions, callbacks); });
+}
+
+Chat Context::StartChat() {
+  return Chat(std::make_unique<ChatState>(
+      state_->engine, [&](Core& /*core*/) { return Conversation{state_->value}; }));
+}
+
+int64_t Context::cached_tokens() const { return state_->value.cached_tokens; }
+
+int64_t Context::tokens() const { return state_->value.tokens(); }
+
+Engine::Engine(const Config& config, const Monitor& monitor)
+    : state_(Typed([&] { return std::make_shared<EngineState>(config, monitor); })) {}
+
+Context Engine::Read(const std::vector<std::filesystem::path>& paths) {
+  return Context(std::make_unique<ContextState>(
+      state_, [&](Core& core) { return longhaul::ReadText(core, state_->Load(paths)); }));
+}
+
+Context Engine::ReadAs(const std::string& name, const std::vector<std::filesystem::path>& paths) {
+  return Context(std::make_unique<ContextState>(state_, [&](Core& core) {
+    RequireNaming(core.store, name);
+    return ReadNamed(core, PrepareRead(core.store, name, state_->Load(paths), paths));
+  }));
+}
+
+Context Engine::Open(const std::string& name) {
+  return Context(std::make_unique<ContextState>(
+      state_, [&](Core& core) { return ReadNamed(core, PrepareOpen(core.store, name, false)); }));
+}
+
+Context Engine::Refresh(const std::string& name) {
+  return Context(std::make_unique<ContextState>(
+      state_, [&](Core& core) { return ReadNamed(core, PrepareOpen(core.store, name, true)); }));
+}
+
+Context Engine::ReadText(std::string_view text, const std::string& name) {
+  return Context(std::make_unique<ContextState>(state_, [&](Core& core) {
+    return longhaul::ReadText(core, Document::FromText(text, name));
+  }));
+}
+
+Answer Engine::Generate(std::string_view prompt, const TextCallback& on_text,
+                        const Options& options) {
+  return state_->Locked(
+      [&](Core& core) { return longhaul::Generate(core, prompt, on_text, options); });
+}
+
+std::vector<Result> Engine::GenerateAll(const std::vector<Request>& prompts,
+                                        const BatchCallbacks& callbacks) {
+  return state_->Locked(
+      [&](Core& core) { return longhaul::GenerateAll(core, prompts, callbacks); });
+}
+
+}  // namespace longhaul

@@ -1,0 +1,92 @@
+// The attention settings as they apply to one model. docs/architecture.md explains them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cache/block_table.h"
+#include "longhaul/config.h"
+
+namespace longhaul {
+
+// What a token attends to.
+enum class AttentionMode {
+  kExact,     // Everything before it.
+  kWindow,    // The sink and its window.
+  kNear,      // The same, but never as part of a run.
+  kRetrieve,  // Those, and the blocks that it selects.
+  kChunk,     // Those, and the blocks that its run selected. Only ModeAt gives this.
+};
+
+constexpr bool Selects(AttentionMode mode) {
+  return mode == AttentionMode::kRetrieve || mode == AttentionMode::kChunk;
+}
+
+// With attention.read = "retrieve", a document's tokens go in aligned runs. The first few of a run
+// select as a question's do, starting from no votes, and the others keep the last one's blocks. So
+// a run's selection can be made again from its own first tokens, and nothing more need be saved.
+inline constexpr int64_t kChunkTokens = 256;
+inline constexpr int64_t kChunkVoters = 8;
+
+// What the policy needs to know of a model.
+struct ModelOutline {
+  int64_t trained_tokens = 0;
+  int64_t kv_heads = 0;
+  std::vector<int64_t> sliding_windows;  // By layer. 0 is full attention.
+};
+
+struct AttentionPolicy {
+  AttentionPolicy(const AttentionSettings& settings, const ModelOutline& model);
+
+  // The blocks between the sink and the window of the token at `position`.
+  int64_t Candidates(int64_t position) const {
+    return retention.WindowStart(position / block_tokens) - retention.sink_stripes;
+  }
+
+  int64_t window_tokens() const { return retention.window_stripes * block_tokens; }
+
+  // Whether a text of this length needs an index.
+  bool Retrieves(int64_t tokens) const { return top_k > 0 && tokens > exact_tokens; }
+
+  // Whether a token at `position` is exact, and would attend to far less if it retrieved.
+  bool RetrievalWouldSave(int64_t position) const {
+    return top_k > 0 && position < exact_tokens && Candidates(position) > 2 * top_k;
+  }
+
+  // What a plan allows for a question, its passages and the template around them.
+  int64_t QuestionAllowance(int64_t document_tokens) const;
+
+  // `wanted`, unless the position is still exact or there is nothing to retrieve. A document's
+  // tokens want kWindow.
+  AttentionMode ModeAt(int64_t position, AttentionMode wanted) const;
+
+  // How many of `tokens` tokens from `position` can go through the model together.
+  int64_t StepTokens(int64_t position, int64_t tokens, AttentionMode wanted) const;
+
+  // The tokens of the whole blocks that two texts begin with.
+  int64_t SharedTokens(std::span<const int32_t> a, std::span<const int32_t> b) const;
+
+  int64_t exact_tokens = 0;
+  int64_t block_tokens = 0;
+  Retention retention;
+  int64_t top_k = 0;
+  int64_t tail_tokens = 0;
+  int64_t reread_tokens = 0;
+  // Where runs start, if reading retrieves.
+  std::optional<int64_t> first_chunk;
+  int64_t copy_lanes = 0;
+  bool all_look_far = false;      // Else only the copy heads attend to what a question selects.
+  bool always_retrieves = false;  // Else not beside passages that match well.
+  float carry = 0;
+  // The index takes its statistics from this many stripes after the sink.
+  int64_t statistics_stripes = 0;
+  // Copy heads are found by reading this many random tokens twice. 0 if there is no choice to make.
+  int64_t calibration_tokens = 0;
+  // Notices of the settings that had to change. They matter only past exact_tokens.
+  std::vector<std::string> adjustments;
+};
+
+}  // namespace longhaul

@@ -1,0 +1,183 @@
+#include "engine/attention/selector.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "io/check.h"
+#include "kernels/integers.h"
+
+namespace longhaul {
+namespace {
+
+// A retrieved block lands just before the window, at a distance that isn't known until the whole
+// selection is. The query is turned by the mean over those distances. It isn't renormalised, so a
+// pair that spins over that range counts for little.
+std::vector<float> MeanTurn(const HeadShape& shape, const AttentionPolicy& policy) {
+  const int64_t pairs = shape.index_channels() / 2;
+  const auto count = static_cast<double>((policy.top_k + 1) * policy.block_tokens);
+  const double middle =
+      static_cast<double>(policy.retention.window_stripes * policy.block_tokens) + count / 2;
+  std::vector<float> turn(2 * pairs);
+  for (int64_t i = 0; i < pairs; ++i) {
+    // The mean of `count` unit vectors at even steps of angle points at the middle one.
+    const double step = shape.rope.frequencies()[pairs + i];
+    const double length = step == 0 ? 1 : std::sin(count * step / 2) / (count * std::sin(step / 2));
+    turn[i] = static_cast<float>(length * std::cos(middle * step));
+    turn[pairs + i] = static_cast<float>(length * std::sin(middle * step));
+  }
+  return turn;
+}
+
+}  // namespace
+
+Selector::Selector(Device& device, Backend& backend, std::span<const HeadShape> layer_shapes,
+                   const AttentionPolicy& policy, const BatchLayout& batch)
+    : device_(device),
+      backend_(backend),
+      shape_(layer_shapes.front()),
+      layer_shapes_(layer_shapes),
+      policy_(policy),
+      batch_(batch),
+      layers_(std::ssize(layer_shapes)),
+      layer_choices_(shape_.kv_heads * policy.top_k) {
+  for (const HeadShape& shape : layer_shapes) turns_.push_back(MeanTurn(shape, policy));
+}
+
+int64_t Selector::HostBytes(const HeadShape& shape, const AttentionPolicy& policy, int64_t layers,
+                            int64_t step_rows, DraftRoom room) {
+  return (step_rows + room.rows * layers) * shape.kv_heads * policy.top_k *
+             int64_t{sizeof(Choice)} +
+         step_rows * (shape.kv_heads * int64_t{sizeof(Voter)} + int64_t{sizeof(Selection)});
+}
+
+void Selector::Reserve(int64_t stripes) {
+  const int64_t bytes = backend_.SelectWorkspaceBytes(shape_, stripes);
+  if (bytes <= workspace_.size()) return;
+  workspace_ = Buffer();
+  workspace_ = Buffer(device_, bytes, "scoring the index");
+}
+
+void Selector::Select(int64_t layer, const float* projections) {
+  const std::span<const BatchLayout::Row> rows = batch_.rows();
+  if (std::ranges::none_of(batch_.groups(), Selects, &RowGroup::mode)) return;
+  choices_.resize(rows.size() * layer_choices_);
+  drafted_.reserve(batch_.room().rows * layers_ * layer_choices_);
+  voters_.clear();
+  voters_.reserve(batch_.groups().size() * shape_.kv_heads);  // Selections point into it.
+  selections_.clear();
+
+  const Sequence* voting = nullptr;
+  std::span<const Voter> voters;
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    const BatchLayout::Row& row = rows[i];
+    if (Count(i) == 0 || Follows(i)) continue;
+    Sequence& seq = *row.group->seq;
+    const int64_t blocks = seq.Candidates(row.position);
+    LONGHAUL_CHECK(blocks <= seq.index.blocks());
+    LONGHAUL_CHECK(backend_.SelectWorkspaceBytes(shape_, blocks) <= workspace_.size());
+    if (voting != &seq) {
+      voting = &seq;
+      voters = AddVoters(*row.group, layer);
+      seq.choices.resize(layers_ * layer_choices_);
+    }
+    selections_.push_back({.queries = projections + i * shape_.row_floats(),
+                           .turn = turns_[layer],
+                           .pages = seq.index.pages(),
+                           .blocks = blocks,
+                           .carry = policy_.carry,
+                           .voters = voters,
+                           .previous = Previous(i, layer),
+                           .choices = Own(i),
+                           .retired = seq.RetiredBefore(blocks)});
+  }
+  if (!selections_.empty()) backend_.Select(layer_shapes_[layer], selections_, workspace_.data());
+
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    const BatchLayout::Row& row = rows[i];
+    if (Count(i) == 0) continue;
+    if (Follows(i)) std::ranges::copy(Previous(i, layer), Own(i).begin());
+    if (!row.last && row.draft < 0) continue;
+    const int64_t first = std::max<int64_t>(row.draft, 0) * layers_ * layer_choices_;
+    std::vector<Choice>& kept = row.last ? row.group->seq->choices : drafted_;
+    kept.resize(std::max(std::ssize(kept), first + layers_ * layer_choices_));
+    std::ranges::copy(Own(i), kept.begin() + first + layer * layer_choices_);
+  }
+}
+
+std::span<Choice> Selector::Own(int64_t row) {
+  return std::span(choices_).subspan(row * layer_choices_, shape_.kv_heads * Count(row));
+}
+
+std::span<const Choice> Selector::Previous(int64_t row, int64_t layer) {
+  const BatchLayout::Row& own = batch_.rows()[row];
+  const Sequence& seq = *own.group->seq;
+  const bool in_chunk = own.group->mode == AttentionMode::kChunk;
+  if (in_chunk && own.position % kChunkTokens == 0) return {};
+  if (own.parent >= 0) return Own(own.parent);
+  LONGHAUL_CHECK(seq.in_chunk || !in_chunk);  // Else a fork has not rejoined its run.
+  if (seq.in_chunk != in_chunk) return {};
+  return std::span(seq.choices).subspan(layer * layer_choices_, shape_.kv_heads * seq.carried);
+}
+
+std::span<const Voter> Selector::AddVoters(const RowGroup& group, int64_t layer) {
+  const Sequence& seq = *group.seq;
+  const int64_t kv_heads = shape_.kv_heads;
+  for (int64_t head = 0; head < kv_heads; ++head) {
+    voters_.push_back(seq.index.VoterOf(layer * kv_heads + head));
+  }
+  const std::span<Voter> voters = std::span(voters_).last(kv_heads);
+  if (seq.peak_votes == nullptr || group.mode == AttentionMode::kChunk) return voters;
+  int64_t copy_head = 0;
+  for (int64_t lane = 0; lane < (layer + 1) * kv_heads; ++lane) {
+    if (!seq.index.VoterOf(lane).per_token) continue;
+    float* peaks = seq.peak_votes + copy_head++ * seq.peak_stride;
+    if (lane >= layer * kv_heads) voters[lane % kv_heads].peak_votes = peaks;
+  }
+  return voters;
+}
+
+void Selector::Finish() const {
+  for (int64_t i = 0; i < std::ssize(batch_.rows()); ++i) {
+    const BatchLayout::Row& row = batch_.rows()[i];
+    if (!row.last || Count(i) == 0) continue;
+    row.group->seq->carried = Count(i);
+    row.group->seq->in_chunk = row.group->mode == AttentionMode::kChunk;
+  }
+}
+
+void Selector::Keep(int64_t row) const {
+  const BatchLayout::Row& kept = batch_.rows()[row];
+  if (kept.draft < 0 || Count(row) == 0) return;
+  Sequence& seq = *kept.group->seq;
+  std::copy_n(drafted_.begin() + kept.draft * std::ssize(seq.choices), seq.choices.size(),
+              seq.choices.begin());
+  seq.carried = Count(row);
+}
+
+int64_t Selector::Count(int64_t row) const {
+  const BatchLayout::Row& own = batch_.rows()[row];
+  if (!Selects(own.group->mode)) return 0;
+  const int64_t unit = own.group->mode == AttentionMode::kChunk ? kChunkTokens : 1;
+  return std::min(policy_.top_k, own.group->seq->Candidates(RoundDown(own.position, unit)));
+}
+
+int64_t Selector::Count(int64_t row, int64_t lane) const {
+  const BatchLayout::Row& own = batch_.rows()[row];
+  // A run's blocks shape saved KV, and a draft within exact_tokens stands for exact attention.
+  const bool all = policy_.all_look_far || own.group->mode == AttentionMode::kChunk ||
+                   own.position < policy_.exact_tokens;
+  const int64_t count = Count(row);
+  return count == 0 || all || own.group->seq->index.VoterOf(lane).per_token ? count : 0;
+}
+
+bool Selector::Follows(int64_t row) const {
+  const BatchLayout::Row& own = batch_.rows()[row];
+  return own.group->mode == AttentionMode::kChunk && own.position % kChunkTokens >= kChunkVoters;
+}
+
+std::span<const Choice> Selector::Choices(int64_t row, int64_t kv_head) const {
+  const int64_t count = Count(row);
+  return std::span(choices_).subspan(row * layer_choices_ + kv_head * count, count);
+}
+
+}  // namespace longhaul

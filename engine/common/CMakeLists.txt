@@ -1,0 +1,3 @@
+target_sources(
+  longhaul_engine
+  PRIVATE boundary.cc platform.cc reporter.cc utf8.cc)

@@ -1,0 +1,3 @@
+target_sources(
+  longhaul_engine
+  PRIVATE catalog.cc fingerprint.cc listing.cc named.cc purge.cc refresh.cc store.cc)

@@ -1,0 +1,65 @@
+#include "engine/documents/document.h"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "engine/documents/collector.h"
+#include "engine/documents/text_file.h"
+
+namespace longhaul {
+namespace {
+
+constexpr std::string_view kBeforeLabel = "File: ";
+
+}  // namespace
+
+Document Document::Load(const std::vector<std::filesystem::path>& paths, const NoticeFn& notice,
+                        const std::filesystem::path& base) {
+  if (paths.empty()) return {};
+  Collected collected = Collect(paths, base, notice);
+  if (collected.lone_file) {
+    auto& [name, label, text] = collected.files.front();
+    const int64_t bytes = std::ssize(text);
+    return {std::move(text), {{std::move(name), 0, {0, bytes}}}};
+  }
+  Document document;
+  for (auto& [name, label, text] : collected.files) {
+    document.Append(name, std::exchange(text, {}), label);
+  }
+  return document;
+}
+
+Document Document::FromText(std::string_view text, std::string name) {
+  RequireUtf8(text, name);
+  return {std::string(text), {{std::move(name), 0, {0, std::ssize(text)}}}};
+}
+
+void Document::Append(const std::string& path, std::string_view text, std::string_view label) {
+  if (!text_.empty()) text_ += text_.ends_with('\n') ? "\n" : "\n\n";
+  const int64_t line = std::ssize(text_);
+  text_ += fmt::format("{}{}\n", kBeforeLabel, label.empty() ? std::string_view{path} : label);
+  const int64_t begin = std::ssize(text_);
+  text_ += text;
+  files_.push_back({path, line, {begin, std::ssize(text_)}});
+}
+
+void Document::Extend(const Document& more) {
+  std::map<std::string, std::string, std::less<>> paths;  // By their labels.
+  for (const File& file : files_) paths.emplace(LabelOf(file), file.path);
+  for (const File& file : more.files()) {
+    const auto owner = paths.find(more.LabelOf(file));
+    const bool taken = owner != paths.end() && owner->second != file.path;
+    Append(file.path, more.TextOf(file), taken ? std::string_view{file.path} : more.LabelOf(file));
+  }
+}
+
+std::string_view Document::LabelOf(const File& file) const {
+  const std::string_view line = Slice(text_, {file.label, file.range.begin});
+  if (!line.starts_with(kBeforeLabel)) {
+    return std::string_view{file.path}.substr(file.path.rfind('/') + 1);
+  }
+  return line.substr(kBeforeLabel.size(), line.size() - kBeforeLabel.size() - 1);
+}
+
+}  // namespace longhaul

@@ -1,0 +1,96 @@
+// The forward pass of every supported family, for every back end.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/attention/batch_layout.h"
+#include "engine/attention/block_attention.h"
+#include "engine/attention/copy_heads.h"
+#include "engine/attention/selector.h"
+#include "engine/common/memory_needs.h"
+#include "engine/model/setup.h"
+#include "engine/model/weights.h"
+
+namespace longhaul {
+
+class ModelRunner {
+ public:
+  // A step has at most `step_rows` rows.
+  ModelRunner(const Setup& setup, Weights weights, int64_t step_rows);
+
+  static void Declare(const Setup& setup, const Workload& workload, MemoryNeeds& needs);
+  // What it needs besides the weights, for a text of `stripes`.
+  static int64_t DeviceBytes(const Setup& setup, int64_t step_rows, int64_t stripes);
+  static int64_t HostBytes(const Setup& setup, int64_t step_rows);
+
+  int64_t step_rows() const { return step_rows_; }
+  const DraftRoom& draft_room() const { return batch_.room(); }
+  // The most that a step can have. One that reads starts at `position`.
+  int64_t MostRows(int64_t position, bool prefill) const;
+  uint64_t weights_checksum() const { return weights_.checksum(); }
+  Weights& weights() { return weights_; }
+
+  // Makes room for retrieving from a text of `stripes`.
+  void ReserveSelection(int64_t stripes) { selector_.Reserve(stripes); }
+
+  // Runs one step and adds its tokens to their sequences, which are all different. A retrieving
+  // sequence's index has caught up. A sequence with drafts waits for Keep.
+  void Forward(std::span<const Span> spans, CopyProbe* probe = nullptr);
+
+  // Adds the drafts on the path to a row of the last step to their sequence, and drops the others.
+  // The row of a span's last token keeps none.
+  void Keep(int64_t row);
+
+  // The logits after a row of the last step, valid until the next call. They are computed a slice
+  // of rows at a time, so asking for rows in order is quick and takes little memory.
+  float* DeviceLogits(int64_t row);
+  std::span<const float> Logits(int64_t row);
+
+ private:
+  struct Scratch {
+    Scratch(Arena& arena, const Setup& setup, int64_t rows);
+    static int64_t Bytes(const Setup& setup, int64_t rows);
+
+    float* residual;
+    float* normed;
+    float* projections;
+    std::byte* partials;
+    float* attended;
+    float* log_sums;
+    float* gate_up;
+    float* gated;
+    float* logits;
+    std::byte* workspace;
+    std::byte* spare_stripes;
+  };
+
+  void StoreKv(int64_t layer, const LayerWeights& weights);
+  void Attend(int64_t layer, const LayerWeights& weights, CopyProbe* probe);
+  void FeedForward(const LayerWeights& layer);
+  void Project(const float* in, const Linear& linear, float* out, bool accumulate);
+
+  const Setup& setup_;
+  Backend& backend_;
+  Weights weights_;
+  int64_t step_rows_;
+  Buffer scratch_memory_;
+  Scratch scratch_;
+  BatchLayout batch_;
+  Selector selector_;
+  BlockAttention attention_;
+  std::vector<KvTarget> targets_;
+  std::vector<std::byte*> target_blocks_;  // [row][KV head]
+  std::vector<float> host_logits_;
+
+  // Of the last step.
+  int64_t rows_ = 0;
+  std::optional<int64_t> prefill_position_;
+  std::vector<int64_t> logit_rows_;
+  int64_t slice_begin_ = 0;  // In logit_rows_.
+  int64_t slice_end_ = 0;
+};
+
+}  // namespace longhaul

@@ -1,0 +1,23 @@
+// What a question's passages make of its prompt, and of what its attention can reach.
+#pragma once
+
+#include "engine/prompt/prompter.h"
+#include "engine/search/excerpts.h"
+
+namespace longhaul {
+
+struct Rereading {
+  Excerpts excerpts;
+  Prompt prompt;
+  // Passages that match well are all that an answer should see. A far block takes attention from
+  // them, and brings in names and facts from elsewhere.
+  AttentionMode mode = AttentionMode::kRetrieve;
+  Frame frame;
+};
+
+// On any thread. With `exact`, the passages are only sources.
+Rereading Reread(const Prompter& prompter, const AttentionPolicy& policy,
+                 const Tokenizer& tokenizer, const Passages& passages, const Chosen& chosen,
+                 const Question& question, bool exact);
+
+}  // namespace longhaul

@@ -1,1 +1,0 @@
-target_sources(longhaul_engine PRIVATE catalog.cc fingerprint.cc listing.cc named.cc purge.cc refresh.cc)

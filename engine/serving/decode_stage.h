@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "engine/sampling/picker.h"
+#include "engine/serving/completion.h"
+#include "engine/serving/continuation.h"
+#include "engine/serving/stage.h"
+
+namespace longhaul {
+
+// Feeds the end of a prompt, then decodes.
+class DecodeStage final : public Stage {
+ public:
+  // `passages_begin` is as for DraftContext.
+  DecodeStage(Worker& worker, Completion& completion, Continuation prompt, int64_t passages_begin);
+
+  Claim claim() const override { return prompt_.ClaimFor(completion_.sampling().max_tokens, seq_); }
+  void Start(const Plan& plan) override;
+  Span Pending() override;
+  DraftContext* draft_context() override;
+  void Apply(const Span& span, int64_t first_row) override;
+
+ private:
+  void ReportPrompt() const;
+  // Picks from `row`, and on through the drafts for as long as they are what it picks.
+  void Decode(int64_t row, int64_t position);
+
+  Worker& worker_;
+  const Model& model_;
+  Completion& completion_;
+  Continuation prompt_;
+  Stopwatch stopwatch_;
+  std::optional<Sequence> seq_;
+  std::optional<Picker> picker_;
+  DraftContext context_;  // Its text is empty until the prompt has been fed.
+};
+
+}  // namespace longhaul

@@ -1,0 +1,36 @@
+#include "engine/serving/probe_stage.h"
+
+#include <utility>
+
+namespace longhaul {
+
+ProbeStage::ProbeStage(Worker& worker, Continuation prompt, int64_t end, int64_t answer_tokens)
+    : worker_(worker), prompt_(std::move(prompt)), end_(end), answer_tokens_(answer_tokens) {
+  const AttentionPolicy& policy = worker.model().policy();
+  if (policy.Retrieves(end) && policy.copy_lanes > 0) blocks_ = policy.Candidates(end - 1);
+}
+
+void ProbeStage::Start(const Plan& /*plan*/) {
+  if (blocks_ == 0) return;
+  const Setup& setup = worker_.model().setup();
+  peaks_ = Buffer(setup.device(), setup.policy.copy_lanes * row_bytes(), "the question's votes");
+  const std::vector<float> zeros(blocks_);
+  for (int64_t at = 0; at < peaks_.size(); at += row_bytes()) {
+    setup.device().CopyIn(peaks_.data() + at, zeros.data(), row_bytes());
+  }
+  seq_.emplace(prompt_.Fork(worker_));
+  seq_->peak_votes = peaks_.As<float>();
+  seq_->peak_stride = blocks_;
+}
+
+std::vector<float> ProbeStage::Votes() const {
+  std::vector<float> votes(blocks_);
+  std::vector<float> peaks(blocks_);
+  for (int64_t at = 0; at < peaks_.size(); at += row_bytes()) {
+    worker_.model().setup().device().CopyOut(peaks.data(), peaks_.data() + at, row_bytes());
+    for (int64_t block = 0; block < blocks_; ++block) votes[block] += peaks[block];
+  }
+  return votes;
+}
+
+}  // namespace longhaul

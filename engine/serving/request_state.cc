@@ -1,0 +1,228 @@
+#include "engine/serving/request_state.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/prompt/question.h"
+#include "engine/serving/decode_stage.h"
+#include "engine/serving/probe_stage.h"
+#include "engine/serving/rescore_stage.h"
+#include "engine/serving/saved_search.h"
+#include "engine/serving/search_stage.h"
+
+namespace longhaul {
+
+RequestState::RequestState(std::shared_ptr<const Input> input, int64_t reply)
+    : input_(std::move(input)), reply_(reply), auto_tokens_(input_->most_auto_tokens) {}
+
+template <typename Kind, typename... Arguments>
+void RequestState::Enter(Status status, Arguments&&... arguments) {
+  stage_ = std::make_unique<Kind>(std::forward<Arguments>(arguments)...);
+  status_ = status;
+}
+
+void RequestState::Begin(Core& core) {
+  Release();
+  core_ = &core;
+  result_ = {};
+  progress_ = {};
+  Options options = input_->options;
+  SamplingSettings& sampling = options.sampling.emplace(
+      input_->options.sampling.value_or(core.model.setup().config.sampling));
+  sampling.seed += reply_;
+  if (sampling.max_tokens != SamplingSettings::kAutoCount) auto_tokens_ = 0;
+  if (auto_tokens_ > 0) sampling.max_tokens = auto_tokens_;
+  const bool starts_text =
+      input_->kind == Input::Kind::kAsk && input_->question.answer_start.empty();
+  completion_.emplace(core.worker, options, starts_text, result_.answer);
+  Enter<PrefillStage>(Status::kPrefill, core, corruptions_ > 0, *input_, *completion_, progress_);
+}
+
+bool RequestState::Shorten() {
+  if (auto_tokens_ <= SamplingSettings::kEngineTokens) return false;
+  auto_tokens_ /= 2;
+  return true;
+}
+
+void RequestState::Release() {
+  stage_.reset();
+  findings_.reset();
+  prefix_.reset();
+}
+
+void RequestState::End() {
+  std::shared_ptr<const Prefix> kept = input_->keeps_prefix ? prefix_ : nullptr;
+  Release();
+  prefix_ = std::move(kept);
+  status_ = Status::kDone;
+}
+
+bool RequestState::saving() const {
+  return status_ == Status::kPrefill && stage_ != nullptr && StageAs<PrefillStage>().saving();
+}
+
+void RequestState::Advance() {
+  switch (status_) {
+    case Status::kPrefill:
+      prefix_ = StageAs<PrefillStage>().Finish();
+      return AfterPrefill();
+    case Status::kIndex:
+      KeepIndex(StageAs<SearchStage>().Finish());
+      return End();
+    case Status::kProbe:
+      return AfterProbe(StageAs<ProbeStage>().Votes());
+    case Status::kSearch:
+      KeepIndex(StageAs<SearchStage>().Finish());
+      return AfterSearch();
+    case Status::kRescore:
+      findings_->logprobs.push_back(StageAs<RescoreStage>().logprob());
+      return RescoreOrChoose();
+    case Status::kPassages:
+      StageAs<SearchStage>().Finish();
+      return AfterPassages();
+    case Status::kDecode:
+      completion_->Close();
+      return End();
+    case Status::kDone:
+      return;
+  }
+}
+
+void RequestState::AfterPrefill() {
+  const AttentionPolicy& policy = core_->model.policy();
+  if (input_->kind == Input::Kind::kGenerate) {
+    const int64_t tail = std::ssize(input_->ToPrefill(policy));
+    Continuation rest(core_->model, prefix_, {input_->tokens}, tail);
+    rest.mode = completion_->mode();
+    return Decode(std::move(rest), tail);
+  }
+  const bool searchable =
+      input_->text != nullptr && policy.reread_tokens > 0 && prompter().document_tokens() > 0;
+  if (input_->kind == Input::Kind::kRead) {
+    if (!searchable) return End();
+    return Enter<SearchStage>(Status::kIndex, core_->searcher, core_->model.reporter(),
+                              stage_->claim(), OrderSearch());
+  }
+
+  const Prompt& prompt = input_->prompt;
+  Continuation plain = Continue(prompt);
+  const bool within_exact = prompt.question_end <= policy.exact_tokens;
+  if (!searchable || (within_exact && !input_->question.about_text)) {
+    plain.mode = completion_->mode();
+    return Decode(std::move(plain), prompt.passages_begin);
+  }
+  findings_ = std::make_shared<Findings>();
+  claim_ = plain.ClaimFor(completion_->sampling().max_tokens, {});
+  past_exact_ = !within_exact && completion_->mode() != AttentionMode::kExact;
+  if (past_exact_) return Probe(prompt);
+  Search({});
+}
+
+void RequestState::Probe(const Prompt& prompt) {
+  Enter<ProbeStage>(Status::kProbe, core_->worker, Continue(prompt), prompt.question_end,
+                    claim_.answer_tokens);
+}
+
+// Some places, such as the starts of chapters, get votes whatever is asked. So only those count
+// that a blank question doesn't give them, and a text's first question probes with that too.
+void RequestState::AfterProbe(std::vector<float> votes) {
+  std::optional<std::vector<float>>& blank = memo().blank_votes;
+  (findings_->votes ? blank : findings_->votes) = std::move(votes);
+  if (!blank) return Probe(prompter().blank());
+  std::vector<float>& own = *findings_->votes;
+  for (size_t i = 0; i < std::min(own.size(), blank->size()); ++i) own[i] -= (*blank)[i];
+  Search(own);
+}
+
+void RequestState::Search(std::span<const float> votes) {
+  // A caller's question may have a text of its own with it.
+  const Question& question = input_->question;
+  Query query = {std::string(Slice(question.text, FindQuestion(question.text))), question.earlier,
+                 prompter().Locate(votes)};
+  SearchOrder order = OrderSearch();
+  order.search = [findings = findings_, query = std::move(query)](const SearchIndex& index,
+                                                                  const SearchModels& models) {
+    findings->rankings = Rank(index, models, query);
+  };
+  Enter<SearchStage>(Status::kSearch, core_->searcher, core_->model.reporter(), claim_,
+                     std::move(order));
+}
+
+void RequestState::AfterSearch() {
+  const Passages& passages = memo().index->passages();
+  const Ranking& ranking = findings_->rankings.front();
+  const size_t doubts = past_exact_ ? CountDoubts(passages, ranking) : 0;
+  std::vector<int64_t>& places = findings_->doubtful_places;
+  for (const Candidate& candidate : std::span(ranking.candidates).first(doubts)) {
+    if (const auto place = prompter().TokensThrough(passages[candidate.passage].text))
+      places.push_back(*place);
+  }
+  if (places.size() < doubts) places.clear();
+  RescoreOrChoose();
+}
+
+void RequestState::RescoreOrChoose() {
+  Ranking& ranking = findings_->rankings.front();
+  const std::vector<float>& logprobs = findings_->logprobs;
+  if (logprobs.size() < findings_->doubtful_places.size()) {
+    const auto text =
+        prompter().blank().tokens.shared.first(findings_->doubtful_places[logprobs.size()]);
+    return Enter<RescoreStage>(Status::kRescore, core_->worker, claim_, prefix_, text,
+                               prompter().retired_blocks(), ranking.wording);
+  }
+  if (!logprobs.empty()) Settle(logprobs, ranking);
+  SearchOrder order = OrderSearch();
+  order.search = [findings = findings_, prompter = input_->text->prompter,
+                  question = input_->question, &model = core_->model,
+                  exact = input_->options.exact_attention](const SearchIndex& index,
+                                                           const SearchModels& /*models*/) {
+    findings->rereading = Reread(*prompter, model.policy(), model.tokenizer(), index.passages(),
+                                 Choose(index, findings->rankings), question, exact);
+  };
+  Enter<SearchStage>(Status::kPassages, core_->searcher, core_->model.reporter(), claim_,
+                     std::move(order));
+}
+
+void RequestState::AfterPassages() {
+  Rereading& found = findings_->rereading;
+  Answer& answer = result_.answer;
+  answer.sources = std::move(found.excerpts.sources);
+  answer.weak_match = found.excerpts.weak;
+  answer.omitted_sources = found.excerpts.omitted;
+  const std::string& root = input_->text->root;
+  for (Source& source : answer.sources) {
+    if (source.path.starts_with(root)) source.path.erase(0, root.size());
+  }
+  Continuation continuation = Continue(found.prompt);
+  continuation.mode = found.mode;
+  // The blocks before the frame have to be in the index already.
+  const int64_t framed = found.frame.first_stripe * core_->model.policy().block_tokens;
+  if (framed <= std::ssize(continuation.text.shared)) continuation.frame = found.frame;
+  Decode(std::move(continuation), found.prompt.passages_begin);
+}
+
+void RequestState::Decode(Continuation prompt, int64_t passages_begin) {
+  result_.answer.cached_tokens =
+      std::max<int64_t>(0, std::ssize(prompt.text.shared) - (progress_.total - progress_.cached));
+  Enter<DecodeStage>(Status::kDecode, core_->worker, *completion_, std::move(prompt),
+                     passages_begin);
+}
+
+Continuation RequestState::Continue(const Prompt& prompt) const {
+  Continuation continuation(core_->model, prefix_, prompt.tokens, prompt.question_begin);
+  continuation.retired = prompter().retired_blocks();
+  return continuation;
+}
+
+SearchOrder RequestState::OrderSearch() const {
+  if (memo().index != nullptr) return {memo().index};
+  return {nullptr, {input_->text->prompter, &prompter().document()}, SearchFilesOf(*prefix_)};
+}
+
+void RequestState::KeepIndex(std::shared_ptr<const SearchIndex> index) {
+  memo().index = std::move(index);
+  if (input_->disk.saves && !std::exchange(memo().index_saved, true))
+    SaveSearchIndex(core_->store, *prefix_, *memo().index);
+}
+
+}  // namespace longhaul

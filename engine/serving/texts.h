@@ -1,0 +1,67 @@
+// The texts that requests ask about. Each is laid out, tokenised and indexed once, for as long as a
+// request, a context or the prefix cache holds it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/contexts/store.h"
+#include "engine/prompt/dialogue.h"
+#include "engine/prompt/prompter.h"
+#include "engine/search/index.h"
+
+namespace longhaul {
+
+// What questions about a text have found out, which serves all later ones.
+struct SearchMemo {
+  std::shared_ptr<const SearchIndex> index;
+  bool index_saved = false;
+  std::optional<std::vector<float>> blank_votes;
+};
+
+struct Text {
+  std::shared_ptr<const Prompter> prompter;
+  std::string root;         // The folder that has all of a named context's files, with its slash.
+  mutable SearchMemo memo;  // For the thread that runs the loop.
+};
+
+// Any thread may use it, once the store has been asked whether it saves. All may throw kBadInput.
+class Texts {
+ public:
+  explicit Texts(Store& store) : store_(store) {}
+
+  // It loads the chat template.
+  PromptTools Tools();
+
+  std::shared_ptr<const Text> FromDocument(Document document, std::optional<std::time_t> date);
+
+  // A chat's messages after a text, or after the named context, if `context` names one.
+  std::shared_ptr<const Text> ForChat(const std::shared_ptr<const Text>& opening,
+                                      const Dialogue& dialogue);
+  std::shared_ptr<const Text> ForChat(const std::string& context, const Dialogue& dialogue);
+
+ private:
+  struct Slot {
+    std::mutex mutex;  // Held while the text is made.
+    Text text;
+  };
+
+  // `similar` may be null.
+  std::shared_ptr<const Prompter> LayOut(ChatText chat, std::optional<std::time_t> date,
+                                         const Prompter* similar);
+  Text Make(const std::string& context, const Dialogue& dialogue, const Prompter* similar);
+
+  Store& store_;
+  std::mutex mutex_;  // For all below.
+  std::optional<ChatTemplate> chat_template_;
+  bool moves_system_ = false;
+  std::map<uint64_t, std::weak_ptr<Slot>> slots_;                 // By Dialogue::TextId.
+  std::map<uint64_t, std::weak_ptr<const Prompter>> last_turns_;  // By Dialogue::ChatId.
+};
+
+}  // namespace longhaul

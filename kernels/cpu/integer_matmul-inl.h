@@ -1,0 +1,202 @@
+// Matmuls with quantised weights. Each group of a row's inputs is rounded to 8 bits with a scale
+// of its own, and its products are summed in integers. An output adds its groups in order, so its
+// bits are the same in a tile of any shape.
+
+// The magnitude that a group's largest code stands for. A narrow dot product adds neighbouring
+// products in 16 bits, which hold 255 * 128. So against whole bytes, the codes of a pair of inputs
+// may add up to 128 at most, which costs a third of a bit.
+inline float RangeOf(const float* group, QuantFormat format) {
+  const float largest = LargestMagnitude(group, kQuantGroup);
+  if (kByteDot != ByteDot::kNarrow || format.bits < 8) return largest;
+  float pairs[kQuantGroup];
+  for (int i = 0; i < kQuantGroup; i += kLanes) {
+    const Vec x = Load(group + i);
+    Store(pairs + i, x + AsFloat(Swapped<1>(AsInt(x), std::make_integer_sequence<int, kLanes>())));
+  }
+  return std::max(largest, LargestMagnitude(pairs, kQuantGroup) * (127.0F / 128));
+}
+
+inline void QuantiseRow(const float* in, int64_t width, QuantFormat format, InputGroup* out,
+                        int64_t stride) {
+  using Bytes = int8_t __attribute__((vector_size(kLanes)));
+  constexpr int kVecs = kQuantGroup / kLanes;
+  const int zero = kByteDot == ByteDot::kSigned && format.bits == 8 ? 0 : format.zero();
+  for (const float* end = in + width; in < end; in += kQuantGroup, out += stride) {
+    const float largest = RangeOf(in, format);
+    const float inverse = 127 / std::max(1e-30F, largest);
+    IntVec both = {};  // The first half's sum, plus 2^16 times the second's.
+#pragma GCC unroll 8
+    for (int v = 0; v < kVecs; ++v) {
+      const IntVec codes = NearestBytes(Load(in + v * kLanes) * inverse);
+      const auto bytes = __builtin_convertvector(codes, Bytes);
+      std::memcpy(out->codes + v * kLanes, &bytes, sizeof bytes);
+      both += v < kVecs / 2 ? codes : ShiftLeft(codes, 16);
+    }
+    const int32_t sums = Fold<Plus>(both);
+    const int first = static_cast<int16_t>(sums);
+    const int second = (sums - first) >> 16;
+    out->scale = largest / 127;
+    out->sum = out->scale * static_cast<float>(first + second);
+    out->starts[0] = -zero * (format.scaling == Scaling::kHalves ? first : first + second);
+    out->starts[1] = -zero * second;
+  }
+}
+
+template <DType kType, int kRows, int kPanels>
+class IntegerTile {
+ public:
+  [[gnu::noinline]] static void Run(const Matmul& matmul, int64_t row, int64_t panel,
+                                    Lookahead ahead) {
+    const InputRows inputs(matmul, row);
+    const int64_t panel_bytes = PanelBytes(matmul.weights);
+    const std::byte* block = matmul.weights.data + panel * panel_bytes;
+    const InputGroup* in = inputs.groups;
+    Tile<kRows, kVecs> tile = {};
+    for (const std::byte* end = block + panel_bytes; block < end; block += kLayout.block_bytes) {
+      const std::byte* group = block + kLayout.header_bytes;
+#pragma GCC unroll 1
+      for (int g = 0; g < kBlockGroups; ++g) {
+        ahead.Fetch<kPanels>(group, panel_bytes, kLayout.group_bytes);
+        AddGroup({block, group, panel_bytes}, in, tile);
+        group += kLayout.group_bytes;
+        in += inputs.stride;
+      }
+    }
+    float sums[kRows * kVecs * kLanes];
+    tile.StoreTo(sums, kVecs * kLanes);
+    Deliver(matmul, sums, kVecs * kLanes, {row, row + kRows}, {panel, panel + kPanels});
+  }
+
+ private:
+  static constexpr QuantFormat kFormat = TraitsOf(kType).format;
+  static constexpr QuantPanel kLayout{kFormat};
+  static constexpr int kBlockGroups = kFormat.block_groups();
+  static constexpr int kVecs = kPanels * kPanelVecs;
+  static constexpr bool kNarrow = kByteDot == ByteDot::kNarrow;
+  // The quads that share a scale, and those whose sums are widened together.
+  static constexpr int kPart = QuantPanel::kQuads / (kFormat.scaling == Scaling::kHalves ? 2 : 1);
+  static constexpr int kRun = kNarrow ? std::clamp(128 >> kFormat.bits, 1, kPart) : kPart;
+
+  // One group of neighbouring panels. `v` numbers their vectors.
+  struct Group {
+    const std::byte* block;
+    const std::byte* lines;
+    int64_t panel_bytes;
+
+    [[gnu::always_inline]] const std::byte* At(const std::byte* base, int v, int size) const {
+      return base + v / kPanelVecs * panel_bytes + v % kPanelVecs * kLanes * size;
+    }
+    [[gnu::always_inline]] UintVec Line(int line, int v) const {
+      return Load<UintVec>(At(lines + line * QuantPanel::kLineBytes, v, 4));
+    }
+    [[gnu::always_inline]] Vec Halves(const std::byte* from, int v) const {
+      return LoadF16(reinterpret_cast<const uint16_t*>(At(from, v, 2)));
+    }
+    const std::byte* factors() const { return lines + kFormat.bits * QuantPanel::kLineBytes; }
+
+    [[gnu::always_inline]] IntVec Codes(int quad, int v) const {
+      constexpr int kHigh = kFormat.bits - 4;
+      UintVec codes = Line(kFormat.bits == 8 ? quad : quad / 2, v);
+      if constexpr (kFormat.bits < 8) {
+        codes = codes >> quad % 2 * 4 & 0x0F0F0F0F;
+        if constexpr (kHigh > 0) {
+          const UintVec line = Line(4 + quad * kHigh / 8, v);
+          const int shift = quad * kHigh % 8 - 4;
+          codes |= (shift < 0 ? line << -shift : line >> shift) & 0x10101010U * ((1 << kHigh) - 1);
+        }
+      } else if constexpr (kByteDot == ByteDot::kSigned) {
+        codes ^= 0x80808080;
+      }
+      return reinterpret_cast<IntVec>(codes);
+    }
+
+    // The block's scale or minimum, times the group's first or second factor.
+    [[gnu::always_inline]] Vec Scaled(int header, int factor, int v) const {
+      const IntVec factors16 = LoadHalfwords(At(factors(), v, 2));
+      return Halves(block + header * 2 * kPanel, v) *
+             ToFloat(ShiftLeft(factors16, 24 - 8 * factor) >> 24);
+    }
+  };
+
+  using Integers = IntVec[kRows][kVecs];
+
+  [[gnu::always_inline]] static void SumPart(const Group& group, const InputGroup* in, int part,
+                                             Integers& totals) {
+    constexpr bool kCentred = kFormat.scaling != Scaling::kMinimum;
+    Integers sums;
+#pragma GCC unroll 8
+    for (int step = 0; step < kPart; ++step) {
+      const int quad = part * kPart + step;
+      IntVec codes[kVecs];
+#pragma GCC unroll 16
+      for (int v = 0; v < kVecs; ++v) codes[v] = group.Codes(quad, v);
+#pragma GCC unroll 8
+      for (int r = 0; r < kRows; ++r) {
+        const auto inputs = Load<int32_t>(in[r].codes + 4 * quad);
+        const IntVec start = IntVec{} + (kCentred ? in[r].starts[part] : 0);
+#pragma GCC unroll 16
+        for (int v = 0; v < kVecs; ++v) {
+          IntVec& total = totals[r][v];
+          if constexpr (kNarrow) {
+            sums[r][v] = DotBytes(step % kRun == 0 ? IntVec{} : sums[r][v], codes[v], inputs);
+            if ((step + 1) % kRun == 0) total = AddSums(step < kRun ? start : total, sums[r][v]);
+          } else {
+            total = DotBytes(step == 0 ? start : total, codes[v], inputs);
+          }
+        }
+      }
+    }
+  }
+
+  [[gnu::always_inline]] static void AddGroup(const Group& group, const InputGroup* in,
+                                              Tile<kRows, kVecs>& tile) {
+#pragma GCC unroll 2
+    for (int part = 0; part < QuantPanel::kQuads / kPart; ++part) {
+      Integers totals;
+      SumPart(group, in, part, totals);
+#pragma GCC unroll 16
+      for (int v = 0; v < kVecs; ++v) {
+        const Vec scale = kFormat.scaling == Scaling::kPlain ? group.Halves(group.factors(), v)
+                                                             : group.Scaled(0, part, v);
+#pragma GCC unroll 8
+        for (int r = 0; r < kRows; ++r) {
+          Vec& sum = tile.sums[r][v];
+          sum = MulAdd(ToFloat(totals[r][v]), scale * in[r].scale, sum);
+          if constexpr (kFormat.scaling == Scaling::kMinimum) {
+            sum = MulAdd(-group.Scaled(1, 1, v), Splat(in[r].sum), sum);
+          }
+        }
+      }
+    }
+  }
+};
+
+// Each sum has an integer beside it, so these tiles are half the size of the floating-point ones.
+template <DType kType>
+struct IntegerTiling {
+  static constexpr int kRows = std::clamp(kAccumulators / 2 / kPanelVecs, 1, kInputTileRows);
+  static_assert(kInputTileRows % kRows == 0);
+
+  static constexpr int Panels(int rows) { return TilePanels(2 * rows); }
+  static constexpr int64_t kStepBytes = QuantPanel{TraitsOf(kType).format}.group_bytes;
+
+  template <int kTileRows, int kPanels>
+  static constexpr auto kRun = IntegerTile<kType, kTileRows, kPanels>::Run;
+};
+
+inline void MultiplyIntegers(const Matmul& matmul, Range rows, Range panels) {
+  switch (matmul.weights.type) {
+    case DType::kQ8:
+      return Cover<IntegerTiling<DType::kQ8>>(matmul, rows, panels);
+    case DType::kQ4:
+      return Cover<IntegerTiling<DType::kQ4>>(matmul, rows, panels);
+    case DType::kQ5:
+      return Cover<IntegerTiling<DType::kQ5>>(matmul, rows, panels);
+    case DType::kQ4K:
+      return Cover<IntegerTiling<DType::kQ4K>>(matmul, rows, panels);
+    case DType::kQ5K:
+      return Cover<IntegerTiling<DType::kQ5K>>(matmul, rows, panels);
+    default:
+      return Cover<IntegerTiling<DType::kQ6K>>(matmul, rows, panels);
+  }
+}
