@@ -48,8 +48,12 @@ Speeds Measure(Core& core, Sequence seq, std::span<const int32_t> prompt, int64_
 }
 
 Sequence GoOnFrom(Core& core, const Prefix& prefix, int64_t tokens) {
-  Sequence seq = prefix.seq.Fork(tokens / core.model.policy().block_tokens);
+  const int64_t block_tokens = core.model.policy().block_tokens;
+  const int64_t checkpoint = prefix.seq.kv.LastCheckpoint(tokens / block_tokens);
+  Sequence seq = prefix.seq.Fork(checkpoint);
   core.worker.Rejoin(seq, prefix.tokens);
+  core.worker.Feed(seq, std::span(prefix.tokens).first(tokens).subspan(seq.kv.tokens()),
+                   AttentionMode::kWindow, false);
   return seq;
 }
 

@@ -52,7 +52,8 @@ void RunPerplexity(Session& session, const PerplexityOptions& options) {
       const std::string key = session.Key(
           fmt::format("perplexity {} {} {}", position, count, mode == AttentionMode::kRetrieve));
       const auto make = [&]() -> Row {
-        if (!prefix) prefix = PrefillTokens(core, std::span(tokens).first(options.tokens), count);
+        if (!prefix)
+          prefix = PrefillTokens(core, std::span(tokens).first(options.tokens), count, true);
         return Score(core, *prefix, tokens, position, count, mode);
       };
       rows.push_back(session.journal.FindOrAdd("perplexity", key, make));

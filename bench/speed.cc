@@ -117,8 +117,10 @@ class Course {
   }
 
   Plan Admit(int64_t depth, int64_t cached_tokens) {
-    return core_.admission.Admit(
-        {depth + options_.prompt_tokens, options_.decode_tokens, cached_tokens});
+    return core_.admission.Admit({.tokens = depth + options_.prompt_tokens,
+                                  .answer_tokens = options_.decode_tokens,
+                                  .cached_tokens = cached_tokens,
+                                  .prefilled = {depth}});
   }
 
   Speeds MeasureAt(int64_t depth, int round, Row& row) {
@@ -126,11 +128,12 @@ class Course {
     const int64_t count = options_.prompt_tokens;
     const auto prompt =
         std::span(tokens_).subspan((depth + round * count) % (std::ssize(tokens_) - count), count);
+    const Prefix& prefix = contexts_.contains(depth) ? *contexts_.at(depth).prefix : *prefix_;
     const int64_t start =
-        std::min(RoundDown(depth, setup_.policy.block_tokens), std::ssize(prefix_->tokens));
+        std::min(RoundDown(depth, setup_.policy.block_tokens), std::ssize(prefix.tokens));
     Admit(start, start);
     const auto measure = [&] {
-      return Measure(core_, GoOnFrom(core_, *prefix_, start), prompt, options_.decode_tokens);
+      return Measure(core_, GoOnFrom(core_, prefix, start), prompt, options_.decode_tokens);
     };
     const Speeds speeds = measure();
     row = {{"depth", depth},

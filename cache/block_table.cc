@@ -1,29 +1,58 @@
 #include "cache/block_table.h"
 
+#include <utility>
+
 #include "io/check.h"
 
 namespace longhaul {
 
-BlockTable::BlockTable(BlockCache& cache, Retention retention)
-    : cache_(&cache), retention_(retention), parts_{{0, std::make_shared<Segment>(cache)}} {}
+BlockTable::BlockTable(BlockCache& cache, Retention retention, KvLayout layout)
+    : cache_(&cache),
+      retention_(retention),
+      layout_(std::move(layout)),
+      parts_{{0, std::make_shared<Segment>(cache, 0, layout_)}} {}
 
 // Forks may keep the segment alive, and a stripe that isn't sealed could never be evicted.
 BlockTable::~BlockTable() {
   if (parts_.empty()) return;  // Moved from.
-  CloseFrom(sealed_stripes());
+  CloseFrom(parts_.back().first_stripe + segment().sealed());
   ReleaseAll();
 }
 
-BlockTable BlockTable::Fork(int64_t stripes) const {
-  LONGHAUL_CHECK(stripes <= sealed_stripes() && !retention_.forgets);
-  BlockTable fork(*cache_, retention_);
-  fork.parts_.back().first_stripe = stripes;
+BlockTable BlockTable::Fork(int64_t stripes, KvLayout layout) const {
+  LONGHAUL_CHECK(stripes <= sealed_stripes() && LastCheckpoint(stripes) == stripes);
+  BlockTable fork(*cache_, retention_, std::move(layout));
+  std::vector<Part> parts;
   for (const Part& part : parts_) {
-    if (part.first_stripe < stripes) fork.parts_.insert(fork.parts_.end() - 1, part);
+    if (part.first_stripe < stripes) parts.push_back(part);
   }
+  parts.push_back({stripes, std::make_shared<Segment>(*cache_, stripes, fork.layout_)});
+  fork.parts_ = std::move(parts);
   fork.stripes_ = stripes;
   fork.tokens_ = fork.final_tokens_ = stripes * cache_->geometry().block_tokens;
   return fork;
+}
+
+int64_t BlockTable::LastCheckpoint(int64_t stripe) const {
+  return longhaul::LastCheckpoint(stripe, retention_.window_stripes, [&](int64_t at) {
+    return PartOf(at).segment->layout().schedule.IsWhole(at);
+  });
+}
+
+int64_t BlockTable::Serves(const CheckpointSchedule& wanted, int64_t stripes) const {
+  for (const Part& part : parts_) {
+    const int64_t end =
+        &part == &parts_.back() ? stripes : std::min(stripes, (&part + 1)->first_stripe);
+    const int64_t served =
+        part.segment->layout().schedule.Serves(wanted, std::min(part.first_stripe, end), end);
+    if (served < end) return served;
+  }
+  return stripes;
+}
+
+void BlockTable::Checkpoint() {
+  segment().KeepWhole();
+  Settle(final_tokens_);
 }
 
 void BlockTable::Prepare(int64_t tokens) {
@@ -48,19 +77,20 @@ void BlockTable::Settle(int64_t tokens) {
   LONGHAUL_CHECK(tokens >= final_tokens_ && stripes <= stripes_);
   tokens_ = final_tokens_ = tokens;
   CloseFrom(stripes);
-  segment().Seal(sealed_stripes() - parts_.back().first_stripe);
+  const int64_t own = parts_.back().first_stripe;
+  const int64_t window = retention_.WindowStart(sealed_stripes());
+  int64_t end = std::max(own + segment().sealed(), std::min(sealed_stripes(), window));
+  while (end < sealed_stripes() && segment().layout().schedule.IsWhole(end)) ++end;
+  segment().Seal(end - own);
   const auto first = std::lower_bound(held_.begin(), held_.end(), retention_.sink_stripes);
-  const auto last = std::lower_bound(first, held_.end(), retention_.WindowStart(sealed_stripes()));
-  std::for_each(first, last, [this](int64_t stripe) {
-    Release(stripe);
-    if (retention_.forgets) segment().Discard(stripe);
-  });
+  const auto last = std::lower_bound(first, held_.end(), window);
+  std::for_each(first, last, [this](int64_t stripe) { Release(stripe); });
   held_.erase(first, last);
   cache_->Trim();
 }
 
 void BlockTable::Park() {
-  LONGHAUL_CHECK(stripes_ == sealed_stripes());
+  LONGHAUL_CHECK(stripes_ == parts_.back().first_stripe + segment().sealed());
   ReleaseAll();
 }
 
@@ -70,12 +100,17 @@ void BlockTable::Adopt(std::unique_ptr<StripeFile> file) {
   stripes_ += file->stripes();
   tokens_ = final_tokens_ = stripes_ * cache_->geometry().block_tokens;
   segment().Adopt(std::move(file));
-  if (complete) parts_.push_back({stripes_, std::make_shared<Segment>(*cache_)});
+  if (complete) parts_.push_back({stripes_, std::make_shared<Segment>(*cache_, stripes_, layout_)});
 }
 
 BlockId BlockTable::Block(int64_t stripe, int64_t lane) const {
   const Part& part = PartOf(stripe);
   return {part.segment.get(), (stripe - part.first_stripe) * cache_->geometry().lanes + lane};
+}
+
+bool BlockTable::Has(int64_t stripe, int64_t lane) const {
+  const Part& part = PartOf(stripe);
+  return part.segment->Has(stripe - part.first_stripe, lane);
 }
 
 int64_t BlockTable::SegmentEnd(int64_t stripe) const {

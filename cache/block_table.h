@@ -13,8 +13,6 @@ namespace longhaul {
 struct Retention {
   int64_t sink_stripes = 0;
   int64_t window_stripes = 0;
-  // Other stripes are thrown away, not cached. Such a sequence can't be forked.
-  bool forgets = false;
 
   // The first stripe of the window of the tokens in `stripe`. It never reaches into the sink.
   int64_t WindowStart(int64_t stripe) const {
@@ -24,16 +22,24 @@ struct Retention {
 
 // The KV of one run of tokens: stripes shared with the sequence it was forked from, then its own.
 // Its last tokens may be provisional. Only stripes whose tokens are all final are sealed, so taking
-// the others back leaves no trace.
+// the others back leaves no trace. A stripe that drops blocks is sealed only as it leaves the
+// window.
 class BlockTable {
  public:
-  BlockTable(BlockCache& cache, Retention retention);
+  BlockTable(BlockCache& cache, Retention retention, KvLayout layout = {});
   BlockTable(BlockTable&&) = default;
   BlockTable& operator=(BlockTable&&) = delete;
   ~BlockTable();
 
-  // A sequence that goes on from the first `stripes` stripes, all of them sealed.
-  BlockTable Fork(int64_t stripes) const;
+  // A sequence that goes on from a checkpoint.
+  BlockTable Fork(int64_t stripes, KvLayout layout = {}) const;
+
+  // The last at or before a stripe, which it need not have reached yet.
+  int64_t LastCheckpoint(int64_t stripe) const;
+  // How many of its first stripes have the lanes that `wanted` keeps.
+  int64_t Serves(const CheckpointSchedule& wanted, int64_t stripes) const;
+  // Makes its last full stripe the end of a checkpoint. No stripe after it drops anything.
+  void Checkpoint();
 
   // Holds every block that the next `tokens` tokens write, or need as their sink and window.
   void Prepare(int64_t tokens);
@@ -57,6 +63,8 @@ class BlockTable {
   int64_t sealed_stripes() const { return final_tokens_ / cache_->geometry().block_tokens; }
 
   BlockId Block(int64_t stripe, int64_t lane) const;
+  // False once it has been dropped.
+  bool Has(int64_t stripe, int64_t lane) const;
   // Where the run of stripes that are in one segment with `stripe` ends.
   int64_t SegmentEnd(int64_t stripe) const;
   // Of a held or staged block.
@@ -75,6 +83,7 @@ class BlockTable {
 
   BlockCache* cache_;
   Retention retention_;
+  KvLayout layout_;  // Of the stripes that it makes.
   std::vector<Part> parts_;
   int64_t tokens_ = 0;
   int64_t final_tokens_ = 0;

@@ -43,40 +43,9 @@ void DiskStore::SetCapacity(int64_t most_bytes, int64_t keep_bytes) {
   keep_bytes_ = keep_bytes;
 }
 
-// Wherever a run starts within what is found so far, the path turns into it if it reaches further.
-std::vector<DiskStore::Leg> DiskStore::Trace(std::span<const uint64_t> names) const {
-  std::vector<Leg> legs;
+void DiskStore::Use(std::vector<RunPart>& parts, int64_t text_stripes) {
   int64_t reach = 0;
-  for (const auto& [first, name] : folder_.RunsStartingIn(names)) {
-    if (first > reach) break;
-    std::optional<Ledger> ledger = Ledger::Open(name.ledger());
-    if (!ledger || ledger->header().first_stripe != first ||
-        ledger->header().lanes != geometry_.lanes ||
-        ledger->header().record_bytes != geometry_.record_bytes()) {
-      continue;
-    }
-    const int64_t most =
-        std::min(std::ssize(names) - first, FileBytes(name.kv()) / geometry_.record_bytes());
-    std::vector<uint64_t> checksums;
-    const int64_t stripes = ledger->Match(names.subspan(first, most), checksums);
-    if (first + stripes <= reach) continue;
-    if (!legs.empty() && (legs.back().stripes -= reach - first) == 0) legs.pop_back();
-    legs.push_back({{name, std::move(*ledger), {}, std::move(checksums)}, stripes});
-    reach = first + stripes;
-  }
-  for (auto& [saved, stripes] : legs) saved.checksums.resize(stripes * geometry_.lanes);
-  return legs;
-}
-
-int64_t DiskStore::StripesOf(const std::vector<Leg>& legs) {
-  int64_t stripes = 0;
-  for (const Leg& leg : legs) stripes += leg.stripes;
-  return stripes;
-}
-
-void DiskStore::Use(std::vector<Leg>& legs, int64_t text_stripes) {
-  int64_t reach = 0;
-  for (auto& [saved, stripes] : legs) {
+  for (auto& [saved, stripes] : parts) {
     saved.ledger.Use(stripes);
     // A text that only begins as another does is no reason to keep the rest of that.
     reach += stripes;
@@ -84,72 +53,92 @@ void DiskStore::Use(std::vector<Leg>& legs, int64_t text_stripes) {
   }
 }
 
-int64_t DiskStore::SavedStripes(std::span<const uint64_t> names) const {
+int64_t DiskStore::SavedStripes(std::span<const uint64_t> names,
+                                const CheckpointSchedule& wanted) const {
   const File lock = folder_.Lock();
-  return StripesOf(Trace(names));
+  return Trace(folder_, geometry_, names, wanted).stripes();
 }
 
-DiskStore::Files DiskStore::OpenSaved(std::span<const uint64_t> names) {
+DiskStore::Files DiskStore::OpenSaved(const SaveRequest& request) {
   const File lock = folder_.Lock();
-  std::vector<Leg> legs = Trace(names);
-  Use(legs, std::ssize(names));
-  return Furnish(std::move(legs), {names});
+  SavedPath path = Trace(folder_, geometry_, request.names, request.layout.schedule);
+  Use(path.parts, std::ssize(request.names));
+  return OpenFiles(std::move(path.parts), {.names = request.names, .layout = request.layout});
 }
 
 DiskStore::Files DiskStore::Open(const SaveRequest& request) {
   const File lock = folder_.Lock();
-  std::vector<Leg> legs = Trace(request.names);
-  if (StripesOf(legs) < std::ssize(request.names)) {
-    folder_.Tidy();
-    legs = Trace(request.names);
+  SavedPath path = Trace(folder_, geometry_, request.names, request.layout.schedule);
+  if (path.stripes() < std::ssize(request.names)) {
+    folder_.Tidy();  // It may cut what was found.
+    path = Trace(folder_, geometry_, request.names, request.layout.schedule);
   }
-  Use(legs, std::ssize(request.names));
-  const int64_t reach = StripesOf(legs);
-  const int64_t missing = std::ssize(request.names) - reach;
-  if (missing > 0) {
-    Leg* last = legs.empty() ? nullptr : &legs.back();
-    if (last != nullptr && last->saved.ledger.UsedByOthers() <= last->stripes &&
-        (!last->saved.ledger.Has(last->stripes) ||
-         FileBytes(last->saved.name.kv()) < (last->stripes + 1) * geometry_.record_bytes())) {
-      CutRun(last->saved.name, last->saved.ledger.header(), last->stripes);
-      last->saved.ledger.Use(Ledger::kUnbounded);
-      last->stripes += missing;
+  Use(path.parts, std::ssize(request.names));
+  if (const int64_t missing = std::ssize(request.names) - path.stripes(); missing > 0) {
+    if (!path.parts.empty() && CanAppend(path.parts.back(), request)) {
+      auto& [saved, stripes] = path.parts.back();
+      CutRun(saved.name, saved.ledger.header(), stripes);
+      saved.ledger.Use(Ledger::kUnbounded);
+      stripes += missing;
     } else {
-      legs.push_back(NewLeg(request, reach, legs));
+      path.parts.push_back(NewRun(request, path));
     }
   }
-  return Furnish(std::move(legs), request);
+  return OpenFiles(std::move(path.parts), request);
+}
+
+// What a run has after its last checkpoint serves nobody.
+bool DiskStore::CanAppend(const RunPart& part, const SaveRequest& request) const {
+  const Ledger& ledger = part.saved.ledger;
+  const LedgerHeader& header = ledger.header();
+  const CheckpointSchedule& wanted = request.layout.schedule;
+  if (ledger.UsedByOthers() > part.stripes) return false;
+  if (header.schedule.drops_local() && header.schedule.far_id != wanted.far_id) return false;
+  const int64_t end = header.first_stripe + part.stripes;
+  for (int64_t stripe = end; stripe < std::ssize(request.names); ++stripe) {
+    if (header.schedule.DroppedAt(stripe) != wanted.DroppedAt(stripe)) return false;
+  }
+  const int64_t room = header.StripesIn(FileBytes(part.saved.name.kv()));
+  return LastCheckpointOf(header, ledger.Has(part.stripes) ? std::min(room, ledger.Count())
+                                                           : part.stripes) <= end;
 }
 
 std::unique_ptr<StripeFile> DiskStore::OpenBranch(const SaveRequest& request, int64_t first) {
   const File lock = folder_.Lock();
   folder_.Tidy();
-  const std::vector<Leg> before = Trace(request.names.first(first));
-  if (StripesOf(before) < first) return nullptr;
-  std::vector<Leg> legs;
-  legs.push_back(NewLeg(request, first, before));
-  return std::move(Furnish(std::move(legs), request).front());
+  const SavedPath before =
+      Trace(folder_, geometry_, request.names.first(first), request.layout.schedule);
+  if (before.stripes() < first) return nullptr;
+  std::vector<RunPart> parts;
+  parts.push_back(NewRun(request, before));
+  return std::move(OpenFiles(std::move(parts), request).front());
 }
 
-DiskStore::Leg DiskStore::NewLeg(const SaveRequest& request, int64_t first,
-                                 const std::vector<Leg>& before) const {
+RunPart DiskStore::NewRun(const SaveRequest& request, const SavedPath& before) const {
+  const int64_t first = before.stripes();
+  CheckpointSchedule schedule = request.layout.schedule;
+  if (before.common_stripes > std::max(first, schedule.branch_stripe))
+    schedule.branch_stripe = before.common_stripes;
+  folder_.Upgrade();
   const RunName name = folder_.NewName(request.names[first]);
-  Ledger ledger = Ledger::Create(
-      name.ledger(), {before.empty() ? 0 : before.back().saved.name.id, first, geometry_.lanes,
-                      geometry_.block_tokens, geometry_.record_bytes(), request.label});
+  Ledger ledger =
+      Ledger::Create(name.ledger(), {before.parts.empty() ? 0 : before.parts.back().saved.name.id,
+                                     first, geometry_.lanes, geometry_.block_tokens,
+                                     geometry_.record_bytes(), request.label, schedule});
   ledger.Use(Ledger::kUnbounded);
   return {{name, std::move(ledger)}, std::ssize(request.names) - first};
 }
 
-DiskStore::Files DiskStore::Furnish(std::vector<Leg>&& legs, const SaveRequest& request) {
+DiskStore::Files DiskStore::OpenFiles(std::vector<RunPart>&& parts, const SaveRequest& request) {
   std::vector<std::pair<fs::path, int64_t>> sizes;
   int64_t growth = 0;
   Files files;
-  for (auto& [saved, stripes] : legs) {
-    const auto names = request.names.subspan(saved.ledger.header().first_stripe, stripes);
+  for (auto& [saved, stripes] : parts) {
+    const LedgerHeader header = saved.ledger.header();
+    const auto names = request.names.subspan(header.first_stripe, stripes);
     saved.names.assign(names.begin(), names.end());
     for (const auto& [path, bytes] :
-         {std::pair(saved.name.kv(), stripes * geometry_.record_bytes()),
+         {std::pair(saved.name.kv(), header.KvBytes(stripes)),
           std::pair(saved.name.ledger(), saved.ledger.Bytes(stripes)),
           std::pair(saved.name.index(), request.index_bytes ? request.index_bytes(stripes) : 0)}) {
       if (bytes <= FileBytes(path)) continue;
@@ -158,7 +147,9 @@ DiskStore::Files DiskStore::Furnish(std::vector<Leg>&& legs, const SaveRequest& 
     }
     // From here on, a failure gives the room back.
     std::unique_ptr<AsyncFile> file = open_(saved.name.kv());
-    files.push_back(std::make_unique<StripeFile>(*this, std::move(file), std::move(saved)));
+    files.push_back(std::make_unique<StripeFile>(*this, std::move(file), std::move(saved),
+                                                 header.first_stripe,
+                                                 KvLayout{header.schedule, request.layout.groups}));
   }
   if (growth > 0) MakeRoom(growth, request.spare_bytes);
   try {
@@ -200,13 +191,14 @@ void DiskStore::NoticeEviction(const StoreFolder::Cuts& cuts) const {
       others == 0 ? "" : fmt::format(", and of {} more", others)));
 }
 
-std::unique_ptr<StripeFile> DiskStore::OpenScratch() {
+std::unique_ptr<StripeFile> DiskStore::OpenScratch(int64_t first_stripe, const KvLayout& layout) {
   if (scratch_in_memory_) {
     const File memory(memfd_create("longhaul scratch", MFD_CLOEXEC), "memory");
     if (memory.descriptor() < 0) throw FileError(errno, "make a file in", memory.path());
     const fs::path path = fmt::format("/proc/self/fd/{}", memory.descriptor());
-    return std::make_unique<StripeFile>(
-        *this, OpenAsyncFile(path, IoMethod::kThreads, [](const auto&) {}), std::nullopt);
+    return std::make_unique<StripeFile>(*this,
+                                        OpenAsyncFile(path, IoMethod::kThreads, [](const auto&) {}),
+                                        std::nullopt, first_stripe, layout);
   }
   // Nothing stays behind, not even a folder.
   std::error_code ignored;
@@ -226,7 +218,8 @@ std::unique_ptr<StripeFile> DiskStore::OpenScratch() {
       CreatePrivateDirectories(folder_.dir());
       std::unique_ptr<AsyncFile> file = open_(made.front());
       clear();
-      return std::make_unique<StripeFile>(*this, std::move(file), std::nullopt);
+      return std::make_unique<StripeFile>(*this, std::move(file), std::nullopt, first_stripe,
+                                          layout);
     } catch (const Error&) {
       clear();
       if (tries == 3) throw;  // Another process may have cleared the folder away just then.
@@ -234,9 +227,9 @@ std::unique_ptr<StripeFile> DiskStore::OpenScratch() {
   }
 }
 
-void DiskStore::ReserveScratch(int64_t stripes) {
+void DiskStore::ReserveScratch(int64_t more_bytes) {
   if (scratch_in_memory_) return;
-  const int64_t bytes = scratch_bytes_ + stripes * geometry_.record_bytes();
+  const int64_t bytes = scratch_bytes_ + more_bytes;
   if (!pins_) {
     if (bytes <= most_bytes_) return;
     throw Full(bytes - scratch_bytes_, "cache.disk allows " + FormatBytes(most_bytes_), 0);
@@ -249,11 +242,11 @@ void DiskStore::ReserveScratch(int64_t stripes) {
       std::clamp(most_bytes_ - folder_.Bytes(), bytes, bytes + 64 * geometry_.record_bytes());
 }
 
-void DiskStore::Count(int64_t stripes, bool scratch) {
-  open_bytes_ += stripes * geometry_.record_bytes();
+void DiskStore::Count(int64_t bytes, bool scratch) {
+  open_bytes_ += bytes;
   peak_bytes_ = std::max(peak_bytes_, open_bytes_);
-  if (scratch) scratch_bytes_ += stripes * geometry_.record_bytes();
-  if (!scratch || stripes < 0) scratch_room_bytes_ = 0;
+  if (scratch) scratch_bytes_ += bytes;
+  if (!scratch || bytes < 0) scratch_room_bytes_ = 0;
 }
 
 Error DiskStore::Full(int64_t missing_bytes, const std::string& reason,

@@ -14,7 +14,7 @@
 
 #include "cache/geometry.h"
 #include "cache/store_folder.h"
-#include "cache/stripe_file.h"
+#include "cache/trace.h"
 #include "io/async_file.h"
 #include "io/notice.h"
 
@@ -30,6 +30,7 @@ struct SaveRequest {
   // The size of the index file of a run of so many stripes. Empty if there is no index.
   std::function<int64_t(int64_t stripes)> index_bytes;
   int64_t spare_bytes = 0;  // What may be needed later. There must be room, but it is not taken.
+  KvLayout layout;  // Of new stripes. Saved ones serve if they have the lanes that it keeps.
 };
 
 // Outlives its files. Making it touches nothing on the disk.
@@ -53,21 +54,22 @@ class DiskStore {
   int64_t peak_bytes() const { return peak_bytes_; }
   const StoreFolder& folder() const { return folder_; }
 
-  // How many of a text's stripes are saved.
-  int64_t SavedStripes(std::span<const uint64_t> names) const;
+  // How many of a text's stripes are saved, up to a checkpoint.
+  int64_t SavedStripes(std::span<const uint64_t> names,
+                       const CheckpointSchedule& wanted = {}) const;
 
   // The runs that have a text's stripes, in order. If they don't reach its end, the last has room
   // for the rest. Throws kDoesNotFit, having removed nothing, if that room can't be made.
   Files Open(const SaveRequest& request);
 
   // Those that have as much of a text as is saved. It adds nothing, and removes nothing.
-  Files OpenSaved(std::span<const uint64_t> names);
+  Files OpenSaved(const SaveRequest& request);
 
   // A run with room for a text's stripes from `first` on, or null if those before aren't saved.
   std::unique_ptr<StripeFile> OpenBranch(const SaveRequest& request, int64_t first);
 
   // A file that vanishes with the process.
-  std::unique_ptr<StripeFile> OpenScratch();
+  std::unique_ptr<StripeFile> OpenScratch(int64_t first_stripe, const KvLayout& layout);
 
   // Makes room for other files of the folder, whose lock the caller holds.
   void MakeRoom(int64_t bytes, int64_t spare_bytes = 0) const;
@@ -75,22 +77,16 @@ class DiskStore {
  private:
   friend class StripeFile;
 
-  // The first `stripes` of a run.
-  struct Leg {
-    Saved saved;
-    int64_t stripes = 0;
-  };
-
-  std::vector<Leg> Trace(std::span<const uint64_t> names) const;
-  static int64_t StripesOf(const std::vector<Leg>& legs);
   // Locks them against cuts, and counts this as a use.
-  static void Use(std::vector<Leg>& legs, int64_t text_stripes);
-  Leg NewLeg(const SaveRequest& request, int64_t first, const std::vector<Leg>& before) const;
-  // Makes room for the legs' stripes, and opens them.
-  Files Furnish(std::vector<Leg>&& legs, const SaveRequest& request);
+  static void Use(std::vector<RunPart>& parts, int64_t text_stripes);
+  // Whether the rest of a text can go onto the end of a run.
+  bool CanAppend(const RunPart& part, const SaveRequest& request) const;
+  RunPart NewRun(const SaveRequest& request, const SavedPath& before) const;
+  // Makes room for the parts' stripes, and opens them.
+  Files OpenFiles(std::vector<RunPart>&& parts, const SaveRequest& request);
   void NoticeEviction(const StoreFolder::Cuts& cuts) const;
-  void ReserveScratch(int64_t stripes);
-  void Count(int64_t stripes, bool scratch);
+  void ReserveScratch(int64_t more_bytes);
+  void Count(int64_t bytes, bool scratch);
   Error Full(int64_t missing_bytes, const std::string& reason, int64_t kept_stripes) const;
 
   Geometry geometry_;

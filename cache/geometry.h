@@ -20,7 +20,7 @@ struct Geometry {
   // Of every lane.
   int64_t token_bytes() const { return lanes * block_bytes / block_tokens; }
 
-  // A stripe on disk.
+  // A whole stripe on disk.
   int64_t record_bytes() const { return lanes * slot_bytes(); }
 };
 

@@ -9,21 +9,27 @@
 namespace longhaul {
 namespace {
 
-// Calls visit(first_lane, blocks) for a stripe's blocks, a wave at a time.
+struct LaneBlock {
+  int64_t lane;
+  BlockRef block;
+};
+
+// Calls visit(blocks) for those that a stripe has, a wave at a time.
 template <typename Visit>
 void ForEachWave(const BlockTable& table, int64_t stripe, const Visit& visit) {
   const Geometry& geometry = table.cache().geometry();
-  std::vector<BlockRef> blocks;
+  std::vector<LaneBlock> blocks;
   for (int64_t lane = 0; lane < geometry.lanes;) {
-    const int64_t first = lane;
     Wave wave(table.cache());
     blocks.clear();
-    for (; lane < geometry.lanes && wave.Add(table.Block(stripe, lane)); ++lane) {
-      blocks.push_back({table.Data(stripe, lane), stripe * geometry.block_tokens});
+    for (; lane < geometry.lanes; ++lane) {
+      if (!table.Has(stripe, lane)) continue;
+      if (!wave.Add(table.Block(stripe, lane))) break;
+      blocks.push_back({lane, {table.Data(stripe, lane), stripe * geometry.block_tokens}});
     }
     wave.Start();
     wave.Wait();
-    visit(first, blocks);
+    visit(blocks);
   }
 }
 
@@ -41,6 +47,7 @@ IndexLayout::IndexLayout(Device& device, Backend& backend, std::span<const HeadS
     strip_offsets.push_back(page_bytes);
     page_bytes += backend.StripBytes(shape, full);
   }
+  empty_page.resize(page_bytes);
 }
 
 KeyIndex KeyIndex::Fork(int64_t blocks) const {
@@ -67,12 +74,11 @@ void KeyIndex::CatchUp(const IndexLayout& layout, const BlockTable& table, int64
     auto statistics =
         std::make_shared<Buffer>(layout.device, layout.statistics_bytes(), "the index");
     for (int64_t before = 0; before < layout.statistics_stripes; ++before) {
-      ForEachWave(table, sink + before, [&](int64_t lane, std::span<const BlockRef> blocks) {
-        for (const BlockRef& block : blocks) {
+      ForEachWave(table, sink + before, [&](std::span<const LaneBlock> blocks) {
+        for (const auto& [lane, block] : blocks) {
           layout.backend.FitIndex(
               layout.ShapeOf(lane), block, before,
               statistics->As<float>() + lane * layout.shape.statistics_floats());
-          ++lane;
         }
       });
     }
@@ -81,16 +87,21 @@ void KeyIndex::CatchUp(const IndexLayout& layout, const BlockTable& table, int64
   }
   std::vector<IndexEntry> entries;
   for (; blocks_ < std::min(sealed, most_blocks); ++blocks_) {
-    if (blocks_ == std::ssize(pages_) * kIndexPageBlocks) AddPage();
-    ForEachWave(table, sink + blocks_, [&](int64_t lane, std::span<const BlockRef> blocks) {
-      for (const BlockRef& block : blocks) {
+    if (blocks_ == std::ssize(pages_) * kIndexPageBlocks) {
+      AddPage();
+      // A dropped block leaves its place empty, and the page may be saved.
+      layout.device.CopyIn(pages_.back().get(), layout.empty_page.data(), layout.page_bytes);
+    }
+    ForEachWave(table, sink + blocks_, [&](std::span<const LaneBlock> blocks) {
+      for (size_t i = 0; i < blocks.size(); ++i) {
+        const auto& [lane, block] = blocks[i];
         entries.push_back({block, StatisticsOf(lane), layout.per_token[lane],
                            pages_.back().get() + layout.strip_offsets[lane],
                            blocks_ % kIndexPageBlocks});
         // Lanes that rotate alike go together.
-        const HeadShape& shape = layout.ShapeOf(lane++);
-        if (&block == &blocks.back() ||
-            layout.ShapeOf(lane).rope.frequencies() != shape.rope.frequencies()) {
+        const HeadShape& shape = layout.ShapeOf(lane);
+        if (i + 1 == blocks.size() ||
+            layout.ShapeOf(blocks[i + 1].lane).rope.frequencies() != shape.rope.frequencies()) {
           layout.backend.AddToIndex(shape, entries);
           entries.clear();
         }

@@ -32,6 +32,7 @@ struct IndexLayout {
   int64_t statistics_stripes;          // The first after the sink.
   std::vector<int64_t> strip_offsets;  // By lane, in a page.
   int64_t page_bytes = 0;
+  std::vector<std::byte> empty_page;
 };
 
 // The representative keys of a sequence's stripes. Its block 0 is the first stripe after the sink.

@@ -9,10 +9,13 @@
 namespace longhaul {
 namespace {
 
-constexpr std::array<char, 8> kMagic = {'L', 'H', 'K', 'V', '0', '0', '0', '1'};
+using Magic = std::array<char, 8>;
+constexpr Magic kMagic = {'L', 'H', 'K', 'V', '0', '0', '0', '2'};
+// Its stripes are all whole, and its source may run on where the schedule is.
+constexpr Magic kFirstMagic = {'L', 'H', 'K', 'V', '0', '0', '0', '1'};
 
 struct RawHeader {
-  std::array<char, 8> magic;
+  Magic magic;
   uint64_t parent;
   int64_t first_stripe;
   int64_t lanes;
@@ -21,7 +24,8 @@ struct RawHeader {
   int64_t date;
   uint64_t opening;
   std::array<char, 400> model;
-  std::array<char, 552> source;
+  std::array<char, 488> source;
+  CheckpointSchedule schedule;
   uint64_t checksum;
 
   uint64_t Sum() const {
@@ -38,7 +42,15 @@ std::string TextOf(std::span<const char> field) {
 bool IsSane(const RawHeader& raw) {
   return raw.first_stripe >= 0 && raw.first_stripe < int64_t{1} << 40 && raw.lanes > 0 &&
          raw.lanes <= 1 << 20 && raw.block_tokens > 0 && raw.block_tokens <= 1 << 10 &&
-         raw.record_bytes >= 4096 && raw.record_bytes < int64_t{1} << 40;
+         raw.record_bytes >= 4096 * raw.lanes && raw.record_bytes % raw.lanes == 0 &&
+         raw.record_bytes < int64_t{1} << 40;
+}
+
+bool IsSane(const CheckpointSchedule& schedule, int64_t lanes) {
+  const auto is_place = [](int64_t stripe) { return stripe >= 0 && stripe < int64_t{1} << 40; };
+  return schedule.sliding_lanes >= 0 && schedule.sliding_lanes <= schedule.near_lanes &&
+         schedule.near_lanes < lanes && is_place(schedule.window_stripes) &&
+         is_place(schedule.branch_stripe);
 }
 
 // An entry is the stripe's name, its blocks' checksums, and a checksum of those.
@@ -46,9 +58,7 @@ uint64_t SumOf(std::span<const uint64_t> entry, int64_t stripe) {
   return Checksum(std::as_bytes(entry.first(entry.size() - 1)), stripe);
 }
 
-}  // namespace
-
-Ledger Ledger::Create(const std::filesystem::path& path, const LedgerHeader& header) {
+void WriteHeader(File& file, const LedgerHeader& header) {
   RawHeader raw = {kMagic,
                    header.parent,
                    header.first_stripe,
@@ -59,10 +69,41 @@ Ledger Ledger::Create(const std::filesystem::path& path, const LedgerHeader& hea
                    header.label.opening};
   header.label.model.copy(raw.model.data(), raw.model.size());
   header.label.source.copy(raw.source.data(), raw.source.size());
+  raw.schedule = header.schedule;
   raw.checksum = raw.Sum();
-  File file = File::OpenToUpdate(path);
   file.WriteAt(0, std::as_bytes(std::span(&raw, 1)));
+}
+
+}  // namespace
+
+int64_t LedgerHeader::KvBytes(int64_t stripes) const {
+  return stripes * record_bytes -
+         schedule.Dropped(first_stripe, first_stripe + stripes) * (record_bytes / lanes);
+}
+
+int64_t LedgerHeader::StripesIn(int64_t kv_bytes) const {
+  int64_t least = kv_bytes / record_bytes;
+  int64_t most = kv_bytes / (record_bytes / lanes * (lanes - schedule.near_lanes));
+  while (least < most) {
+    const int64_t middle = most - (most - least) / 2;
+    if (KvBytes(middle) <= kv_bytes) {
+      least = middle;
+    } else {
+      most = middle - 1;
+    }
+  }
+  return least;
+}
+
+Ledger Ledger::Create(const std::filesystem::path& path, const LedgerHeader& header) {
+  File file = File::OpenToUpdate(path);
+  WriteHeader(file, header);
   return {std::move(file), header};
+}
+
+void Ledger::KeepWholeFrom(int64_t stripe) {
+  header_.schedule.tail_stripe = stripe;
+  WriteHeader(file_, header_);
 }
 
 std::optional<Ledger> Ledger::Open(const std::filesystem::path& path) {
@@ -74,10 +115,14 @@ std::optional<Ledger> Ledger::Open(const std::filesystem::path& path) {
   RawHeader raw = {};
   if (file.Size() < kHeaderBytes) return std::nullopt;
   file.ReadAt(0, std::as_writable_bytes(std::span(&raw, 1)));
-  if (raw.magic != kMagic || raw.checksum != raw.Sum() || !IsSane(raw)) return std::nullopt;
-  return Ledger(std::move(file),
-                {raw.parent, raw.first_stripe, raw.lanes, raw.block_tokens, raw.record_bytes,
-                 Label{TextOf(raw.model), TextOf(raw.source), raw.date, raw.opening}});
+  if ((raw.magic != kMagic && raw.magic != kFirstMagic) || raw.checksum != raw.Sum())
+    return std::nullopt;
+  if (raw.magic == kFirstMagic) raw.schedule = {};
+  if (!IsSane(raw) || !IsSane(raw.schedule, raw.lanes)) return std::nullopt;
+  return Ledger(
+      std::move(file),
+      {raw.parent, raw.first_stripe, raw.lanes, raw.block_tokens, raw.record_bytes,
+       Label{TextOf(raw.model), TextOf(raw.source), raw.date, raw.opening}, raw.schedule});
 }
 
 template <typename Visit>

@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "cache/kv_layout.h"
 #include "io/file.h"
 
 namespace longhaul {
@@ -26,12 +27,17 @@ struct Label {
 };
 
 struct LedgerHeader {
+  // The size of the KV of the run's first stripes, and how many stripes a size has room for.
+  int64_t KvBytes(int64_t stripes) const;
+  int64_t StripesIn(int64_t kv_bytes) const;
+
   uint64_t parent = 0;  // The id of the file that has the stripes before, if there are any.
   int64_t first_stripe = 0;
   int64_t lanes = 0;
   int64_t block_tokens = 0;
-  int64_t record_bytes = 0;
+  int64_t record_bytes = 0;  // Of a whole stripe.
   Label label;
+  CheckpointSchedule schedule;
 };
 
 class Ledger {
@@ -57,6 +63,9 @@ class Ledger {
   // How many have sound entries.
   int64_t Count() const;
   bool Has(int64_t stripe) const;
+
+  // For stripes that are yet to be written.
+  void KeepWholeFrom(int64_t stripe);
 
   // `checksums` are by stripe and lane.
   void Write(int64_t first, std::span<const uint64_t> names, std::span<const uint64_t> checksums);

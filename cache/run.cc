@@ -23,13 +23,13 @@ struct Sizes {
 Sizes SizesAfterCut(const RunName& name, const LedgerHeader& header, int64_t stripes) {
   if (stripes == 0) return {};
   const Sizes now = {FileBytes(name.kv()), FileBytes(name.ledger()), FileBytes(name.index())};
-  const int64_t room = now.kv / header.record_bytes;
+  const int64_t room = header.StripesIn(now.kv);
   stripes = std::min(stripes, room);
   // The index's pages have checksums of their own, so it is enough to keep roughly its share.
   constexpr double kSpareStripes = 32;
   const double share =
       (static_cast<double>(stripes) + kSpareStripes) / static_cast<double>(room + 1);
-  return {stripes * header.record_bytes, std::min(now.ledger, Ledger::Bytes(header.lanes, stripes)),
+  return {header.KvBytes(stripes), std::min(now.ledger, Ledger::Bytes(header.lanes, stripes)),
           share < 1 ? static_cast<int64_t>(static_cast<double>(now.index) * share) : now.index};
 }
 
@@ -64,7 +64,7 @@ std::optional<Run> Examine(const RunName& name) {
   const std::optional<Ledger> ledger = Ledger::Open(name.ledger());
   if (!ledger) return run;
   run.header = ledger->header();
-  run.stripes = FileBytes(name.kv()) / run.header->record_bytes;
+  run.stripes = run.header->StripesIn(FileBytes(name.kv()));
   run.used_stripes = ledger->UsedByOthers();
   run.filled = run.stripes > 0 && ledger->Has(run.stripes - 1);
   std::error_code gone;

@@ -15,19 +15,25 @@ class Wave;
 // Consecutive stripes that one sequence wrote, and that its forks share.
 class Segment {
  public:
-  explicit Segment(BlockCache& cache);
+  // `first_stripe` is its place in the text. Other stripe numbers count from there.
+  Segment(BlockCache& cache, int64_t first_stripe, KvLayout layout);
   Segment(const Segment&) = delete;
   Segment& operator=(const Segment&) = delete;
   ~Segment();
 
   // Adds a stripe in fresh slots, held once.
-  void Open();
+  void Open() { Open(true); }
   // Takes back the last stripe, which is held once and not sealed.
   void Close();
-  // Frees a stripe that is in memory, that nothing holds, and that nothing will ask for again.
-  void Discard(int64_t stripe);
-  // The first `stripes` stripes won't change again.
-  void Seal(int64_t stripes) { sealed_ = stripes; }
+  // The first `stripes` stripes won't change again. Each is held once, and loses the blocks that
+  // the layout drops.
+  void Seal(int64_t stripes);
+  int64_t sealed() const { return sealed_; }
+
+  const KvLayout& layout() const { return layout_; }
+  bool Has(int64_t stripe, int64_t lane) const { return stripe >= sealed_ || Keeps(stripe, lane); }
+  // From now on, no stripe that isn't sealed yet drops anything.
+  void KeepWhole();
 
   // Keeps a stripe in memory, reading it back if need be, until as many calls of Release.
   void Hold(int64_t stripe);
@@ -40,7 +46,7 @@ class Segment {
   void Flush();
 
   // Gives an empty segment the file to write to, in place of a scratch file opened at need. The
-  // stripes that it has already become the segment's, sealed.
+  // stripes that it has already become the segment's, sealed, and so does its layout.
   void Adopt(std::unique_ptr<StripeFile> file);
   StripeFile* file() { return bottom().file_.get(); }
   int64_t stripes() const;
@@ -55,6 +61,12 @@ class Segment {
   friend class BlockCache;
   friend class Wave;
 
+  bool Keeps(int64_t stripe, int64_t lane) const {
+    return layout_.Keeps(first_stripe_ + stripe, lane);
+  }
+  // Unless it is `whole`, it gets only the slots that the layout keeps.
+  void Open(bool whole);
+  void CountDropped(int64_t first, int64_t end);
   Segment& bottom() { return below_ != nullptr ? *below_ : *this; }
   // The first stripes, which the tier below has.
   int64_t saved() const;
@@ -67,6 +79,9 @@ class Segment {
 
   BlockCache& cache_;
   int64_t serial_;
+  int64_t first_stripe_;
+  KvLayout layout_;
+  int64_t dropped_blocks_ = 0;
   std::vector<int32_t> slots_;  // By block, or Lru::kNone.
   int64_t sealed_ = 0;
   // The same stripes in the tier below. In `below_`, those that aren't sealed yet are held.

@@ -24,7 +24,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kFormatWords = "longhaul store ";
-constexpr std::string_view kFormat = "longhaul store 1\n";
+constexpr std::string_view kFormat = "longhaul store 2\n";
+constexpr std::string_view kFirstFormat = "longhaul store 1\n";
 
 std::string FormatOf(const fs::path& dir) {
   try {
@@ -129,14 +130,16 @@ StoreFolder::~StoreFolder() = default;
 
 void StoreFolder::CheckVersion() const {
   const std::string format = FormatOf(dir_);
-  if (format == kFormat || !format.starts_with(kFormatWords) || !format.ends_with('\n')) return;
+  if (format == kFormat || format == kFirstFormat || !format.starts_with(kFormatWords) ||
+      !format.ends_with('\n'))
+    return;
   const std::string version =
       format.substr(kFormatWords.size(), format.size() - kFormatWords.size() - 1);
   if (version.empty() || version.find_first_not_of("0123456789") != std::string::npos) return;
   throw Error(
       ErrorCode::kBadInput,
-      fmt::format("{} is a store of format version {}, and this Longhaul knows only version "
-                  "1\n  use the Longhaul that wrote it, or point cache.dir at another folder",
+      fmt::format("{} is a store of format version {}, and this Longhaul knows only versions "
+                  "1 and 2\n  use the Longhaul that wrote it, or point cache.dir at another folder",
                   dir_.string(), version));
 }
 
@@ -146,8 +149,12 @@ File StoreFolder::Lock() const {
   File lock = File::OpenAsAllowed(dir_ / "lock");
   lock.Lock();
   CheckVersion();
-  if (FormatOf(dir_) != kFormat) WriteFileAtomically(dir_ / "format", kFormat, File::kPrivateMode);
+  if (FormatOf(dir_) != kFirstFormat) Upgrade();
   return lock;
+}
+
+void StoreFolder::Upgrade() const {
+  if (FormatOf(dir_) != kFormat) WriteFileAtomically(dir_ / "format", kFormat, File::kPrivateMode);
 }
 
 void StoreFolder::RequireWritable() const {

@@ -21,12 +21,14 @@ class StoreFolder {
   explicit StoreFolder(std::filesystem::path dir);
   ~StoreFolder();
 
-  // Refuses a folder of another format.
+  // Refuses a folder of a later format.
   void CheckVersion() const;
 
   // Creates the folder if need be, and waits for its lock. Hold it to open, add or remove anything.
   // A store that is read-only can be locked too.
   File Lock() const;
+  // Marks it as of the latest format, which has to come before its first new run. Under the lock.
+  void Upgrade() const;
   // Throws, with the reason, if the folder is there and can't be added to.
   void RequireWritable() const;
 

@@ -11,11 +11,16 @@
 namespace longhaul {
 
 StripeFile::StripeFile(DiskStore& store, std::unique_ptr<AsyncFile> file,
-                       std::optional<Saved> saved)
-    : store_(store), geometry_(store.geometry_), file_(std::move(file)), saved_(std::move(saved)) {
+                       std::optional<Saved> saved, int64_t first_stripe, KvLayout layout)
+    : store_(store),
+      geometry_(store.geometry_),
+      file_(std::move(file)),
+      saved_(std::move(saved)),
+      first_stripe_(first_stripe),
+      layout_(std::move(layout)) {
   if (saved_) checksums_ = std::exchange(saved_->checksums, {});
   stripes_ = std::ssize(checksums_) / geometry_.lanes;
-  store_.Count(stripes_, !saved_);
+  store_.Count(BytesOf(0, stripes_), !saved_);
 }
 
 StripeFile::~StripeFile() {
@@ -24,13 +29,31 @@ StripeFile::~StripeFile() {
   } catch (const Error&) {
     // Those stripes will be read again.
   }
-  store_.Count(-stripes_, !saved_);
+  store_.Count(-BytesOf(0, stripes_), !saved_);
   // It is still locked to the end, so nobody else has anything there.
   if (saved_ && !complete()) CutRun(saved_->name, saved_->ledger.header(), stripes_);
 }
 
 std::string StripeFile::Name() const {
   return saved_ ? saved_->name.kv().string() : "a scratch file in " + store_.folder_.dir().string();
+}
+
+int64_t StripeFile::BytesOf(int64_t first, int64_t end) const {
+  const int64_t dropped = layout_.schedule.Dropped(first_stripe_ + first, first_stripe_ + end);
+  return ((end - first) * geometry_.lanes - dropped) * geometry_.slot_bytes();
+}
+
+int64_t StripeFile::OffsetOf(int64_t block) const {
+  const int64_t stripe = block / geometry_.lanes;
+  const int64_t place = layout_.PlaceOf(first_stripe_ + stripe, block % geometry_.lanes);
+  LONGHAUL_CHECK(place != CacheGroups::kDropped);
+  return BytesOf(0, stripe) + place * geometry_.slot_bytes();
+}
+
+void StripeFile::KeepWholeFrom(int64_t stripe) {
+  LONGHAUL_CHECK(stripe >= first_stripe_ + stripes_ + appending_);
+  if (saved_) saved_->ledger.KeepWholeFrom(stripe);
+  layout_.schedule.tail_stripe = stripe;
 }
 
 // Seeded, so that a sound block in the wrong place or the wrong file fails too.
@@ -44,15 +67,15 @@ void StripeFile::StartAppend(std::span<std::byte* const> slots) {
   const int64_t stripes = std::ssize(slots) / geometry_.lanes;
   LONGHAUL_CHECK(appending_ == 0);
   LONGHAUL_CHECK(!saved_ || stripes_ + stripes <= std::ssize(saved_->names));
-  if (!saved_) store_.ReserveScratch(stripes);
+  if (!saved_) store_.ReserveScratch(BytesOf(stripes_, stripes_ + stripes));
   checksums_.resize(stripes_ * geometry_.lanes);
   std::vector<IoRequest> writes;
   writes.reserve(slots.size());
   for (std::byte* slot : slots) {
     const int64_t block = std::ssize(checksums_);
-    checksums_.push_back(ChecksumOf(block, slot));
-    writes.push_back(
-        {block * geometry_.slot_bytes(), {slot, static_cast<size_t>(geometry_.slot_bytes())}});
+    checksums_.push_back(slot != nullptr ? ChecksumOf(block, slot) : 0);
+    if (slot == nullptr) continue;
+    writes.push_back({OffsetOf(block), {slot, static_cast<size_t>(geometry_.slot_bytes())}});
   }
   appending_ = stripes;
   file_->StartWrites(writes);
@@ -70,11 +93,16 @@ void StripeFile::FinishAppend() {
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kDoesNotFit) throw;
     const int64_t missing = saved_ ? std::ssize(saved_->names) - stripes_ : stripes;
-    const int64_t kept = saved_ ? saved_->ledger.header().first_stripe + stripes_ : 0;
-    throw store_.Full(missing * geometry_.record_bytes(), error.what(), kept);
+    const auto is_whole = [&](int64_t stripe) {
+      return stripe < first_stripe_ || layout_.schedule.IsWhole(stripe);
+    };
+    const int64_t kept =
+        saved_ ? LastCheckpoint(first_stripe_ + stripes_, layout_.schedule.window_stripes, is_whole)
+               : 0;
+    throw store_.Full(BytesOf(stripes_, stripes_ + missing), error.what(), kept);
   }
+  store_.Count(BytesOf(stripes_, stripes_ + stripes), !saved_);
   stripes_ += stripes;
-  store_.Count(stripes, !saved_);
   if (complete()) {
     saved_->ledger.Use(stripes_);
     saved_->ledger.file().Touch();
@@ -84,8 +112,7 @@ void StripeFile::FinishAppend() {
 void StripeFile::QueueRead(int64_t block, std::byte* slot) {
   FinishAppend();
   read_blocks_.push_back(block);
-  reads_.push_back(
-      {block * geometry_.slot_bytes(), {slot, static_cast<size_t>(geometry_.slot_bytes())}});
+  reads_.push_back({OffsetOf(block), {slot, static_cast<size_t>(geometry_.slot_bytes())}});
 }
 
 void StripeFile::StartReads() { file_->StartReads(reads_); }
@@ -118,7 +145,9 @@ void StripeFile::AbandonReads() {
 bool StripeFile::Matches(int64_t stripe, std::span<const std::byte> record) const {
   for (int64_t lane = 0; lane < geometry_.lanes; ++lane) {
     const int64_t block = stripe * geometry_.lanes + lane;
-    if (ChecksumOf(block, &record[lane * geometry_.slot_bytes()]) != checksums_[block])
+    const int64_t place = layout_.PlaceOf(first_stripe_ + stripe, lane);
+    if (place == CacheGroups::kDropped) continue;
+    if (ChecksumOf(block, &record[place * geometry_.slot_bytes()]) != checksums_[block])
       return false;
   }
   return true;
@@ -126,7 +155,7 @@ bool StripeFile::Matches(int64_t stripe, std::span<const std::byte> record) cons
 
 bool StripeFile::IsIntact(int64_t stripe, std::span<std::byte> record) {
   FinishAppend();
-  const IoRequest request = {stripe * geometry_.record_bytes(), record};
+  const IoRequest request = {BytesOf(0, stripe), record.first(BytesOf(stripe, stripe + 1))};
   try {
     file_->StartReads({&request, 1});
     file_->Wait();
@@ -142,7 +171,7 @@ void StripeFile::Rewrite(int64_t stripe, std::span<std::byte> record) {
                 fmt::format("{} is damaged, and its tokens no longer give what it held; remove it",
                             Name()));
   }
-  const IoRequest request = {stripe * geometry_.record_bytes(), record};
+  const IoRequest request = {BytesOf(0, stripe), record.first(BytesOf(stripe, stripe + 1))};
   file_->StartWrites({&request, 1});
   file_->Wait();
 }

@@ -31,10 +31,12 @@ struct Saved {
   std::vector<uint64_t> checksums;  // Of the blocks that it has.
 };
 
-// Blocks are numbered stripe * lanes + lane.
+// Blocks are numbered stripe * lanes + lane, from its own first stripe. It has only those that its
+// layout keeps, one after another.
 class StripeFile {
  public:
-  StripeFile(DiskStore& store, std::unique_ptr<AsyncFile> file, std::optional<Saved> saved);
+  StripeFile(DiskStore& store, std::unique_ptr<AsyncFile> file, std::optional<Saved> saved,
+             int64_t first_stripe, KvLayout layout);
   StripeFile(const StripeFile&) = delete;
   StripeFile& operator=(const StripeFile&) = delete;
   ~StripeFile();
@@ -46,7 +48,12 @@ class StripeFile {
   // Whether a run has all that it will get.
   bool complete() const { return saved_ && stripes_ == std::ssize(saved_->names); }
 
-  // Whole stripes, straight from their slots, which stay as they are until FinishAppend or a read.
+  const KvLayout& layout() const { return layout_; }
+  // From this stripe of the text on, which it doesn't have yet.
+  void KeepWholeFrom(int64_t stripe);
+
+  // Stripes, straight from their slots, which stay as they are until FinishAppend or a read. A
+  // block that is dropped has a null.
   void StartAppend(std::span<std::byte* const> slots);
   void FinishAppend();
 
@@ -57,7 +64,7 @@ class StripeFile {
   void FinishReads();
   void AbandonReads();
 
-  // `record` is aligned, and has a stripe's slots in a row.
+  // `record` is aligned, and has room for a whole stripe. The slots that are kept lie in a row.
   bool IsIntact(int64_t stripe, std::span<std::byte> record);
   void Rewrite(int64_t stripe, std::span<std::byte> record);
 
@@ -65,11 +72,16 @@ class StripeFile {
   uint64_t ChecksumOf(int64_t block, const std::byte* data) const;
   bool Matches(int64_t stripe, std::span<const std::byte> record) const;
   std::string Name() const;
+  // Of the stripes [first, end).
+  int64_t BytesOf(int64_t first, int64_t end) const;
+  int64_t OffsetOf(int64_t block) const;
 
   DiskStore& store_;
   const Geometry& geometry_;
   std::unique_ptr<AsyncFile> file_;
   std::optional<Saved> saved_;
+  int64_t first_stripe_;
+  KvLayout layout_;
   std::vector<uint64_t> checksums_;
   int64_t stripes_ = 0;
   int64_t appending_ = 0;  // Stripes.

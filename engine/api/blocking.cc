@@ -103,12 +103,13 @@ Answer RunAlone(Core& core, Input input, const TextCallback& on_text,
 }
 
 std::shared_ptr<const Prefix> PrefillTokens(Core& core, std::span<const int32_t> tokens,
-                                            int64_t answer_tokens) {
+                                            int64_t answer_tokens, bool every_head) {
   core.model.CheckTokens(tokens);
   std::shared_ptr<const Prefix> prefix;
   RunAlone(core,
            {.tokens = {tokens.begin(), tokens.end()},
-            .options = {SamplingSettings{.max_tokens = answer_tokens}},
+            .options = {.sampling = SamplingSettings{.max_tokens = answer_tokens},
+                        .exact_attention = every_head},
             .disk = {.finds = false}},
            {}, &prefix);
   return prefix;
@@ -116,8 +117,7 @@ std::shared_ptr<const Prefix> PrefillTokens(Core& core, std::span<const int32_t>
 
 PinnedText ReadText(Core& core, Document document, std::optional<std::time_t> date, DiskUse disk) {
   // Tokenising it takes memory too.
-  core.admission.RequireFit({.text_bytes = std::ssize(document.text())},
-                            core.worker.cached_tokens());
+  core.admission.RequireFit({.text_bytes = std::ssize(document.text())}, core.admission.resident());
   PinnedText pinned = {core.texts.FromDocument(std::move(document), date)};
   if (pinned.tokens() > 0) core.admission.ReserveSearch();
   RunOne(core, Input::Read(pinned.text, std::move(disk)), {}, [&](RequestState& request) {
@@ -149,6 +149,16 @@ PinnedText ReadNamed(Core& core, NamedRead read) {
   return pinned;
 }
 
+void PrepareFor(Core& core, const PinnedText& text, const Options& options) {
+  const int64_t stripes = text.prefix->seq.kv.sealed_stripes();
+  if (!options.exact_attention || text.exact_prefix != nullptr ||
+      text.prefix->seq.kv.Serves({}, stripes) == stripes)
+    return;
+  Input input = Input::Read(text.text, {.saves = true});
+  input.options.exact_attention = true;
+  RunAlone(core, std::move(input), {}, &text.exact_prefix);
+}
+
 Input QuestionInput(Core& core, const PinnedText& text, const Request& request) {
   Prompter::CheckQuestion(request.text);
   return Input::Ask(core.model, text.text, {request.text}, request.options);
@@ -156,7 +166,7 @@ Input QuestionInput(Core& core, const PinnedText& text, const Request& request) 
 
 Input PromptInput(Core& core, const Request& request) {
   RequireUtf8(request.text, "the prompt");
-  core.admission.RequireFit({.text_bytes = std::ssize(request.text)}, 0);
+  core.admission.RequireFit({.text_bytes = std::ssize(request.text)}, {});
   Encoding encoding = core.model.tokenizer().EncodeText(request.text);
   NoticeDroppedBytes(encoding, core.model.reporter());
   Input input = Input::Generate(core.model, std::move(encoding.ids), request.options);
@@ -166,7 +176,9 @@ Input PromptInput(Core& core, const Request& request) {
 
 Answer Ask(Core& core, const PinnedText& text, std::string_view question,
            const TextCallback& on_text, const Options& options) {
-  return RunAlone(core, QuestionInput(core, text, {std::string(question), options}), on_text);
+  Input input = QuestionInput(core, text, {std::string(question), options});
+  PrepareFor(core, text, options);
+  return RunAlone(core, std::move(input), on_text);
 }
 
 Answer Generate(Core& core, std::string_view prompt, const TextCallback& on_text,
@@ -176,6 +188,12 @@ Answer Generate(Core& core, std::string_view prompt, const TextCallback& on_text
 
 std::vector<Result> AskAll(Core& core, const PinnedText& text, std::span<const Request> questions,
                            const BatchCallbacks& callbacks) {
+  try {
+    for (const Request& question : questions) PrepareFor(core, text, question.options);
+  } catch (const Error& error) {
+    // Each question that needs it then meets the same error, and the others go on.
+    if (error.code() == ErrorCode::kCancelled) throw;
+  }
   const auto make = [&](size_t index) { return QuestionInput(core, text, questions[index]); };
   return RunBatch(core, {questions.size(), make, callbacks});
 }

@@ -21,13 +21,15 @@ struct PinnedText {
   std::shared_ptr<const Prefix> prefix;
   // Of its tokens, those that didn't have to be prefilled, or that every question feeds anyway.
   int64_t cached_tokens = 0;
+  // With every head, once exact attention has been asked for.
+  mutable std::shared_ptr<const Prefix> exact_prefix;
 };
 
 // Each of these throws its request's error.
 
 // Of the whole stripes of raw tokens, with no use of the store and with room for an answer.
 std::shared_ptr<const Prefix> PrefillTokens(Core& core, std::span<const int32_t> tokens,
-                                            int64_t answer_tokens = 1);
+                                            int64_t answer_tokens = 1, bool every_head = false);
 PinnedText ReadText(Core& core, Document document, std::optional<std::time_t> date = {},
                     DiskUse disk = {.saves = true});
 PinnedText ReadNamed(Core& core, NamedRead read);
@@ -35,6 +37,8 @@ Answer Ask(Core& core, const PinnedText& text, std::string_view question,
            const TextCallback& on_text = {}, const Options& options = {});
 Answer Generate(Core& core, std::string_view prompt, const TextCallback& on_text = {},
                 const Options& options = {});
+// Readies a text for a question with these options.
+void PrepareFor(Core& core, const PinnedText& text, const Options& options);
 // With `prefix`, that gets the request's.
 Answer RunAlone(Core& core, Input input, const TextCallback& on_text,
                 std::shared_ptr<const Prefix>* prefix = nullptr);

@@ -86,6 +86,7 @@ Answer Chat::Ask(std::string_view question, const TextCallback& on_text, const O
   return state_->engine->Locked([&](Core& core) {
     Conversation& chat = state_->value;
     Prompter::CheckQuestion(question);
+    PrepareFor(core, chat.opening, options);
     std::vector<ChatMessage> messages = chat.messages;
     messages.push_back({"user", std::string(question)});
     const Dialogue dialogue(messages);

@@ -33,7 +33,10 @@ int64_t SavedTokens(const Setup& setup, const Tokenizer& tokenizer, const DiskSt
   const int64_t block_tokens = setup.policy.block_tokens;
   const std::vector<uint64_t> names =
       NameStripes(prompter.head(), block_tokens, KvFingerprint(setup, *weights));
-  const int64_t unread = (std::ssize(names) - disk.SavedStripes(names)) * block_tokens;
+  const int64_t unread =
+      (std::ssize(names) -
+       disk.SavedStripes(names, setup.policy.ScheduleFor(std::ssize(names), false))) *
+      block_tokens;
   return unread == std::ssize(names) * block_tokens
              ? 0
              : std::max<int64_t>(0, prompter.document_tokens() - unread);
@@ -65,7 +68,9 @@ Plan MakePlan(const Config& config, const Monitor& monitor, int64_t tokens,
   if (tokens > 0) AddSearchOwners(setup, planner);
   demand.tokens = tokens + setup.policy.QuestionAllowance(tokens);
   demand.saves = tokens > saved && setup.persists() && IsWritable(disk.folder());
-  demand.saved_bytes = saved / setup.policy.block_tokens * setup.geometry.record_bytes();
+  demand.prefilled = {tokens};
+  demand.saved_bytes = demand.prefilled.Blocks(setup, saved / setup.policy.block_tokens) *
+                       setup.geometry.slot_bytes();
   Plan plan = planner.Fit(demand).plan;
   setup.NoticeLength(demand.tokens + demand.answer_tokens, reporter);
   plan.tokens = tokens;

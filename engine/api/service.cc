@@ -51,7 +51,7 @@ struct ServiceState {
     core.admission.ReserveSearch();
     core.admission.Admit({1, 1});
     const AttentionPolicy& policy = core.model.policy();
-    if (policy.Retrieves(AttentionSettings::kAll))
+    if (policy.NeedsCopyHeads(AttentionSettings::kAll))
       core.admission.TryAdmit({policy.exact_tokens, 1}, {});
     try {
       core.texts.Tools();

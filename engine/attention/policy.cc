@@ -14,13 +14,10 @@ constexpr int64_t kLongestAutoExactTokens = 8192;
 constexpr int64_t kStatisticsTokens = 512;
 constexpr int64_t kCalibrationTokens = 512;
 
-// The longest distance that every layer was trained on.
+// The longest distance that any layer was trained on.
 int64_t TrainedReach(const ModelOutline& model) {
-  int64_t tokens = model.trained_tokens;
-  for (const int64_t window : model.sliding_windows) {
-    if (window > 0) tokens = std::min(tokens, window);
-  }
-  return tokens;
+  if (std::ranges::count(model.sliding_windows, 0) > 0) return model.trained_tokens;
+  return std::min(model.trained_tokens, std::ranges::max(model.sliding_windows));
 }
 
 }  // namespace
@@ -64,16 +61,34 @@ AttentionPolicy::AttentionPolicy(const AttentionSettings& settings, const ModelO
   }
   // No more than the window, so that they exist by the time a block leaves it.
   statistics_stripes = std::min(window, kStatisticsTokens / block_tokens);
-  const int64_t lanes = std::ssize(model.sliding_windows) * model.kv_heads;
+  for (const int64_t tokens : model.sliding_windows) {
+    sliding.insert(sliding.end(), model.kv_heads,
+                   tokens > 0 && tokens < reach && tokens <= window_tokens());
+  }
+  const int64_t full_lanes = std::ranges::count(sliding, false);
   if (settings.copy_heads > 0) {
-    copy_lanes =
-        std::max<int64_t>(1, std::llround(settings.copy_heads * static_cast<double>(lanes)));
+    copy_lanes = std::clamp<int64_t>(
+        std::llround(settings.copy_heads * static_cast<double>(sliding.size())), 1, full_lanes);
   }
   all_look_far = settings.far_heads == "all" || copy_lanes == 0;
   always_retrieves = settings.retrieve == "always";
-  if (copy_lanes > 0 && copy_lanes < lanes) {
+  drops_local = !all_look_far && !first_chunk && copy_lanes < full_lanes;
+  if (copy_lanes > 0 && copy_lanes < full_lanes) {
     calibration_tokens = std::clamp<int64_t>(reach / 2, 8, kCalibrationTokens);
   }
+}
+
+CheckpointSchedule AttentionPolicy::ScheduleFor(int64_t end_stripe, bool every_head) const {
+  if (first_chunk) return {};  // Resuming inside a chunk forks from its start, wherever that is.
+  const int64_t sliding_lanes = std::ranges::count(sliding, true);
+  const bool drops = drops_local && !every_head && end_stripe * block_tokens > exact_tokens;
+  return {.sliding_lanes = sliding_lanes,
+          .near_lanes = drops ? std::ssize(sliding) - copy_lanes : sliding_lanes,
+          .head_stripes = retention.sink_stripes + statistics_stripes,
+          .exact_stripes = drops ? CeilDiv(exact_tokens, block_tokens) : CheckpointSchedule::kNever,
+          .window_stripes = retention.window_stripes,
+          // A second window, so that a prompt which differs near the end replays nothing.
+          .tail_stripe = end_stripe - 2 * retention.window_stripes};
 }
 
 AttentionMode AttentionPolicy::ModeAt(int64_t position, AttentionMode wanted) const {

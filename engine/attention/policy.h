@@ -66,6 +66,13 @@ struct AttentionPolicy {
   // How many of `tokens` tokens from `position` can go through the model together.
   int64_t StepTokens(int64_t position, int64_t tokens, AttentionMode wanted) const;
 
+  // For a prefill that ends at this stripe. With `every_head`, exact attention can follow it.
+  CheckpointSchedule ScheduleFor(int64_t end_stripe, bool every_head) const;
+  // Whether a text of this length has to know the copy heads.
+  bool NeedsCopyHeads(int64_t tokens) const {
+    return Retrieves(tokens) || (tokens > exact_tokens && drops_local);
+  }
+
   // The tokens of the whole blocks that two texts begin with.
   int64_t SharedTokens(std::span<const int32_t> a, std::span<const int32_t> b) const;
 
@@ -77,7 +84,10 @@ struct AttentionPolicy {
   int64_t reread_tokens = 0;
   // Where runs start, if reading retrieves.
   std::optional<int64_t> first_chunk;
+  // By lane: its layer sees no further than the window, so it never selects.
+  std::vector<bool> sliding;
   int64_t copy_lanes = 0;
+  bool drops_local = false;       // Past exact_tokens, a prefill keeps only the copy heads' blocks.
   bool all_look_far = false;      // Else only the copy heads attend to what a question selects.
   bool always_retrieves = false;  // Else not beside passages that match well.
   float carry = 0;

@@ -35,11 +35,13 @@ Selector::Selector(Device& device, Backend& backend, std::span<const HeadShape> 
     : device_(device),
       backend_(backend),
       shape_(layer_shapes.front()),
-      layer_shapes_(layer_shapes),
+      head_shape_(shape_),
       policy_(policy),
       batch_(batch),
       layers_(std::ssize(layer_shapes)),
       layer_choices_(shape_.kv_heads * policy.top_k) {
+  head_shape_.heads = shape_.group();
+  head_shape_.kv_heads = 1;
   for (const HeadShape& shape : layer_shapes) turns_.push_back(MeanTurn(shape, policy));
 }
 
@@ -47,7 +49,8 @@ int64_t Selector::HostBytes(const HeadShape& shape, const AttentionPolicy& polic
                             int64_t step_rows, DraftRoom room) {
   return (step_rows + room.rows * layers) * shape.kv_heads * policy.top_k *
              int64_t{sizeof(Choice)} +
-         step_rows * (shape.kv_heads * int64_t{sizeof(Voter)} + int64_t{sizeof(Selection)});
+         step_rows * (shape.kv_heads * int64_t{sizeof(Voter) + sizeof(Selection)} +
+                      int64_t{sizeof(Selection)});
 }
 
 void Selector::Reserve(int64_t stripes) {
@@ -65,6 +68,7 @@ void Selector::Select(int64_t layer, const float* projections) {
   voters_.clear();
   voters_.reserve(batch_.groups().size() * shape_.kv_heads);  // Selections point into it.
   selections_.clear();
+  head_selections_.clear();
 
   const Sequence* voting = nullptr;
   std::span<const Voter> voters;
@@ -80,7 +84,7 @@ void Selector::Select(int64_t layer, const float* projections) {
       voters = AddVoters(*row.group, layer);
       seq.choices.resize(layers_ * layer_choices_);
     }
-    selections_.push_back({.queries = projections + i * shape_.row_floats(),
+    const Selection all = {.queries = projections + i * shape_.row_floats(),
                            .turn = turns_[layer],
                            .pages = seq.index.pages(),
                            .blocks = blocks,
@@ -88,9 +92,11 @@ void Selector::Select(int64_t layer, const float* projections) {
                            .voters = voters,
                            .previous = Previous(i, layer),
                            .choices = Own(i),
-                           .retired = seq.RetiredBefore(blocks)});
+                           .retired = seq.RetiredBefore(blocks)};
+    AddSelections(all, i, layer);
   }
-  if (!selections_.empty()) backend_.Select(layer_shapes_[layer], selections_, workspace_.data());
+  if (!selections_.empty()) backend_.Select(shape_, selections_, workspace_.data());
+  if (!head_selections_.empty()) backend_.Select(head_shape_, head_selections_, workspace_.data());
 
   for (int64_t i = 0; i < std::ssize(rows); ++i) {
     const BatchLayout::Row& row = rows[i];
@@ -101,6 +107,22 @@ void Selector::Select(int64_t layer, const float* projections) {
     std::vector<Choice>& kept = row.last ? row.group->seq->choices : drafted_;
     kept.resize(std::max(std::ssize(kept), first + layers_ * layer_choices_));
     std::ranges::copy(Own(i), kept.begin() + first + layer * layer_choices_);
+  }
+}
+
+void Selector::AddSelections(const Selection& all, int64_t row, int64_t layer) {
+  const int64_t heads = shape_.kv_heads;
+  int64_t attending = 0;
+  for (int64_t head = 0; head < heads; ++head)
+    attending += Count(row, layer * heads + head) > 0 ? 1 : 0;
+  if (attending == heads) return selections_.push_back(all);
+  for (int64_t head = 0; head < heads; ++head) {
+    if (Count(row, layer * heads + head) == 0) continue;
+    Selection& one = head_selections_.emplace_back(all);
+    one.queries += head * shape_.group() * shape_.head_dim;
+    one.voters = all.voters.subspan(head, 1);
+    one.previous = all.PartOf(all.previous, head);
+    one.choices = all.PartOf(all.choices, head);
   }
 }
 
@@ -163,10 +185,10 @@ int64_t Selector::Count(int64_t row) const {
 
 int64_t Selector::Count(int64_t row, int64_t lane) const {
   const BatchLayout::Row& own = batch_.rows()[row];
-  // A run's blocks shape saved KV, and a draft within exact_tokens stands for exact attention.
+  // A chunk's blocks shape saved KV, and a draft within exact_tokens stands for exact attention.
   const bool all = policy_.all_look_far || own.group->mode == AttentionMode::kChunk ||
                    own.position < policy_.exact_tokens;
-  const int64_t count = Count(row);
+  const int64_t count = policy_.sliding[lane] ? 0 : Count(row);
   return count == 0 || all || own.group->seq->index.VoterOf(lane).per_token ? count : 0;
 }
 

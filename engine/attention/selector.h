@@ -43,14 +43,16 @@ class Selector {
 
  private:
   std::span<const Voter> AddVoters(const RowGroup& group, int64_t layer);
+  // Only the heads that will attend to their choices scan the index.
+  void AddSelections(const Selection& all, int64_t row, int64_t layer);
   // A row's choices in the layer at hand, and those of the token before it.
   std::span<Choice> Own(int64_t row);
   std::span<const Choice> Previous(int64_t row, int64_t layer);
 
   Device& device_;
   Backend& backend_;
-  const HeadShape& shape_;  // For its sizes.
-  std::span<const HeadShape> layer_shapes_;
+  const HeadShape& shape_;  // Only its sizes count, since the queries get their turn from `turns_`.
+  HeadShape head_shape_;    // Of one KV head.
   const AttentionPolicy& policy_;
   const BatchLayout& batch_;
   int64_t layers_;
@@ -58,6 +60,7 @@ class Selector {
   std::vector<std::vector<float>> turns_;  // By layer.
   std::vector<Voter> voters_;
   std::vector<Selection> selections_;
+  std::vector<Selection> head_selections_;
   std::vector<Choice> choices_;  // [row][layer_choices_]
   std::vector<Choice> drafted_;  // [draft], each as Sequence::choices.
   Buffer workspace_;

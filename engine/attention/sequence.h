@@ -24,9 +24,9 @@ struct Frame {
 struct Sequence {
   explicit Sequence(BlockTable sequence) : kv(std::move(sequence)) {}
 
-  // Goes on from the first `stripes` stripes, with no votes to carry.
-  Sequence Fork(int64_t stripes) const {
-    Sequence fork(kv.Fork(stripes));
+  // Goes on from a checkpoint, with no votes to carry.
+  Sequence Fork(int64_t stripes, KvLayout layout = {}) const {
+    Sequence fork(kv.Fork(stripes, std::move(layout)));
     fork.index = index.Fork(stripes - kv.retention().sink_stripes);
     return fork;
   }

@@ -20,7 +20,10 @@ std::string IdOf(const Run& run) { return fmt::format("{:016x}", run.name.id); }
 // The part of a run's bytes that some of its stripes take.
 int64_t ShareOf(const Run& run, int64_t stripes) {
   if (stripes >= run.stripes) return run.bytes;
-  return run.bytes / run.stripes * std::max<int64_t>(0, stripes);
+  const LedgerHeader& header = *run.header;
+  const double share = static_cast<double>(header.KvBytes(std::max<int64_t>(0, stripes))) /
+                       static_cast<double>(header.KvBytes(run.stripes));
+  return static_cast<int64_t>(share * static_cast<double>(run.bytes));
 }
 
 bool Exists(const StoreFolder& folder) {

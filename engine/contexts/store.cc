@@ -61,8 +61,9 @@ std::vector<uint64_t> Store::NameStripes(std::span<const int32_t> tokens) const 
                                KvFingerprint(setup_, weights_checksum_.value()));
 }
 
-int64_t Store::SavedTokens(std::span<const int32_t> tokens) const {
-  return disk_.SavedStripes(NameStripes(tokens)) * setup_.policy.block_tokens;
+int64_t Store::SavedTokens(std::span<const int32_t> tokens,
+                           const CheckpointSchedule& wanted) const {
+  return disk_.SavedStripes(NameStripes(tokens), wanted) * setup_.policy.block_tokens;
 }
 
 std::filesystem::path Store::ScoresPath(std::span<const int32_t> tokens) const {

@@ -31,7 +31,7 @@ class Store {
   void NoteWeights();
 
   std::vector<uint64_t> NameStripes(std::span<const int32_t> tokens) const;
-  int64_t SavedTokens(std::span<const int32_t> tokens) const;
+  int64_t SavedTokens(std::span<const int32_t> tokens, const CheckpointSchedule& wanted) const;
 
   // The copy heads' scores on these tokens. Failing to save them costs a notice.
   std::optional<std::vector<float>> LoadScores(std::span<const int32_t> tokens) const;

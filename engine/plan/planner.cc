@@ -55,6 +55,20 @@ int64_t CacheBlocks(const Capacity& capacity, Room memory, const Geometry& geome
 
 }  // namespace
 
+int64_t Prefilled::Blocks(const Setup& setup, int64_t stripes) const {
+  const CheckpointSchedule schedule =
+      setup.policy.ScheduleFor(tokens / setup.policy.block_tokens, every_head);
+  return stripes * setup.geometry.lanes - schedule.Dropped(0, stripes);
+}
+
+int64_t Prefilled::MostBlocks(const Setup& setup, int64_t stripes) const {
+  const int64_t lanes = setup.geometry.lanes;
+  return std::min(stripes * lanes,
+                  Blocks(setup, stripes) + (setup.policy.retention.window_stripes +
+                                            CheckpointSchedule::kBranchSlackStripes) *
+                                               lanes);
+}
+
 int64_t Demand::longest_tokens() const {
   int64_t longest = tokens + answer_tokens;
   for (const int64_t other : beside) longest = std::max(longest, other);
@@ -123,10 +137,10 @@ int64_t Planner::IndexPageBytes() const {
          (setup_.geometry.lanes - copy_lanes) * setup_.backend().StripBytes(setup_.shape, false);
 }
 
-int64_t Planner::SavedBytes(int64_t stripes, bool indexed) const {
+int64_t Planner::LedgerAndIndexBytes(int64_t stripes, bool indexed) const {
   const Geometry& geometry = setup_.geometry;
   const int64_t statistics_bytes = IndexLayout::StatisticsBytes(setup_.shape, geometry.lanes);
-  return Ledger::Bytes(geometry.lanes, stripes) + stripes * geometry.record_bytes() +
+  return Ledger::Bytes(geometry.lanes, stripes) +
          (indexed ? SavedIndex::FileBytes(statistics_bytes, IndexPageBytes(), stripes) : 0);
 }
 
@@ -146,7 +160,8 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
   const Geometry& geometry = setup_.geometry;
   const int64_t own_tokens = demand.tokens + demand.answer_tokens;
   const bool retrieves = demand.self_drafts || policy.Retrieves(demand.longest_tokens());
-  const int64_t calibration_tokens = retrieves ? policy.calibration_tokens : 0;
+  const bool calibrates = retrieves || policy.NeedsCopyHeads(demand.longest_tokens());
+  const int64_t calibration_tokens = calibrates ? policy.calibration_tokens : 0;
   const int64_t own_stripes =
       CeilDiv(std::max(own_tokens, 2 * calibration_tokens), policy.block_tokens);
   const int64_t stripes = own_stripes + CeilDiv(demand.other_tokens, policy.block_tokens);
@@ -160,7 +175,8 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
   plan.device = fmt::format("{} ({}{})", setup_.device().name(), setup_.backend().name(),
                             on_gpu_ ? "" : threads);
   plan.tokens = demand.tokens;
-  plan.kv_bytes = CeilDiv(own_tokens, policy.block_tokens) * geometry.lanes * geometry.block_bytes;
+  plan.kv_bytes = demand.prefilled.Blocks(setup_, CeilDiv(own_tokens, policy.block_tokens)) *
+                  geometry.block_bytes;
   plan.memory_allowed_bytes = allowed_bytes_;
   plan.device_memory_allowed_bytes = device_allowed_bytes_;
   plan.disk_allowed_bytes = limits.disk_bytes;
@@ -192,8 +208,8 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
   SizeCaches(demand, limits, own_stripes, stripes, sizing);
   if (demand.saves) {
     const int64_t saved = demand.tokens / policy.block_tokens;
-    const int64_t spilt = plan.disk_bytes - saved * geometry.record_bytes();
-    plan.disk_bytes = SavedBytes(saved, retrieves) + std::max<int64_t>(0, spilt);
+    const int64_t kv_bytes = demand.prefilled.MostBlocks(setup_, saved) * geometry.slot_bytes();
+    plan.disk_bytes = LedgerAndIndexBytes(saved, retrieves) + std::max(kv_bytes, plan.disk_bytes);
   } else if (const int64_t unsaved = plan.disk_bytes - demand.saved_bytes;
              demand.saved_bytes > 0 && unsaved > Percent(limits.free_disk_bytes, kUsablePercent) &&
              plan.memory_bytes + unsaved <= plan.memory_allowed_bytes) {
@@ -210,8 +226,14 @@ void Planner::SizeCaches(const Demand& demand, const Limits& limits, int64_t own
   const Retention& retention = setup_.policy.retention;
   Plan& plan = sizing.plan;
   MemoryNeeds needs(plan, on_gpu_);
-  const int64_t blocks = stripes * geometry.lanes;
-  const int64_t spill_bytes = stripes * geometry.record_bytes();
+  const int64_t calibration_blocks =
+      setup_.policy.NeedsCopyHeads(demand.longest_tokens())
+          ? CeilDiv(2 * setup_.policy.calibration_tokens, geometry.block_tokens) * geometry.lanes
+          : 0;
+  const int64_t blocks =
+      std::max(demand.prefilled.MostBlocks(setup_, own_stripes), calibration_blocks) +
+      demand.other_blocks;
+  const int64_t spill_bytes = blocks * geometry.slot_bytes();
   const auto on_host = [&](const char* name, int64_t slots) {
     needs.OnHost(name, slots * (geometry.slot_bytes() + kTableBytesPerSlot));
   };
@@ -220,7 +242,9 @@ void Planner::SizeCaches(const Demand& demand, const Limits& limits, int64_t own
     needs.OnHost(on_gpu_ ? "text" : name, slots * kTableBytesPerSlot);
   };
   const auto tier = [&](int64_t reserved_blocks, int64_t cache_blocks, int64_t taken_bytes) {
-    return TierSizing{std::max(std::min(blocks, reserved_blocks + cache_blocks),
+    // A window has all of its lanes, whatever it will drop.
+    const int64_t most = std::min(stripes * geometry.lanes, blocks + reserved_blocks);
+    return TierSizing{std::max(std::min(most, reserved_blocks + cache_blocks),
                                taken_bytes / geometry.slot_bytes()),
                       cache_blocks};
   };

@@ -18,6 +18,17 @@
 
 namespace longhaul {
 
+// The start of a sequence that is prefilled as document, and so drops the blocks of near lanes.
+struct Prefilled {
+  // Of the first stripes of such a sequence, as its fixed checkpoints leave them.
+  int64_t Blocks(const Setup& setup, int64_t stripes) const;
+  // With a checkpoint more, for a place where another text parts from it.
+  int64_t MostBlocks(const Setup& setup, int64_t stripes) const;
+
+  int64_t tokens = 0;
+  bool every_head = false;
+};
+
 struct Demand {
   int64_t sequences() const { return 1 + std::ssize(beside); }
   int64_t longest_tokens() const;
@@ -34,6 +45,8 @@ struct Demand {
   int64_t streamed_layers = 0;  // Those that have left the GPU already.
   int64_t text_bytes = 0;       // Of the prompt, if it is still to be tokenised or was just now.
   int64_t saved_bytes = 0;      // Of the KV of all those tokens, what is in the store already.
+  Prefilled prefilled;
+  int64_t other_blocks = 0;  // Of `other_tokens`.
 };
 
 struct TierSizing {
@@ -112,8 +125,8 @@ class Planner {
   void SizeCaches(const Demand& demand, const Limits& limits, int64_t own_stripes, int64_t stripes,
                   Sizing& sizing) const;
   int64_t IndexPageBytes() const;
-  // Of a run of so many stripes, with its ledger and index.
-  int64_t SavedBytes(int64_t stripes, bool indexed) const;
+  // Of a run of so many stripes, but for its KV.
+  int64_t LedgerAndIndexBytes(int64_t stripes, bool indexed) const;
   int64_t IndexBytes(int64_t stripes, int64_t longest_stripes, int64_t sequences) const;
 
   // In refusal.cc.

@@ -79,6 +79,8 @@ std::optional<std::string> Planner::Remedy(const Demand& demand, const Limits& l
   const auto fits = [&](int64_t tokens, int64_t answer_tokens) {
     Demand less = demand;
     less.tokens = tokens;
+    less.prefilled.tokens =
+        std::max<int64_t>(0, demand.prefilled.tokens - (demand.tokens - tokens));
     less.answer_tokens = answer_tokens;
     return FitWithin(less, limits, step_rows).has_value();
   };

@@ -147,12 +147,26 @@ std::vector<Vote> Prompter::Locate(std::span<const float> votes) const {
   return places;
 }
 
-std::optional<int64_t> Prompter::TokensThrough(ByteRange part) const {
+std::span<const int32_t> Prompter::TokensAround(ByteRange core, ByteRange passage,
+                                                int64_t most) const {
+  const ByteRange inside = Trimmed(Slice(document_.text(), passage));
   for (const Piece& piece : pieces()) {
-    const int64_t end = part.begin + Trimmed(Slice(document_.text(), part)).end + piece.shift;
-    if (piece.text.begin < end && end <= piece.text.end) return TokenAt(encoding(), end);
+    const int64_t start = passage.begin + piece.shift;
+    if (start + inside.begin < piece.text.begin || start + inside.end > piece.text.end) continue;
+    const int64_t first = TokenOver(encoding(), start + inside.begin);
+    const int64_t end = TokenAt(encoding(), start + inside.end);
+    const int64_t count = std::min(most, end - first);
+    const int64_t middle = TokenAt(encoding(), (core.begin + core.end) / 2 + piece.shift);
+    return std::span(encoding().ids)
+        .subspan(std::clamp(middle - count / 2, first, end - count), count);
   }
-  return std::nullopt;
+  return {};
+}
+
+std::span<const int32_t> Prompter::opening() const {
+  const AttentionPolicy& policy = tools_.setup.policy;
+  return head().first(std::min(std::ssize(head()) - document_tokens(),
+                               policy.retention.sink_stripes * policy.block_tokens));
 }
 
 Frame Prompter::frame() const {

@@ -44,9 +44,11 @@ class Prompter {
 
   // The places in the document of the blocks of the index that have the most `votes`.
   std::vector<Vote> Locate(std::span<const float> votes) const;
-  // How many of the blank prompt's tokens lead up to the end of a part of the document. Nothing if
-  // the template has rewritten it.
-  std::optional<int64_t> TokensThrough(ByteRange part) const;
+  // At most so many of the tokens of a passage of the document, with `core` in their middle. None
+  // if the template has rewritten it.
+  std::span<const int32_t> TokensAround(ByteRange core, ByteRange passage, int64_t most) const;
+  // The template's tokens before the document, as far as the sink goes.
+  std::span<const int32_t> opening() const;
   // Sets the text apart, if the user gave one that is longer than attention reaches.
   Frame frame() const;
 

@@ -25,28 +25,36 @@ void Admission::ReserveSearch() {
   searches_ = true;
 }
 
-Demand Admission::DemandOf(const Claim& claim, int64_t cached_tokens,
+Demand Admission::DemandOf(const Claim& claim, Resident resident,
                            std::span<const Claim> beside) const {
   const int64_t block_tokens = setup_.policy.block_tokens;
   Demand demand = {
       .tokens = claim.tokens,
       .answer_tokens = claim.answer_tokens,
-      .other_tokens = std::max<int64_t>(0, cached_tokens - claim.cached_tokens),
+      .other_tokens = std::max<int64_t>(0, resident.tokens - claim.cached_tokens),
       .host_pool_bytes = worker_.host_cache().peak_bytes(),
       .device_pool_bytes = setup_.on_gpu() ? worker_.cache().peak_bytes() : 0,
       .self_drafts = worker_.self_drafts() && !beside.empty(),
       .saves = claim.saves,
       .streamed_layers = worker_.loaded() ? worker_.runner().weights().streamed_layers() : 0,
       .text_bytes = claim.text_bytes};
-  const int64_t record_bytes = setup_.geometry.record_bytes();
+  demand.prefilled = claim.prefilled;
+  const auto blocks_in = [&](const Claim& of, int64_t tokens) {
+    return of.prefilled.Blocks(setup_, CeilDiv(tokens, block_tokens));
+  };
+  demand.other_blocks =
+      std::max<int64_t>(0, resident.blocks - blocks_in(claim, claim.cached_tokens));
+  const int64_t slot_bytes = setup_.geometry.slot_bytes();
   demand.saved_bytes =
-      std::max(claim.saved_tokens / block_tokens * record_bytes,
-               std::min(cached_tokens / block_tokens * record_bytes, store_.disk().saved_bytes()));
+      std::max(blocks_in(claim, claim.saved_tokens) * slot_bytes,
+               std::min(resident.blocks * slot_bytes, store_.disk().saved_bytes()));
   for (const Claim& other : beside) {
     const int64_t tokens = other.tokens + other.answer_tokens;
     demand.beside.push_back(tokens);
     demand.other_tokens +=
         RoundUp(tokens, block_tokens) - RoundUp(other.cached_tokens, block_tokens);
+    demand.other_blocks += other.prefilled.MostBlocks(setup_, CeilDiv(tokens, block_tokens)) -
+                           blocks_in(other, other.cached_tokens);
   }
   return demand;
 }
@@ -55,25 +63,27 @@ std::optional<int64_t> Admission::step_rows() const {
   return worker_.loaded() ? std::optional(worker_.runner().step_rows()) : std::nullopt;
 }
 
-void Admission::RequireFit(const Claim& claim, int64_t resident_tokens) const {
-  planner_.Fit(DemandOf(claim, resident_tokens, {}), step_rows());
+void Admission::RequireFit(const Claim& claim, Resident resident) const {
+  planner_.Fit(DemandOf(claim, resident, {}), step_rows());
 }
 
 int64_t Admission::MostTokens() const {
   int64_t tokens = 0;
   for (int64_t step = int64_t{1} << 31; step > 0; step /= 2) {
-    if (planner_.TryFit(DemandOf({tokens + step}, 0, {}), step_rows())) tokens += step;
+    if (planner_.TryFit(DemandOf({.tokens = tokens + step, .prefilled = {tokens + step}}, {}, {}),
+                        step_rows()))
+      tokens += step;
   }
   return tokens;
 }
 
 Plan Admission::Admit(const Claim& claim) {
-  const Demand demand = DemandOf(claim, worker_.cached_tokens(), {});
+  const Demand demand = DemandOf(claim, resident(), {});
   return Grant(demand, planner_.Fit(demand, step_rows()));
 }
 
 std::optional<Plan> Admission::TryAdmit(const Claim& claim, std::span<const Claim> beside) {
-  const Demand demand = DemandOf(claim, worker_.cached_tokens(), beside);
+  const Demand demand = DemandOf(claim, resident(), beside);
   const std::optional<Sizing> sizing = planner_.TryFit(demand, step_rows());
   if (!sizing) return std::nullopt;
   return Grant(demand, *sizing);
@@ -87,7 +97,8 @@ Plan Admission::Grant(const Demand& demand, const Sizing& sizing) {
 
 Claim Admission::CreditSaved(Claim claim, std::span<const int32_t> tokens) {
   const auto bytes_of = [&](int64_t count) {
-    return count / setup_.policy.block_tokens * setup_.geometry.record_bytes();
+    return claim.prefilled.Blocks(setup_, count / setup_.policy.block_tokens) *
+           setup_.geometry.slot_bytes();
   };
   if (planner_.FreeDiskBytes() > 2 * bytes_of(claim.tokens + claim.answer_tokens) ||
       store_.folder().Bytes() < bytes_of(std::ssize(tokens)) / 2) {
@@ -97,7 +108,8 @@ Claim Admission::CreditSaved(Claim claim, std::span<const int32_t> tokens) {
   saved.saves = false;
   saved.saved_tokens = std::ssize(tokens);
   if (!worker_.loaded()) Admit(saved);  // The names of stripes depend on the weights.
-  claim.saved_tokens = store_.SavedTokens(tokens);
+  claim.saved_tokens = store_.SavedTokens(
+      tokens, worker_.LayoutFor(std::ssize(tokens), claim.prefilled.every_head).schedule);
   return claim.saved_tokens == saved.saved_tokens ? saved : claim;
 }
 

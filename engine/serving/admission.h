@@ -17,6 +17,13 @@ struct Claim {
   bool saves = false;         // Its prompt will be kept on disk.
   int64_t text_bytes = 0;     // Of the prompt, if it is still to be tokenised or was just now.
   int64_t saved_tokens = 0;   // Those that are known to be on the disk.
+  Prefilled prefilled;
+};
+
+// What the block cache holds, in any tier.
+struct Resident {
+  int64_t tokens = 0;
+  int64_t blocks = 0;
 };
 
 // Holds claims against the plan, and configures the worker for those that fit.
@@ -29,12 +36,14 @@ class Admission {
   Plan Admit(const Claim& claim);
   // The same beside those that are running, but it gives nothing in place of a refusal.
   std::optional<Plan> TryAdmit(const Claim& claim, std::span<const Claim> beside);
-  // Refuses a sequence that wouldn't fit even if the cache held only `resident_tokens`.
-  void RequireFit(const Claim& claim, int64_t resident_tokens) const;
+  // Refuses a sequence that wouldn't fit even if the cache held only `resident`.
+  void RequireFit(const Claim& claim, Resident resident) const;
 
   // The claim for a prefill of `tokens`, less the room that it doesn't need because they are saved.
   // It looks for them only if the disk is short, and may load the weights to do so.
   Claim CreditSaved(Claim claim, std::span<const int32_t> tokens);
+
+  Resident resident() const { return {worker_.cached_tokens(), worker_.cached_blocks()}; }
 
   // From now on, every plan has room for searching.
   void ReserveSearch();
@@ -45,7 +54,7 @@ class Admission {
   int64_t planned_bytes() const { return planned_bytes_; }
 
  private:
-  Demand DemandOf(const Claim& claim, int64_t cached_tokens, std::span<const Claim> beside) const;
+  Demand DemandOf(const Claim& claim, Resident resident, std::span<const Claim> beside) const;
   std::optional<int64_t> step_rows() const;
   Plan Grant(const Demand& demand, const Sizing& sizing);
 

@@ -13,7 +13,8 @@ Continuation::Continuation(const Model& model, std::shared_ptr<const Prefix> pre
   const int64_t most = std::min(std::ssize(read), retrieve_from);
   int64_t shared = policy.SharedTokens(read.first(most), prompt.shared);
   while (shared < most && read[shared] == prompt[shared]) ++shared;
-  shared = RoundDown(shared, policy.block_tokens);
+  replay_until = RoundDown(shared, policy.block_tokens);
+  shared = this->prefix->seq.kv.LastCheckpoint(shared / policy.block_tokens) * policy.block_tokens;
   text = {read.first(shared), prompt.From(shared)};
   model.CheckTokens(text.own);
 }
@@ -21,20 +22,19 @@ Continuation::Continuation(const Model& model, std::shared_ptr<const Prefix> pre
 Sequence Continuation::Fork(Worker& worker) const {
   Sequence seq = prefix->seq.Fork(std::ssize(text.shared) / worker.model().policy().block_tokens);
   if (seq.kv.tokens() < retrieve_from && !apart()) worker.Rejoin(seq, text.shared);
-  seq.frame = frame;
-  seq.retired = retired;
   return seq;
-}
-
-Claim Continuation::ClaimFor(int64_t answer_tokens, const std::optional<Sequence>& seq) const {
-  return {text.size(), answer_tokens, seq ? seq->kv.tokens() : std::ssize(text.shared)};
 }
 
 Span Continuation::Rest(Sequence& seq, int64_t end) const {
   const int64_t position = seq.kv.tokens();
+  const auto own = std::span(text.own).subspan(position - std::ssize(text.shared));
+  if (position < replay_until)
+    return {&seq, own.first(replay_until - position), AttentionMode::kWindow, true};
+  seq.frame = frame;
+  seq.retired = retired;
   const bool document = position < retrieve_from;
   const int64_t count = (document ? retrieve_from : end) - position;
-  return {&seq, std::span(text.own).subspan(position - std::ssize(text.shared), count),
+  return {&seq, own.first(count),
           !document ? mode
           : apart() ? AttentionMode::kNear
                     : AttentionMode::kWindow,

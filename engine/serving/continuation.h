@@ -2,11 +2,10 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 
-#include "engine/serving/admission.h"
 #include "engine/serving/prefix.h"
+#include "engine/serving/worker.h"
 #include "engine/speculation/transcript.h"
 
 namespace longhaul {
@@ -18,8 +17,6 @@ struct Continuation {
                int64_t retrieve_from);
 
   Sequence Fork(Worker& worker) const;
-  // Of a stage that answers it, on that fork once there is one.
-  Claim ClaimFor(int64_t answer_tokens, const std::optional<Sequence>& seq) const;
   // What a sequence still lacks of the first `end` tokens, as far as it has one mode.
   Span Rest(Sequence& seq, int64_t end) const;
   // Whether its own tokens stand apart from the text, and so from the text's chunks.
@@ -27,6 +24,8 @@ struct Continuation {
 
   std::shared_ptr<const Prefix> prefix;
   Transcript text;
+  // Its own tokens before this are the prefix's, for want of a checkpoint there.
+  int64_t replay_until = 0;
   int64_t retrieve_from;
   AttentionMode mode = AttentionMode::kRetrieve;  // From there on.
   std::span<const BlockRange> retired;            // These two are as for Sequence.

@@ -11,7 +11,15 @@ namespace longhaul {
 
 DecodeStage::DecodeStage(Worker& worker, Completion& completion, Continuation prompt,
                          int64_t passages_begin)
-    : worker_(worker), model_(worker.model()), completion_(completion), prompt_(std::move(prompt)) {
+    : worker_(worker),
+      model_(worker.model()),
+      completion_(completion),
+      prompt_(std::move(prompt)),
+      claim_{.tokens = prompt_.text.size(),
+             .answer_tokens = completion.sampling().max_tokens,
+             .cached_tokens = std::ssize(prompt_.text.shared),
+             .prefilled = {std::ssize(prompt_.text.shared),
+                           completion.mode() == AttentionMode::kExact}} {
   context_.suffixes = &prompt_.prefix->suffixes;
   context_.prompt_tokens = completion.answer().prompt_tokens = prompt_.text.size();
   context_.passages_begin = passages_begin;
@@ -19,7 +27,7 @@ DecodeStage::DecodeStage(Worker& worker, Completion& completion, Continuation pr
   context_.end_tokens = completion.end_tokens();
 }
 
-void DecodeStage::Start(const Plan& /*plan*/) {
+void DecodeStage::Start() {
   context_.seq = &seq_.emplace(prompt_.Fork(worker_));
   picker_.emplace(model_.setup(), completion_.sampling(), model_.candidates());
   const int64_t trained = model_.setup().spec.trained_tokens;

@@ -18,8 +18,8 @@ class DecodeStage final : public Stage {
   // `passages_begin` is as for DraftContext.
   DecodeStage(Worker& worker, Completion& completion, Continuation prompt, int64_t passages_begin);
 
-  Claim claim() const override { return prompt_.ClaimFor(completion_.sampling().max_tokens, seq_); }
-  void Start(const Plan& plan) override;
+  Claim claim() const override { return Holding(claim_, seq_); }
+  void Start() override;
   Span Pending() override;
   DraftContext* draft_context() override;
   void Apply(const Span& span, int64_t first_row) override;
@@ -33,6 +33,7 @@ class DecodeStage final : public Stage {
   const Model& model_;
   Completion& completion_;
   Continuation prompt_;
+  Claim claim_;
   Stopwatch stopwatch_;
   std::optional<Sequence> seq_;
   std::optional<Picker> picker_;

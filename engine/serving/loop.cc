@@ -10,7 +10,7 @@ constexpr int kMostRepairs = 2;
 
 Loop::Loop(Core& core, int64_t kept_prefixes)
     : core_(core),
-      resident_tokens_(core.worker.cached_tokens()),
+      resident_(core.admission.resident()),
       scheduler_(core.worker, core.admission, core.prefixes) {
   core.prefixes.set_most_kept(kept_prefixes);
 }
@@ -21,7 +21,7 @@ void Loop::Submit(RequestState& request) {
     try {
       request.Begin(core_);
       request.stage().Ready();  // So that its claim counts what it shares.
-      core_.admission.RequireFit(request.stage().claim(), resident_tokens_);
+      core_.admission.RequireFit(request.stage().claim(), resident_);
       return scheduler_.Add(request);
     } catch (const Error& error) {
       if (error.code() == ErrorCode::kCancelled) throw;
@@ -43,6 +43,9 @@ void Loop::Step() {
     scheduler_.Step();
   } catch (const Corruption& corruption) {
     Recover(corruption);
+  } catch (const Error&) {
+    scheduler_.Abandon();  // So that a prefill can go on from where it was cancelled.
+    throw;
   }
 }
 

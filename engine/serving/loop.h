@@ -37,7 +37,7 @@ class Loop {
   void Recover(const Corruption& corruption);
 
   Core& core_;
-  const int64_t resident_tokens_;  // Those of the engine's contexts.
+  const Resident resident_;  // Of the engine's contexts.
   Scheduler scheduler_;
 };
 

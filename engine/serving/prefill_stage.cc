@@ -42,6 +42,7 @@ PrefillStage::PrefillStage(Core& core, bool repairs, const Input& input, Complet
       tokens_(input.ToPrefill(model_.policy())),
       claim_(ClaimFor(model_.policy(), input, completion.sampling().max_tokens)) {
   tokens_ = tokens_.first(RoundDown(std::ssize(tokens_), model_.policy().block_tokens));
+  claim_.prefilled = {std::ssize(tokens_), input.options.exact_attention};
   finds_saved_ = input.disk.finds && !completion.scores_prompt() &&
                  (input.kind == Input::Kind::kRead || std::ssize(tokens_) >= kLeastSavedTokens) &&
                  core.store.FindsSaved();
@@ -57,7 +58,8 @@ Claim PrefillStage::claim() const {
 bool PrefillStage::Ready() {
   if (completion_.scores_prompt()) return true;  // Every token has to go through the model.
   if (Awaits()) return false;
-  source_ = core_.prefixes.Find(tokens_);
+  source_ = core_.prefixes.Find(tokens_, Layout().schedule);
+  common_tokens_ = source_.common_tokens;
   if (Awaits()) return false;
   source_ = ChooseSource();
   if (finds_saved_ && (saves_ || source_.tokens < std::ssize(tokens_)) &&
@@ -65,6 +67,14 @@ bool PrefillStage::Ready() {
     claim_ = core_.admission.CreditSaved(claim_, tokens_);
   }
   return true;
+}
+
+KvLayout PrefillStage::Layout() const {
+  KvLayout layout = core_.worker.LayoutFor(std::ssize(tokens_), claim_.prefilled.every_head);
+  // The next prompt that parts there then has nothing to replay.
+  if (common_tokens_ > source_.tokens)
+    layout.schedule.branch_stripe = common_tokens_ / model_.policy().block_tokens;
+  return layout;
 }
 
 bool PrefillStage::Awaits() const {
@@ -82,11 +92,12 @@ PrefixCache::Match PrefillStage::ChooseSource() {
       source_.tokens < std::min(model_.policy().window_tokens(), std::ssize(source->tokens) / 2);
   if (input_.kind == Input::Kind::kRead && slight) return {};
   if (source_.tokens == std::ssize(tokens_)) return source_;
-  if (finds_saved_ && core_.store.SavedTokens(tokens_) > source_.tokens) return {};
+  if (finds_saved_ && core_.store.SavedTokens(tokens_, Layout().schedule) > source_.tokens)
+    return {};
   return {source, TokensToShare(model_.policy(), *source, source_.tokens)};
 }
 
-void PrefillStage::Start(const Plan& plan) {
+void PrefillStage::Start() {
   const int64_t total = std::ssize(tokens_);
   const std::shared_ptr<const Prefix> source = source_.prefix.lock();
   if (repairs_ && source != nullptr && !source->checked) Repair(core_.worker, *source);
@@ -98,9 +109,9 @@ void PrefillStage::Start(const Plan& plan) {
     return;
   }
   const int64_t stripes = source_.tokens / model_.policy().block_tokens;
-  result_ = own_ = std::make_shared<Prefix>(
-      Prefix{{tokens_.begin(), tokens_.end()},
-             stripes > 0 ? source->seq.Fork(stripes) : core_.worker.NewSequence()});
+  result_ = own_ = std::make_shared<Prefix>(Prefix{
+      {tokens_.begin(), tokens_.end()},
+      stripes > 0 ? source->seq.Fork(stripes, Layout()) : core_.worker.NewSequence(Layout())});
   if (stripes > 0) own_->suffixes = source->suffixes.Prefix(source_.tokens);
   core_.prefixes.Show(own_);
 
@@ -108,7 +119,7 @@ void PrefillStage::Start(const Plan& plan) {
   std::optional<Run> earlier;
   if (reads_text) earlier = core_.store.folder().LatestWithSource(input_.text->prompter->label());
   if (finds_saved_ && source_.tokens < total) {
-    OpenRuns(plan);
+    OpenRuns();
     if (repairs_ && stripes == 0) Repair(core_.worker, *own_);
     LoadIndex();
   }
@@ -117,23 +128,28 @@ void PrefillStage::Start(const Plan& plan) {
   if (cached < total) {
     core_.worker.Rejoin(own_->seq, tokens_);
     Report();
-    if (reads_text) NoticeWhatIsSaved(model_, input_, earlier, cached, total);
+    if (claim_.prefilled.every_head && common_tokens_ > cached) {
+      NoticeEveryHead(model_, total - cached);
+    } else if (reads_text) {
+      NoticeWhatIsSaved(model_, input_, earlier, cached, total);
+    }
   }
   stopwatch_ = Stopwatch();
 }
 
-void PrefillStage::OpenRuns(const Plan& plan) {
+void PrefillStage::OpenRuns() {
   BlockTable& kv = own_->seq.kv;
   names_ = core_.store.NameStripes(tokens_);
   SaveRequest request = {.names = names_,
                          .label = input_.text != nullptr
                                       ? input_.text->prompter->label()
                                       : Label{model_.setup().ModelName(), "(a prompt)"},
-                         .spare_bytes = input_.disk.spare_bytes};
+                         .spare_bytes = input_.disk.spare_bytes,
+                         .layout = Layout()};
   if (core_.worker.host_cache().spills()) {
     // The question and its answer may spill too.
     const Geometry& geometry = model_.setup().geometry;
-    const int64_t planned = plan.kv_bytes / (geometry.lanes * geometry.block_bytes);
+    const int64_t planned = CeilDiv(claim_.tokens + claim_.answer_tokens, geometry.block_tokens);
     request.spare_bytes +=
         std::max<int64_t>(0, planned - std::ssize(names_)) * geometry.record_bytes();
   }
@@ -145,7 +161,7 @@ void PrefillStage::OpenRuns(const Plan& plan) {
   }
   DiskStore& disk = core_.store.disk();
   if (kv.tokens() == 0) {
-    for (auto& file : claim_.saves ? disk.Open(request) : disk.OpenSaved(names_))
+    for (auto& file : claim_.saves ? disk.Open(request) : disk.OpenSaved(request))
       kv.Adopt(std::move(file));
   } else if (auto file = claim_.saves ? disk.OpenBranch(request, kv.sealed_stripes()) : nullptr) {
     kv.Adopt(std::move(file));
@@ -213,7 +229,9 @@ std::shared_ptr<const Prefix> PrefillStage::Finish() {
 
 // A retry goes on from the disk if it can, and otherwise from the prefix cache.
 void PrefillStage::Abandon() {
-  if (!own_ || saves_) return;
+  if (!own_) return;
+  own_->seq.kv.Checkpoint();
+  if (saves_) return own_->seq.kv.segment().Flush();
   const int64_t stripes = own_->seq.kv.sealed_stripes();
   const auto tokens = tokens_.first(stripes * model_.policy().block_tokens);
   auto part =

@@ -32,7 +32,7 @@ class PrefillStage final : public Stage {
   Claim claim() const override;
   bool Ready() override;
   void GoAlone() override { source_ = {}; }
-  void Start(const Plan& plan) override;
+  void Start() override;
   Span Pending() override;
   void Apply(const Span& span, int64_t first_row) override;
   void Abandon() override;
@@ -45,7 +45,8 @@ class PrefillStage final : public Stage {
  private:
   bool Awaits() const;
   PrefixCache::Match ChooseSource();
-  void OpenRuns(const Plan& plan);
+  KvLayout Layout() const;
+  void OpenRuns();
   void LoadIndex();
   bool AddIndexPage();
   void Report() const;
@@ -62,6 +63,7 @@ class PrefillStage final : public Stage {
   Claim claim_;  // But for what it shares.
   bool credited_ = false;
   PrefixCache::Match source_;
+  int64_t common_tokens_ = 0;  // With any prefix in the cache.
 
   // Once it has started, either the source, if that has all of the tokens, or its own.
   std::shared_ptr<const Prefix> result_;

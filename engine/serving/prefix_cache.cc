@@ -15,12 +15,18 @@ void PrefixCache::Show(const std::shared_ptr<const Prefix>& prefix) {
   shown_.push_back(prefix);
 }
 
-PrefixCache::Match PrefixCache::Find(std::span<const int32_t> tokens) {
+PrefixCache::Match PrefixCache::Find(std::span<const int32_t> tokens,
+                                     const CheckpointSchedule& wanted) {
   ForgetExpired();
   Match best;
   for (const std::weak_ptr<const Prefix>& prefix : shown_) {
-    const int64_t common = policy_.SharedTokens(prefix.lock()->tokens, tokens);
-    if (common > best.tokens) best = {prefix, common};
+    const std::shared_ptr<const Prefix> one = prefix.lock();
+    const int64_t common = policy_.SharedTokens(one->tokens, tokens);
+    const BlockTable& kv = one->seq.kv;
+    const int64_t usable =
+        kv.LastCheckpoint(kv.Serves(wanted, common / policy_.block_tokens)) * policy_.block_tokens;
+    best.common_tokens = std::max(best.common_tokens, common);
+    if (usable > best.tokens) best = {prefix, usable, best.common_tokens};
   }
   return best;
 }

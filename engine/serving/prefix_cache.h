@@ -20,13 +20,14 @@ class PrefixCache {
   // A prefix, which may not have come that far yet, and the tokens to take from it.
   struct Match {
     std::weak_ptr<const Prefix> prefix;
-    int64_t tokens = 0;
+    int64_t tokens = 0;         // Up to a checkpoint.
+    int64_t common_tokens = 0;  // The most that any prefix has, whatever its lanes.
   };
 
   explicit PrefixCache(const AttentionPolicy& policy) : policy_(policy) {}
 
-  // The longest.
-  Match Find(std::span<const int32_t> tokens);
+  // The longest that has the lanes which `wanted` keeps.
+  Match Find(std::span<const int32_t> tokens, const CheckpointSchedule& wanted);
 
   // It can be found for as long as something else holds it.
   void Show(const std::shared_ptr<const Prefix>& prefix);

@@ -4,13 +4,13 @@
 
 namespace longhaul {
 
-ProbeStage::ProbeStage(Worker& worker, Continuation prompt, int64_t end, int64_t answer_tokens)
-    : worker_(worker), prompt_(std::move(prompt)), end_(end), answer_tokens_(answer_tokens) {
+ProbeStage::ProbeStage(Worker& worker, Claim claim, Continuation prompt, int64_t end)
+    : worker_(worker), claim_(claim), prompt_(std::move(prompt)), end_(end) {
   const AttentionPolicy& policy = worker.model().policy();
   if (policy.Retrieves(end) && policy.copy_lanes > 0) blocks_ = policy.Candidates(end - 1);
 }
 
-void ProbeStage::Start(const Plan& /*plan*/) {
+void ProbeStage::Start() {
   if (blocks_ == 0) return;
   const Setup& setup = worker_.model().setup();
   peaks_ = Buffer(setup.device(), setup.policy.copy_lanes * row_bytes(), "the question's votes");

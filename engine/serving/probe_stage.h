@@ -13,10 +13,10 @@ namespace longhaul {
 class ProbeStage final : public Stage {
  public:
   // The question's tokens stop at `end`.
-  ProbeStage(Worker& worker, Continuation prompt, int64_t end, int64_t answer_tokens);
+  ProbeStage(Worker& worker, Claim claim, Continuation prompt, int64_t end);
 
-  Claim claim() const override { return prompt_.ClaimFor(answer_tokens_, seq_); }
-  void Start(const Plan& plan) override;
+  Claim claim() const override { return Holding(claim_, seq_); }
+  void Start() override;
   Span Pending() override { return seq_ ? prompt_.Rest(*seq_, end_) : Span{}; }
 
   // By block of the index: each copy head's highest vote over the question, summed over them.
@@ -26,9 +26,9 @@ class ProbeStage final : public Stage {
   int64_t row_bytes() const { return blocks_ * int64_t{sizeof(float)}; }
 
   Worker& worker_;
+  Claim claim_;
   Continuation prompt_;
   int64_t end_;
-  int64_t answer_tokens_;
   int64_t blocks_ = 0;  // That can be voted for.
   Buffer peaks_;
   std::optional<Sequence> seq_;

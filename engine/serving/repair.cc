@@ -2,36 +2,72 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <optional>
 #include <utility>
 
 namespace longhaul {
+namespace {
+
+// Makes stripes of a prefix again, in rising order, each from the checkpoint before it.
+class Replay {
+ public:
+  Replay(Worker& worker, const Prefix& prefix)
+      : worker_(worker), setup_(worker.model().setup()), prefix_(prefix) {}
+
+  // Writes the blocks that `layout` keeps, in a row.
+  void Make(int64_t stripe, const KvLayout& layout, std::byte* record) {
+    const Geometry& geometry = setup_.geometry;
+    const int64_t checkpoint = prefix_.seq.kv.LastCheckpoint(stripe);
+    if (!seq_ || checkpoint >= seq_->kv.sealed_stripes()) StartAt(checkpoint);
+    const auto tokens = std::span(prefix_.tokens).first((stripe + 1) * geometry.block_tokens);
+    worker_.Feed(*seq_, tokens.subspan(seq_->kv.tokens()), AttentionMode::kWindow, false);
+    for (int64_t lane = 0; lane < geometry.lanes; ++lane) {
+      if (!layout.Keeps(stripe, lane)) continue;
+      setup_.device().CopyOut(record + layout.PlaceOf(stripe, lane) * geometry.slot_bytes(),
+                              seq_->kv.Data(stripe, lane), geometry.block_bytes);
+    }
+  }
+
+ private:
+  void StartAt(int64_t stripe) {
+    const AttentionPolicy& policy = setup_.policy;
+    KeyIndex index = seq_ ? std::move(seq_->index) : KeyIndex();
+    seq_.reset();
+    // A replay may be long, and past exact_tokens it looks at nothing that has left its window.
+    const int64_t kept =
+        std::max(policy.retention.sink_stripes, policy.exact_tokens / policy.block_tokens + 1);
+    seq_.emplace(prefix_.seq.Fork(stripe, policy.first_chunk
+                                              ? KvLayout()
+                                              : KvLayout::WindowOnly(setup_.geometry.lanes, kept)));
+    if (index.blocks() > seq_->index.blocks()) seq_->index = std::move(index);
+    worker_.Rejoin(*seq_, prefix_.tokens);
+  }
+
+  Worker& worker_;
+  const Setup& setup_;
+  const Prefix& prefix_;
+  std::optional<Sequence> seq_;
+};
+
+}  // namespace
 
 void Repair(Worker& worker, const Prefix& prefix) {
   const Setup& setup = worker.model().setup();
-  const Geometry& geometry = setup.geometry;
-  const Buffer record(setup.host(), geometry.record_bytes(), "checking saved KV");
+  const int64_t block_tokens = setup.policy.block_tokens;
+  const Buffer record(setup.host(), setup.geometry.record_bytes(), "checking saved KV");
   Reporter& reporter = worker.model().reporter();
   const int64_t total = prefix.seq.kv.tokens();
   int64_t repaired = 0;
-  KeyIndex index;  // As far as the last repair took it.
+  Replay replay(worker, prefix);
   for (const auto& [file, first, end] : SavedRanges(prefix)) {
     for (int64_t stripe = first; stripe < end; ++stripe) {
-      const int64_t position = stripe * geometry.block_tokens;
       reporter.ThrowIfCancelled();
-      reporter.Report({Progress::Stage::kResume, {}, position, total});
+      reporter.Report({Progress::Stage::kResume, {}, stripe * block_tokens, total});
       if (file->IsIntact(stripe - first, record.bytes())) continue;
-      Sequence seq = prefix.seq.Fork(stripe);
-      if (index.blocks() > seq.index.blocks()) std::swap(seq.index, index);
-      worker.Rejoin(seq, prefix.tokens);
-      worker.Feed(seq, std::span(prefix.tokens).subspan(position, geometry.block_tokens),
-                  AttentionMode::kWindow, false);
-      for (int64_t lane = 0; lane < geometry.lanes; ++lane) {
-        setup.device().CopyOut(record.data() + lane * geometry.slot_bytes(),
-                               seq.kv.Data(stripe, lane), geometry.block_bytes);
-      }
+      replay.Make(stripe, file->layout(), record.data());
       file->Rewrite(stripe - first, record.bytes());
-      index = std::move(seq.index);
-      repaired += geometry.block_tokens;
+      repaired += block_tokens;
     }
   }
   prefix.checked = true;

@@ -112,15 +112,18 @@ void RequestState::AfterPrefill() {
     return Decode(std::move(plain), prompt.passages_begin);
   }
   findings_ = std::make_shared<Findings>();
-  claim_ = plain.ClaimFor(completion_->sampling().max_tokens, {});
+  const Claim prefill = stage_->claim();
+  claim_ = {.tokens = prefill.tokens,
+            .answer_tokens = prefill.answer_tokens,
+            .cached_tokens = std::ssize(plain.text.shared),
+            .prefilled = prefill.prefilled};
   past_exact_ = !within_exact && completion_->mode() != AttentionMode::kExact;
   if (past_exact_) return Probe(prompt);
   Search({});
 }
 
 void RequestState::Probe(const Prompt& prompt) {
-  Enter<ProbeStage>(Status::kProbe, core_->worker, Continue(prompt), prompt.question_end,
-                    claim_.answer_tokens);
+  Enter<ProbeStage>(Status::kProbe, core_->worker, claim_, Continue(prompt), prompt.question_end);
 }
 
 // Some places, such as the starts of chapters, get votes whatever is asked. So only those count
@@ -152,23 +155,23 @@ void RequestState::AfterSearch() {
   const Passages& passages = memo().index->passages();
   const Ranking& ranking = findings_->rankings.front();
   const size_t doubts = past_exact_ ? CountDoubts(passages, ranking) : 0;
-  std::vector<int64_t>& places = findings_->doubtful_places;
+  std::vector<std::span<const int32_t>>& doubtful = findings_->doubtful;
   for (const Candidate& candidate : std::span(ranking.candidates).first(doubts)) {
-    if (const auto place = prompter().TokensThrough(passages[candidate.passage].text))
-      places.push_back(*place);
+    const auto tokens = prompter().TokensAround(candidate.core, passages[candidate.passage].text,
+                                                RescoreStage::MostTokens(core_->model.policy()));
+    if (!tokens.empty()) doubtful.push_back(tokens);
   }
-  if (places.size() < doubts) places.clear();
+  if (doubtful.size() < doubts) doubtful.clear();
   RescoreOrChoose();
 }
 
 void RequestState::RescoreOrChoose() {
   Ranking& ranking = findings_->rankings.front();
   const std::vector<float>& logprobs = findings_->logprobs;
-  if (logprobs.size() < findings_->doubtful_places.size()) {
-    const auto text =
-        prompter().blank().tokens.shared.first(findings_->doubtful_places[logprobs.size()]);
-    return Enter<RescoreStage>(Status::kRescore, core_->worker, claim_, prefix_, text,
-                               prompter().retired_blocks(), ranking.wording);
+  if (logprobs.size() < findings_->doubtful.size()) {
+    return Enter<RescoreStage>(Status::kRescore, core_->worker, claim_, *prefix_,
+                               prompter().opening(), findings_->doubtful[logprobs.size()],
+                               ranking.wording);
   }
   if (!logprobs.empty()) Settle(logprobs, ranking);
   SearchOrder order = OrderSearch();
@@ -197,7 +200,7 @@ void RequestState::AfterPassages() {
   continuation.mode = found.mode;
   // The blocks before the frame have to be in the index already.
   const int64_t framed = found.frame.first_stripe * core_->model.policy().block_tokens;
-  if (framed <= std::ssize(continuation.text.shared)) continuation.frame = found.frame;
+  if (framed <= continuation.replay_until) continuation.frame = found.frame;
   Decode(std::move(continuation), found.prompt.passages_begin);
 }
 

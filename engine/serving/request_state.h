@@ -98,8 +98,8 @@ class RequestState {
   struct Findings {
     std::optional<std::vector<float>> votes;
     std::vector<Ranking> rankings;
-    std::vector<int64_t> doubtful_places;  // Each is how many of the text's tokens lead up to it.
-    std::vector<float> logprobs;           // Of the question, at the first of those.
+    std::vector<std::span<const int32_t>> doubtful;  // The tokens of passages that rank alike.
+    std::vector<float> logprobs;                     // Of the question, after the first of those.
     Rereading rereading;
   };
 

@@ -9,32 +9,37 @@ namespace longhaul {
 namespace {
 
 constexpr std::string_view kLead = "\n\nQuestion:";
-// Of a question. More would cost as much as reading the passages again.
+// Of a question.
 constexpr int64_t kMostScoredTokens = 32;
 
 }  // namespace
 
-RescoreStage::RescoreStage(Worker& worker, Claim claim, std::shared_ptr<const Prefix> prefix,
-                           std::span<const int32_t> text, std::span<const BlockRange> retired,
+int64_t RescoreStage::MostTokens(const AttentionPolicy& policy) {
+  constexpr int64_t kMostPassageTokens =
+      128;  // Eight then cost about as much as the answer's passages.
+  return std::clamp<int64_t>(policy.reread_tokens / 4, 1, kMostPassageTokens);
+}
+
+RescoreStage::RescoreStage(Worker& worker, Claim claim, const Prefix& prefix,
+                           std::span<const int32_t> opening, std::span<const int32_t> passage,
                            std::string_view question)
     : worker_(worker),
       claim_(claim),
-      prefix_(std::move(prefix)),
-      retired_(retired),
-      shared_tokens_(worker.model().policy().SharedTokens(prefix_->tokens, text)) {
+      prefix_(prefix),
+      shared_tokens_(worker.model().policy().SharedTokens(prefix.tokens, opening)) {
   const Model& model = worker.model();
   const Encoding asking =
       model.tokenizer().EncodeBare(std::string(kLead) + ' ' + std::string(question));
   const int64_t lead = TokenAt(asking, kLead.size());
   scored_tokens_ = std::min(std::ssize(asking.ids) - lead, kMostScoredTokens);
-  tokens_.assign(text.begin() + shared_tokens_, text.end());
+  tokens_.assign(opening.begin() + shared_tokens_, opening.end());
+  tokens_.insert(tokens_.end(), passage.begin(), passage.end());
   tokens_.insert(tokens_.end(), asking.ids.begin(), asking.ids.begin() + lead + scored_tokens_);
   model.CheckTokens(tokens_);
 }
 
-void RescoreStage::Start(const Plan& /*plan*/) {
-  seq_.emplace(prefix_->seq.Fork(shared_tokens_ / worker_.model().policy().block_tokens));
-  seq_->retired = retired_;
+void RescoreStage::Start() {
+  seq_.emplace(prefix_.seq.Fork(shared_tokens_ / worker_.model().policy().block_tokens));
 }
 
 // The last token is only predicted.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -12,17 +11,18 @@
 
 namespace longhaul {
 
-// Asks the language model how likely a question is at one place in a text that it has prefilled.
-// That costs only the question's tokens, since the KV of what leads up to it is stored.
+// Asks the language model how likely a question is after one passage, in a short prompt of its own.
 class RescoreStage final : public Stage {
  public:
-  // `text` runs up to the place, and starts as the prefix does. It and `retired` outlive the stage.
-  RescoreStage(Worker& worker, Claim claim, std::shared_ptr<const Prefix> prefix,
-               std::span<const int32_t> text, std::span<const BlockRange> retired,
-               std::string_view question);
+  // Of a passage. The whole prompt then fits the room that the request has for its passages.
+  static int64_t MostTokens(const AttentionPolicy& policy);
+
+  // The prompt starts with `opening`, as the prefix does, which outlives the stage.
+  RescoreStage(Worker& worker, Claim claim, const Prefix& prefix, std::span<const int32_t> opening,
+               std::span<const int32_t> passage, std::string_view question);
 
   Claim claim() const override { return claim_; }
-  void Start(const Plan& plan) override;
+  void Start() override;
   Span Pending() override;
   void Apply(const Span& span, int64_t first_row) override;
 
@@ -31,8 +31,7 @@ class RescoreStage final : public Stage {
  private:
   Worker& worker_;
   Claim claim_;
-  std::shared_ptr<const Prefix> prefix_;
-  std::span<const BlockRange> retired_;
+  const Prefix& prefix_;
   int64_t shared_tokens_;
   std::optional<Sequence> seq_;
   std::vector<int32_t> tokens_;  // From where the sequence forks.

@@ -32,11 +32,20 @@ void NoticeWhatIsSaved(const Model& model, const Input& input, const std::option
       total - saved, total, file_tokens));
 }
 
+void NoticeEveryHead(const Model& model, int64_t tokens) {
+  model.reporter().Notice(
+      fmt::format("exact attention needs every head's KV, and only the copy heads' was kept, so {} "
+                  "tokens are read again",
+                  tokens));
+}
+
 void NoticeLargeSave(const Model& model, const Prefix& prefix) {
   constexpr int64_t kLargeBytes = 100 << 20;
   const Geometry& geometry = model.setup().geometry;
-  const int64_t bytes = (std::ssize(prefix.tokens) - prefix.cached_tokens) / geometry.block_tokens *
-                        geometry.record_bytes();
+  const int64_t first = prefix.cached_tokens / geometry.block_tokens;
+  const int64_t end = std::ssize(prefix.tokens) / geometry.block_tokens;
+  const int64_t dropped = prefix.seq.kv.segment().layout().schedule.Dropped(first, end);
+  const int64_t bytes = ((end - first) * geometry.lanes - dropped) * geometry.slot_bytes();
   if (bytes < kLargeBytes || !IsSaved(prefix, std::ssize(prefix.tokens))) return;
   model.reporter().Notice(fmt::format(
       "{} of KV was saved in {}, so that this text isn't read again\n  longhaul contexts rm "

@@ -13,6 +13,9 @@ namespace longhaul {
 void NoticeWhatIsSaved(const Model& model, const Input& input, const std::optional<Run>& earlier,
                        int64_t saved, int64_t total);
 
+// For the tokens that were prefilled before, but not kept as exact attention needs them.
+void NoticeEveryHead(const Model& model, int64_t tokens);
+
 void NoticeLargeSave(const Model& model, const Prefix& prefix);
 
 }  // namespace longhaul

@@ -60,6 +60,10 @@ void Scheduler::Remove(RequestState& request) {
   full_ = false;
 }
 
+void Scheduler::Abandon() {
+  for (RequestState* request : running_) Try(request, [&] { request->stage().Abandon(); });
+}
+
 std::list<RequestState*> Scheduler::Clear() {
   running_.splice(running_.end(), waiting_);
   full_ = false;
@@ -169,10 +173,9 @@ bool Scheduler::TryStart(RequestState& request) {
   if (!plan) {
     if (!beside.empty()) return false;
     request.stage().GoAlone();
-    plan = admission_.Admit(request.stage().claim());
+    admission_.Admit(request.stage().claim());
   }
-  plan_ = *plan;
-  request.stage().Start(plan_);
+  request.stage().Start();
   return true;
 }
 
@@ -194,7 +197,7 @@ void Scheduler::Retire() {
     } else {
       // A stage that needs no more room takes over the seat, so what the last one made is never
       // left without one.
-      Try(request, [&] { request->stage().Start(plan_); });
+      Try(request, [&] { request->stage().Start(); });
       continue;
     }
     full_ = false;

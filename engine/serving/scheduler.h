@@ -25,6 +25,8 @@ class Scheduler {
   void Add(RequestState& request);
   // At whatever stage it is in.
   void Remove(RequestState& request);
+  // Lets those that are running keep what they can of their work. Clear must follow.
+  void Abandon();
   // Gives up all of them, the oldest first.
   std::list<RequestState*> Clear();
 
@@ -64,7 +66,6 @@ class Scheduler {
   Requests waiting_;
   Requests running_;   // The oldest first.
   bool full_ = false;  // Nothing more fits until a request leaves.
-  Plan plan_;          // The latest.
   int64_t turn_ = 0;
 
   // Of the pass in progress.

@@ -16,7 +16,7 @@ class SearchStage final : public Stage {
       : searcher_(searcher), reporter_(reporter), claim_(claim), order_(std::move(order)) {}
 
   Claim claim() const override { return claim_; }
-  void Start(const Plan& /*plan*/) override { task_.emplace(searcher_.Submit(std::move(order_))); }
+  void Start() override { task_.emplace(searcher_.Submit(std::move(order_))); }
 
   bool Busy(std::chrono::milliseconds patience) override {
     if (!task_) return false;

@@ -2,12 +2,19 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 
 #include "engine/attention/batch_layout.h"
 #include "engine/serving/admission.h"
 #include "engine/speculation/drafter.h"
 
 namespace longhaul {
+
+// A claim, with what its sequence has by now, once there is one.
+inline Claim Holding(Claim claim, const std::optional<Sequence>& seq) {
+  if (seq) claim.cached_tokens = seq->kv.tokens();
+  return claim;
+}
 
 // The work of a request in one of its states, on at most one sequence. The scheduler calls it in
 // the order below, and an Error from any call fails that request alone.
@@ -25,7 +32,7 @@ class Stage {
   // Lets go of what it meant to share, in case that is what does not fit.
   virtual void GoAlone() {}
 
-  virtual void Start(const Plan& plan) = 0;
+  virtual void Start() = 0;
   // True while another thread works for it, after waiting that long at most.
   virtual bool Busy(std::chrono::milliseconds /*patience*/) { return false; }
   // The tokens that it has to feed next in one mode, however many. None once it is done.

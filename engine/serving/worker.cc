@@ -16,6 +16,7 @@ Worker::Worker(Store& store)
       store_(store),
       drafts_(OpenDraftModels(setup_, &model_.tokenizer(), model_.reporter())),
       host_cache_(setup_.host(), setup_.geometry, store.disk(), model_.reporter().NoticeCallback()),
+      groups_(std::make_shared<CacheGroups>(setup_.policy.sliding, std::vector<bool>())),
       speculator_(MeasuresCost(setup_.config.speculation), setup_.policy.block_tokens) {
   if (LooksUp(setup_.config.speculation)) speculator_.Add(MakeLookupDrafter());
   if (setup_.on_gpu()) {
@@ -58,13 +59,9 @@ void Worker::Configure(const Demand& demand, const Sizing& sizing) {
   }
 
   const bool indexes = sizing.self_drafts || policy.Retrieves(demand.longest_tokens());
-  if (indexes) {
-    runner_->ReserveSelection(CeilDiv(demand.longest_tokens(), policy.block_tokens));
-    if (!index_layout_) {
-      index_layout_.emplace(setup_.device(), setup_.backend(), setup_.layer_shapes,
-                            BestLanes(CopyScores(), policy.copy_lanes), policy.statistics_stripes);
-    }
-  }
+  if (indexes) runner_->ReserveSelection(CeilDiv(demand.longest_tokens(), policy.block_tokens));
+  if (!index_layout_ && (indexes || policy.NeedsCopyHeads(demand.longest_tokens())))
+    FindCopyHeads();
   indexes_ = indexes;
   self_drafts_ = sizing.self_drafts;
   if (self_drafter_ != nullptr) self_drafter_->set_enabled(self_drafts_);
@@ -142,6 +139,25 @@ void Worker::Rejoin(Sequence& seq, std::span<const int32_t> tokens) {
 
 void Worker::UpdateIndex(Sequence& seq) {
   if (indexes_) seq.index.CatchUp(*index_layout_, seq.kv);
+}
+
+KvLayout Worker::LayoutFor(int64_t tokens, bool every_head) const {
+  KvLayout layout = {setup_.policy.ScheduleFor(tokens / setup_.policy.block_tokens, every_head),
+                     groups_};
+  if (layout.schedule.drops_local()) layout.schedule.far_id = groups_->far_id;
+  return layout;
+}
+
+void Worker::FindCopyHeads() {
+  const AttentionPolicy& policy = setup_.policy;
+  std::vector<float> scores = CopyScores();
+  for (size_t lane = 0; lane < scores.size(); ++lane) {
+    if (policy.sliding[lane]) scores[lane] = -1;
+  }
+  std::vector<bool> copy_lanes = BestLanes(scores, policy.copy_lanes);
+  groups_ = std::make_shared<CacheGroups>(policy.sliding, copy_lanes);
+  index_layout_.emplace(setup_.device(), setup_.backend(), setup_.layer_shapes,
+                        std::move(copy_lanes), policy.statistics_stripes);
 }
 
 std::vector<float> Worker::CopyScores() {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "cache/block_cache.h"
@@ -33,7 +34,11 @@ class Worker {
   bool loaded() const { return runner_ != nullptr; }
   bool self_drafts() const { return self_drafts_; }
 
-  Sequence NewSequence() { return Sequence(BlockTable(cache(), setup_.policy.retention)); }
+  Sequence NewSequence(KvLayout layout = {}) {
+    return Sequence(BlockTable(cache(), setup_.policy.retention, std::move(layout)));
+  }
+  // For a prefill of whole stripes. Until that is admitted, it may not know which lanes are far.
+  KvLayout LayoutFor(int64_t tokens, bool every_head) const;
 
   // As much of a span as one step can take, up to `rows` tokens, with the mode that it has there.
   // Its sequence is then ready for that step.
@@ -55,6 +60,7 @@ class Worker {
 
   // Of every sequence, in any tier.
   int64_t cached_tokens() const;
+  int64_t cached_blocks() const { return (device_cache_ ? *device_cache_ : host_cache_).blocks(); }
   // The tiers' figures since the start.
   Stats TierTotals() const;
 
@@ -68,6 +74,7 @@ class Worker {
 
  private:
   void Load(int64_t step_rows, int64_t streamed_layers);
+  void FindCopyHeads();
   std::vector<float> CopyScores();
 
   const Model& model_;
@@ -76,6 +83,7 @@ class Worker {
   DraftModels drafts_;
   BlockCache host_cache_;
   std::optional<BlockCache> device_cache_;
+  std::shared_ptr<const CacheGroups> groups_;
   // Each is made by the first request that needs it.
   std::unique_ptr<ModelRunner> runner_;
   std::optional<IndexLayout> index_layout_;

@@ -98,9 +98,9 @@ class ModelDrafter final : public SteppingDrafter {
     if (!excerpt.seq || text.size() - excerpt.skipped - excerpt.seq->kv.tokens() > window) {
       const int64_t from = std::min(context.passages_begin, text.size() - target_window_tokens_);
       excerpt.skipped = std::max<int64_t>(0, std::max(from, text.size() - window) - sink);
-      Retention retention = policy.retention;
-      retention.forgets = true;
-      excerpt.seq.emplace(BlockTable(cache_, retention));
+      excerpt.seq.emplace(
+          BlockTable(cache_, policy.retention,
+                     KvLayout::WindowOnly(setup_.geometry.lanes, policy.retention.sink_stripes)));
     }
     BlockTable& kv = excerpt.seq->kv;
     const int64_t end = text.size() - excerpt.skipped;

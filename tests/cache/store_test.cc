@@ -154,9 +154,9 @@ TEST_F(Store, ATruncatedFlippedOrMissingFileLosesOnlyWhatFollowsTheDamage) {
 
 TEST_F(Store, AnUnknownVersionIsRefusedAndLeftAlone) {
   Save("abc");
-  WriteFileAtomically(dir() / "format", "longhaul store 2\n");
-  EXPECT_THAT([&] { Open("xyz"); }, Fails(ErrorCode::kBadInput, "format version 2", "cache.dir"));
-  EXPECT_EQ(Slurp(dir() / "format"), "longhaul store 2\n");
+  WriteFileAtomically(dir() / "format", "longhaul store 3\n");
+  EXPECT_THAT([&] { Open("xyz"); }, Fails(ErrorCode::kBadInput, "format version 3", "cache.dir"));
+  EXPECT_EQ(Slurp(dir() / "format"), "longhaul store 3\n");
   WriteFileAtomically(dir() / "format", "longh");
   EXPECT_EQ(SavedStripes("abc"), 3);
 }

@@ -39,7 +39,7 @@ struct Options {
   std::optional<SamplingSettings> sampling;  // In place of the engine's.
   bool prompt_logprobs = false;              // For Generate.
   // The question and the answer attend to all of the text as it was read, and no passage is read
-  // again.
+  // again. A long text keeps only its copy heads' KV, so the first such question reads it again.
   bool exact_attention = false;
   int64_t top_logprobs = 0;  // How many alternatives come with each log-probability.
 };
