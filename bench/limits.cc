@@ -56,7 +56,7 @@ double Limits::DeviceRate(int64_t amount, const Work& work) {
 // What cuBLAS reaches on the largest of the model's matrices.
 double Limits::DeviceFlopsPerSecond() {
   const int64_t rows = setup_.steps.prefill_rows;
-  const Matrix matrix = {setup_.spec.stored_type, 2 * setup_.spec.intermediate, setup_.spec.hidden,
+  const Matrix matrix = {setup_.spec.stored_type, 2 * setup_.spec.WidestMlp(), setup_.spec.hidden,
                          memory_.data()};
   const Buffer in(setup_.device(), rows * matrix.inputs * 4, "measuring the peak");
   for (int64_t at = 0; at < in.size(); at += memory_.size()) {

@@ -31,9 +31,9 @@ constexpr std::array kDepthQuestions = {"Who is the oldest person here?",
 // are made.
 double ReadFlops(const ModelSpec& spec, int64_t tokens) {
   const int64_t layer =
-      2 * LayerParameters(spec) / spec.layers + 2 * tokens * spec.heads * spec.head_dim;
+      2 * LayerParameters(spec) / spec.layer_count() + 2 * tokens * spec.heads * spec.head_dim;
   const int64_t projections = 2 * spec.hidden * (spec.heads + 2 * spec.kv_heads) * spec.head_dim;
-  return static_cast<double>((spec.layers - 1) * layer + projections);
+  return static_cast<double>((spec.layer_count() - 1) * layer + projections);
 }
 
 // What decoding reads for a token that attends to `tokens`.

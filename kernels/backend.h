@@ -77,11 +77,17 @@ class Backend {
 
   virtual void RmsNorm(const float* in, int64_t rows, int64_t width, const float* weight,
                        float epsilon, float* out) = 0;
+  // Adds the normalised rows to `out`. It may overwrite `in`.
+  virtual void AddRmsNorm(float* in, int64_t rows, int64_t width, const float* weight,
+                          float epsilon, float* out) = 0;
+
+  virtual void Scale(const Gain& gain) = 0;
 
   virtual void Multiply(const Matmul& matmul) = 0;
 
-  // out[rows][width] = silu(gate) * up, for in[rows][gate, up][width].
-  virtual void Gate(const float* in, int64_t rows, int64_t width, float* out) = 0;
+  // out[rows][width] = activation(gate) * up, for in[rows][gate, up][width].
+  virtual void Gate(Activation activation, const float* in, int64_t rows, int64_t width,
+                    float* out) = 0;
 
   // Normalises each row's queries and keys in place, then stores its values and its rotated keys.
   // Both saturate at the range of f16.

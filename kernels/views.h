@@ -41,6 +41,22 @@ struct Matmul {
   int64_t stride() const { return out_stride > 0 ? out_stride : weights.outputs; }
 };
 
+enum class Activation {
+  kSilu,
+  kGeluTanh,  // GELU, with a tanh in place of the normal distribution.
+};
+
+// Multiplies the first `leading` of every `period` columns of data[rows][width] by `factor`.
+struct Gain {
+  float* data = nullptr;
+  int64_t rows = 0;
+  int64_t width = 0;   // A multiple of `period`.
+  int64_t stride = 0;  // From one row to the next.
+  float factor = 1;
+  int64_t period = 1;
+  int64_t leading = 1;
+};
+
 // A row of projections is [queries: heads][keys: kv_heads][values: kv_heads], head_dim floats each.
 struct HeadShape {
   int64_t heads = 0;

@@ -21,18 +21,43 @@ std::filesystem::path NotePath(const Setup& setup) {
   return setup.cache_dir / "weights" / fmt::format("{:016x}", TextChecksum(key));
 }
 
+// All that sets a model apart from a Llama with its first layer's RoPE, but for what the weights'
+// checksum shows. It is empty if nothing does, since saved texts are found by these strings.
+std::string Departures(const ModelSpec& spec) {
+  std::string text;
+  if (spec.embedding_scale != 1) text += fmt::format(" embedding {}", spec.embedding_scale);
+  if (spec.logit_scale != 1) text += fmt::format(" logits {}", spec.logit_scale);
+  if (spec.norm_offset != 0) text += fmt::format(" offset {}", spec.norm_offset);
+  for (int64_t i = 0; i < spec.layer_count(); ++i) {
+    const auto& [attention, norms, mlp] = spec.layers[i];
+    if (attention.rope != spec.layers.front().attention.rope) {
+      text += fmt::format(" {}:rope {} {}", i, fmt::join(attention.rope.frequencies, ","),
+                          attention.rope.magnitude);
+    }
+    if (attention.scale) text += fmt::format(" {}:scale {}", i, *attention.scale);
+    if (const QueryGrowth& growth = attention.query_growth; growth.beta != 0) {
+      text += fmt::format(" {}:growth {} {}", i, growth.beta, growth.period_tokens);
+    }
+    if (norms.epsilon != spec.norm_epsilon) text += fmt::format(" {}:epsilon {}", i, norms.epsilon);
+    if (norms.post) text += fmt::format(" {}:post", i);
+    if (mlp.activation == Activation::kGeluTanh) text += fmt::format(" {}:gelu", i);
+  }
+  return text;
+}
+
 }  // namespace
 
 uint64_t ModelFingerprint(const Setup& setup, uint64_t weights_checksum) {
   const ModelSpec& spec = setup.spec;
   const Retention& retention = setup.policy.retention;
+  const RopeSpec& rope = spec.layers.front().attention.rope;
   // Blocks and sets decide the order of attention's sums, even where it is exact.
   return TextChecksum(fmt::format(
-      "{} {} {} {} {} {} {} {} {} {} {} {}{}", kArithmeticVersion, setup.backend().name(),
+      "{} {} {} {} {} {} {} {} {} {} {} {}{}{}", kArithmeticVersion, setup.backend().name(),
       weights_checksum, spec.heads, spec.kv_heads, spec.norm_epsilon,
-      fmt::join(spec.sliding_window, ","), fmt::join(spec.rope_frequencies, ","),
-      spec.rope_magnitude, setup.policy.block_tokens, retention.sink_stripes,
-      retention.window_stripes, setup.shape.q8 ? " q8" : ""));
+      fmt::join(spec.SlidingWindows(), ","), fmt::join(rope.frequencies, ","), rope.magnitude,
+      setup.policy.block_tokens, retention.sink_stripes, retention.window_stripes,
+      setup.shape.q8 ? " q8" : "", Departures(spec)));
 }
 
 uint64_t KvFingerprint(const Setup& setup, uint64_t weights_checksum) {

@@ -1,5 +1,7 @@
 target_sources(
   longhaul_engine
-  PRIVATE config_object.cc gguf_end_tokens.cc gguf_model.cc gguf_splitters.cc gguf_tokenizer.cc
-          model.cc open.cc random_model.cc rope_spec.cc runner.cc sampling_defaults.cc setup.cc
-          spec.cc tensor_loader.cc weight_layout.cc weights.cc)
+  PRIVATE config_object.cc gguf_config.cc gguf_end_tokens.cc gguf_model.cc gguf_splitters.cc
+          gguf_tokenizer.cc model.cc open.cc random_model.cc rope_config.cc runner.cc
+          sampling_defaults.cc setup.cc spec.cc tensor_loader.cc tensor_names.cc weight_layout.cc
+          weights.cc)
+add_subdirectory(families)

@@ -15,6 +15,7 @@
 #include "engine/model/gguf_end_tokens.h"
 #include "engine/model/gguf_splitters.h"
 #include "io/printable.h"
+#include "io/strings.h"
 
 namespace longhaul {
 namespace {
@@ -83,7 +84,7 @@ class EmbeddedTokenizer {
 
   // The vocabulary and the merges are written as text, since a tree of them would be ten times the
   // size.
-  std::string Whole() const {
+  std::string Whole(bool markers_strip_space) const {
     Json root = {{"added_tokens", Json::array()}};
     Json model = {{"type", "BPE"}};
     std::string vocabulary;
@@ -95,8 +96,13 @@ class EmbeddedTokenizer {
       vocabulary += fmt::format("{}{}:{}", vocabulary.empty() ? "" : ",", token.dump(), id);
       const bool special = Is(id, TokenType::kControl) || Is(id, TokenType::kUnknown);
       if (!special && !Is(id, TokenType::kUserDefined)) continue;
-      root["added_tokens"].push_back(
-          {{"id", id}, {"content", token}, {"special", special}, {"normalized", false}});
+      const bool strips = markers_strip_space && model_ == "llama" &&
+                          !IsAmong(tokens_[id], " <unk> <s> <|endoftext|> ");
+      root["added_tokens"].push_back({{"id", id},
+                                      {"content", token},
+                                      {"special", special},
+                                      {"normalized", false},
+                                      {"rstrip", strips}});
     }
     const std::string merges =
         model_ == "gpt2" ? ByteLevel(root, model) : SentencePiece(ids, root, model);
@@ -227,8 +233,8 @@ class EmbeddedTokenizer {
 
 }  // namespace
 
-std::string GgufTokenizerJson(const GgufHeader& header) {
-  return EmbeddedTokenizer(header).Whole();
+std::string GgufTokenizerJson(const GgufHeader& header, bool markers_strip_space) {
+  return EmbeddedTokenizer(header).Whole(markers_strip_space);
 }
 
 std::string GgufTokenizerConfig(const GgufHeader& header) {

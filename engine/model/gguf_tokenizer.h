@@ -9,7 +9,8 @@
 
 namespace longhaul {
 
-std::string GgufTokenizerJson(const GgufHeader& header);
+// GgufDialect says what the flag means.
+std::string GgufTokenizerJson(const GgufHeader& header, bool markers_strip_space);
 
 // The chat template, and the special tokens that it may name.
 std::string GgufTokenizerConfig(const GgufHeader& header);

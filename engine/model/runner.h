@@ -2,15 +2,15 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "engine/attention/batch_layout.h"
-#include "engine/attention/block_attention.h"
 #include "engine/attention/copy_heads.h"
 #include "engine/attention/selector.h"
 #include "engine/common/memory_needs.h"
+#include "engine/layers/attention_layer.h"
+#include "engine/layers/mlp_layer.h"
 #include "engine/model/setup.h"
 #include "engine/model/weights.h"
 
@@ -56,21 +56,16 @@ class ModelRunner {
 
     float* residual;
     float* normed;
-    float* projections;
-    std::byte* partials;
-    float* attended;
-    float* log_sums;
-    float* gate_up;
-    float* gated;
+    AttentionLayer::Scratch attention;
+    MlpLayer mlp;
     float* logits;
     std::byte* workspace;
     std::byte* spare_stripes;
   };
 
-  void StoreKv(int64_t layer, const LayerWeights& weights);
-  void Attend(int64_t layer, const LayerWeights& weights, CopyProbe* probe);
-  void FeedForward(const LayerWeights& layer);
-  void Project(const float* in, const Linear& linear, float* out, bool accumulate);
+  // Stops once the last layer's keys and values are stored, unless the step needs the `whole` of
+  // it.
+  void RunLayers(const ResidualStream& stream, bool whole, CopyProbe* probe);
 
   const Setup& setup_;
   Backend& backend_;
@@ -80,14 +75,10 @@ class ModelRunner {
   Scratch scratch_;
   BatchLayout batch_;
   Selector selector_;
-  BlockAttention attention_;
-  std::vector<KvTarget> targets_;
-  std::vector<std::byte*> target_blocks_;  // [row][KV head]
+  AttentionLayer attention_;
   std::vector<float> host_logits_;
 
   // Of the last step.
-  int64_t rows_ = 0;
-  std::optional<int64_t> prefill_position_;
   std::vector<int64_t> logit_rows_;
   int64_t slice_begin_ = 0;  // In logit_rows_.
   int64_t slice_end_ = 0;

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
@@ -12,18 +12,18 @@
 namespace longhaul {
 namespace {
 
-HeadShape ShapeOf(const ModelSpec& spec, const AttentionPolicy& policy, const Config& config,
-                  int64_t sets) {
-  // YaRN scales queries and keys alike, which comes to its square on their product.
-  const double scale = spec.rope_magnitude * spec.rope_magnitude / std::sqrt(spec.head_dim);
-  return {.heads = spec.heads,
-          .kv_heads = spec.kv_heads,
-          .head_dim = spec.head_dim,
-          .block_tokens = policy.block_tokens,
-          .scale = static_cast<float>(scale),
-          .rope = Rope(spec.rope_frequencies),
-          .sets = sets,
-          .q8 = config.cache.kv == "q8"};
+std::vector<HeadShape> LayerShapes(const ModelSpec& spec, const AttentionPolicy& policy,
+                                   const Config& config, int64_t sets) {
+  const HeadShape sizes = {.heads = spec.heads,
+                           .kv_heads = spec.kv_heads,
+                           .head_dim = spec.head_dim,
+                           .block_tokens = policy.block_tokens,
+                           .sets = sets,
+                           .q8 = config.cache.kv == "q8"};
+  std::vector<HeadShape> shapes;
+  shapes.reserve(spec.layers.size());
+  for (const LayerSpec& layer : spec.layers) shapes.push_back(layer.attention.Shape(sizes));
+  return shapes;
 }
 
 }  // namespace
@@ -33,15 +33,16 @@ Setup::Setup(const Config& config, Reporter& reporter, Platform platform)
       files(platform.files ? platform.files : OpenModel(config, reporter)),
       spec(LoadModelSpec(*files)),
       model_sampling(LoadModelSampling(*files)),
-      policy(config.attention, {spec.trained_tokens, spec.kv_heads, spec.sliding_window}),
+      policy(config.attention, {spec.trained_tokens, spec.kv_heads, spec.SlidingWindows()}),
       cache_dir(CacheDirFor(config.cache)),
       threads(ThreadsFor(config.model)),
       platform(CompletePlatform(std::move(platform), config, reporter)),
       steps(backend().batch_limits()),
-      shape(ShapeOf(spec, policy, config, steps.sets)),
-      prefill_shape(ShapeOf(spec, policy, config, steps.prefill_sets)),
-      layer_shapes(spec.layers, shape),
-      geometry{spec.layers * spec.kv_heads, policy.block_tokens, shape.block_bytes()} {}
+      layer_shapes(LayerShapes(spec, policy, config, steps.sets)),
+      prefill_layer_shapes(LayerShapes(spec, policy, config, steps.prefill_sets)),
+      shape(layer_shapes.front()),
+      prefill_shape(prefill_layer_shapes.front()),
+      geometry{spec.layer_count() * spec.kv_heads, policy.block_tokens, shape.block_bytes()} {}
 
 int64_t Setup::answer_tokens() const { return Resolve(config.sampling, model_sampling).max_tokens; }
 

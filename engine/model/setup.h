@@ -49,9 +49,11 @@ struct Setup {
   const int threads;
   const Platform platform;
   const BatchLimits steps;
+  const std::vector<HeadShape> layer_shapes;          // They differ only in RoPE and scale.
+  const std::vector<HeadShape> prefill_layer_shapes;  // The same, but for their sets.
+  // The first layer's, for the sizes that all share.
   const HeadShape shape;
-  const HeadShape prefill_shape;              // The same, but for its sets.
-  const std::vector<HeadShape> layer_shapes;  // They differ from `shape` only in RoPE and scale.
+  const HeadShape prefill_shape;
   const Geometry geometry;
 };
 

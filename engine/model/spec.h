@@ -6,37 +6,45 @@
 #include <string>
 #include <vector>
 
+#include "engine/layers/layer_spec.h"
+#include "engine/model/tensor_names.h"
 #include "io/dtype.h"
 
 namespace longhaul {
 
 class ModelFiles;
 
+// Far above any published model, and low enough that no product of sizes nears 2^63.
+inline constexpr int64_t kMaxLayers = 1 << 10;
+inline constexpr int64_t kMaxMlpWidth = 1 << 20;
+
 // Sizes are positive and bounded: the bytes of all weights, and of the KV of `trained_tokens`
 // tokens, are each far inside int64_t.
 struct ModelSpec {
-  std::string family;  // "llama", "mistral", "qwen2" or "qwen3".
-  int64_t layers = 0;
+  int64_t layer_count() const { return std::ssize(layers); }
+  int64_t WidestMlp() const;
+  std::vector<int64_t> SlidingWindows() const;  // By layer.
+
+  std::string family;  // The model_type, of the text model if there are others.
+  std::vector<LayerSpec> layers;
   int64_t hidden = 0;
-  int64_t intermediate = 0;
+  // Every layer has the same heads, since the cache has one size of block.
   int64_t heads = 0;
   int64_t kv_heads = 0;        // Divides `heads`.
   int64_t head_dim = 0;        // A multiple of 16, at most 256.
   int64_t vocab = 0;           // Rows of the embedding, which may be more than the tokenizer has.
   int64_t trained_tokens = 0;  // The longest text the model is made for, RoPE scaling included.
-  float norm_epsilon = 0;
+  float embedding_scale = 1;
+  float logit_scale = 1;
+  float norm_epsilon = 0;  // Of the final norm.
   bool tied_embeddings = false;
-  bool qkv_bias = false;
-  bool output_bias = false;  // On attention's output projection.
-  bool mlp_bias = false;
-  bool qk_norm = false;  // An RMS norm over each query and key head, before rotation.
+
+  TensorNames tensors;
+  float norm_offset = 0;    // What the stored weights of every norm lack.
+  bool multimodal = false;  // The tensors have a prefix, and lie beside a vision tower's.
   // As config.json declares it, so that weights can be sized without their files.
   DType stored_type = DType::kF32;
-  // Per layer. 0 is full attention; otherwise a token sees itself and the window - 1 before it.
-  std::vector<int64_t> sliding_window;
-  // [head_dim / 2], in radians per position. Pair i is channels (i, i + head_dim / 2).
-  std::vector<double> rope_frequencies;
-  double rope_magnitude = 1;  // YaRN's factor on the cosine and sine, of queries and keys alike.
+
   // From config.json and generation_config.json, ascending.
   std::vector<int32_t> end_tokens;
   // tokenizer_config.json's eos_token, which ends generation too.

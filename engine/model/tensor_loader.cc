@@ -28,14 +28,22 @@ bool SameBytes(ModelFiles& files, const TensorInfo& a, const TensorInfo& b) {
 }
 
 // A tensor with no place usually means that config.json belongs to another model.
-void NoticeUnused(ModelFiles& files, const std::set<std::string>& used, Reporter& reporter) {
+void NoticeUnused(const Setup& setup, const std::set<std::string>& used, Reporter& reporter) {
+  ModelFiles& files = *setup.files;
+  const auto stored = [&](std::string_view stem) {
+    const std::string name = fmt::format("{}.weight", stem);
+    return setup.spec.multimodal ? NameInMultimodal(files, name) : name;
+  };
+  const std::string head = stored(TensorNames::kHead);
   std::vector<std::string> unused;
   for (const std::string& name : files.TensorNames()) {
     // Older checkpoints store the RoPE frequencies, which follow from config.json.
     if (used.contains(name) || name.ends_with("rotary_emb.inv_freq")) continue;
-    if (name != "lm_head.weight") {
+    if (setup.spec.multimodal && IsVisionTensor(name)) continue;
+    if (name != head) {
       unused.push_back(name);
-    } else if (!SameBytes(files, *files.Tensor(name), *files.Tensor("model.embed_tokens.weight"))) {
+    } else if (!SameBytes(files, *files.Tensor(name),
+                          *files.Tensor(stored(TensorNames::kEmbedding)))) {
       reporter.Notice(fmt::format(
           "{} has an lm_head.weight unlike its embedding, but config.json ties the two; to use it, "
           "set tie_word_embeddings to false there",
@@ -64,6 +72,13 @@ void NoticeUnquantised(const Setup& setup, std::span<const Placement> all, Repor
   }
 }
 
+// From [first of each pair][second of each][unrotated] to [first][half of the
+// unrotated][second][the other half]. Queries and keys move alike, so their products stay the same.
+void SpreadRotatedPairs(std::span<std::byte> head, int64_t firsts_bytes) {
+  const auto seconds = head.begin() + firsts_bytes;
+  std::rotate(seconds, seconds + firsts_bytes, seconds + std::ssize(head) / 2);
+}
+
 }  // namespace
 
 TensorLoader::TensorLoader(const Setup& setup, std::span<const Placement> all, Reporter& reporter)
@@ -75,7 +90,7 @@ TensorLoader::TensorLoader(const Setup& setup, std::span<const Placement> all, R
     used.insert(placement.name);
     progress_.total += placement.tensor->bytes;
   }
-  NoticeUnused(*setup.files, used, reporter);
+  NoticeUnused(setup, used, reporter);
   NoticeUnquantised(setup, all, reporter);
   reporter.Report(progress_);
 }
@@ -86,14 +101,24 @@ void TensorLoader::Load(const Placement& placement) {
     Read(tensor, DType::kF32, 0, tensor.bytes);
     std::vector<float> floats(tensor.shape.front());
     DecodeRow(tensor.type, stored_.data(), floats);
+    if (placement.offset != 0 || placement.gain != 1) {
+      for (float& value : floats) value = (value + placement.offset) * placement.gain;
+    }
     return setup_.device().CopyIn(placement.floats, floats.data(), 4 * std::ssize(floats));
   }
   const Matrix& matrix = placement.matrix;
   const int64_t rows = tensor.shape.front();
   const int64_t row_bytes = tensor.bytes / rows;
-  const int64_t step = RoundUp(CeilDiv(kPieceBytes, row_bytes), 2 * QuantPanel::kOutputs);
+  const int64_t dim = setup_.spec.head_dim;
+  // A piece is whole panels, and whole heads if their rows are to move.
+  const int64_t unit = 2 * (placement.partial_heads > 0 ? dim : QuantPanel::kOutputs);
+  const int64_t step = RoundUp(CeilDiv(kPieceBytes, row_bytes), unit);
   for (int64_t row = 0; row < rows; row += step) {
     Read(tensor, matrix.type, row * row_bytes, std::min(step, rows - row) * row_bytes);
+    for (int64_t at = row; at < std::min(row + step, placement.partial_heads * dim); at += dim) {
+      SpreadRotatedPairs(std::span(stored_).subspan((at - row) * row_bytes, dim * row_bytes),
+                         placement.rotated_pairs * row_bytes);
+    }
     setup_.backend().Pack(matrix, placement.first_output + row,
                           tensor.type == matrix.type ? stored_ : Convert(tensor.type, matrix));
   }

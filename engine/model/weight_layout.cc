@@ -6,7 +6,9 @@
 #include <cmath>
 #include <numbers>
 #include <numeric>
+#include <utility>
 
+#include "io/check.h"
 #include "kernels/quantised_panel.h"
 #include "longhaul/error.h"
 
@@ -26,41 +28,64 @@ bool CanGrow(const Matrix& matrix, DType type) {
 }  // namespace
 
 SharedWeights WeightLayout::PlaceShared() {
-  SharedWeights shared = {.embedding = Table("model.embed_tokens"),
-                          .final_norm = Norm("model.norm", setup_.spec.hidden)};
-  shared.head = setup_.spec.tied_embeddings ? shared.embedding : Table("lm_head");
+  const ModelSpec& spec = setup_.spec;
+  // The head is linear, so the final norm can carry the scale of the logits.
+  SharedWeights shared = {
+      .embedding = Table(TensorNames::kEmbedding),
+      .final_norm = Norm(std::string(TensorNames::kFinalNorm), spec.hidden, spec.logit_scale)};
+  shared.head = spec.tied_embeddings ? shared.embedding : Table(TensorNames::kHead);
   return shared;
 }
 
 LayerWeights WeightLayout::PlaceLayer(int64_t layer) {
   const ModelSpec& spec = setup_.spec;
+  const auto& [attention, norms, mlp] = spec.layers[layer];
+  const TensorNames& names = spec.tensors;
   const int64_t queries = spec.heads * spec.head_dim;
-  const int64_t keys = spec.kv_heads * spec.head_dim;
   const std::string prefix = fmt::format("model.layers.{}.", layer);
-  const std::string attention = prefix + "self_attn.";
-  const std::string mlp = prefix + "mlp.";
-  const auto head_norm = [&](const char* name) {
-    return spec.qk_norm ? Norm(attention + name, spec.head_dim) : nullptr;
+  const auto norm = [&](bool present, std::string_view name, int64_t width) {
+    return present ? Norm(prefix + std::string(name), width) : nullptr;
   };
+  std::vector<Projection> gate_up = {{names.gate_up[0], mlp.width}, {names.gate_up[1], mlp.width}};
+  if (names.fused_gate_up()) gate_up = {{names.gate_up[0], 2 * mlp.width}};
   LayerWeights weights = {
-      .attention_norm = Norm(prefix + "input_layernorm", spec.hidden),
-      .qkv = Stack(attention, {{"q_proj", queries}, {"k_proj", keys}, {"v_proj", keys}},
-                   spec.hidden, spec.qkv_bias),
-      .head_norms = {head_norm("q_norm"), head_norm("k_norm"), spec.norm_epsilon},
-      .output = Stack(attention, {{"o_proj", spec.hidden}}, queries, spec.output_bias),
-      .mlp_norm = Norm(prefix + "post_attention_layernorm", spec.hidden),
-      .gate_up = Stack(mlp, {{"gate_proj", spec.intermediate}, {"up_proj", spec.intermediate}},
-                       spec.hidden, spec.mlp_bias),
-      .down = Stack(mlp, {{"down_proj", spec.hidden}}, spec.intermediate, spec.mlp_bias),
+      .attention_norm = norm(true, names.attention_norm, spec.hidden),
+      .qkv = PlaceQkv(prefix, attention),
+      .head_norms = {norm(attention.qk_norm, names.query_norm, spec.head_dim),
+                     norm(attention.qk_norm, names.key_norm, spec.head_dim), norms.epsilon},
+      .output = Stack(prefix, {{names.output, spec.hidden}}, queries, attention.output_bias),
+      .attention_post_norm = norm(norms.post, names.attention_post_norm, spec.hidden),
+      .mlp_norm = norm(true, names.mlp_norm, spec.hidden),
+      .gate_up = Stack(prefix, gate_up, spec.hidden, mlp.bias),
+      .down = Stack(prefix, {{names.down, spec.hidden}}, mlp.width, mlp.bias),
+      .mlp_post_norm = norm(norms.post, names.mlp_post_norm, spec.hidden),
   };
-  if (setup_.shape.q8 && weights.qkv.bias != nullptr && !spec.qk_norm) {
+  if (setup_.shape.q8 && weights.qkv.bias != nullptr && !attention.qk_norm) {
     weights.head_norms.key_bias = weights.qkv.bias + queries;
   }
   return weights;
 }
 
-Placement& WeightLayout::Add(const std::string& name, const std::vector<int64_t>& shape) {
+Linear WeightLayout::PlaceQkv(const std::string& prefix, const AttentionSpec& attention) {
+  const ModelSpec& spec = setup_.spec;
+  const auto& names = spec.tensors.qkv;
+  const int64_t queries = spec.heads * spec.head_dim;
+  const int64_t keys = spec.kv_heads * spec.head_dim;
+  std::vector<Projection> parts = {{names[0], queries}, {names[1], keys}, {names[2], keys}};
+  if (spec.tensors.fused_qkv()) parts = {{names[0], queries + 2 * keys}};
+  Linear linear = Stack(prefix, parts, spec.hidden, attention.qkv_bias);
+  if (attention.RotatesPartOf(spec.head_dim)) {
+    // Only the one matrix is reordered, so no other tensor may go by a head's channels.
+    LONGHAUL_CHECK(spec.tensors.fused_qkv() && !attention.qkv_bias && !attention.qk_norm);
+    placements_.back().partial_heads = spec.heads + spec.kv_heads;
+    placements_.back().rotated_pairs = std::ssize(attention.rope.frequencies);
+  }
+  return linear;
+}
+
+Placement& WeightLayout::Add(std::string name, const std::vector<int64_t>& shape) {
   ModelFiles& files = *setup_.files;
+  if (headers_ && setup_.spec.multimodal) name = NameInMultimodal(files, name);
   const TensorInfo* tensor = headers_ ? files.Tensor(name) : nullptr;
   if (headers_ && tensor == nullptr) {
     throw Error(
@@ -73,14 +98,17 @@ Placement& WeightLayout::Add(const std::string& name, const std::vector<int64_t>
                             tensor->file.string(), name, fmt::join(tensor->shape, ", "),
                             fmt::join(shape, ", ")));
   }
-  return placements_.emplace_back(Placement{name, tensor});
+  return placements_.emplace_back(Placement{std::move(name), tensor});
 }
 
-const float* WeightLayout::Norm(const std::string& name, int64_t width) {
-  return Add(name + ".weight", {width}).floats = arena_.Take<float>(width);
+const float* WeightLayout::Norm(const std::string& name, int64_t width, float gain) {
+  Placement& placement = Add(name + ".weight", {width});
+  placement.offset = setup_.spec.norm_offset;
+  placement.gain = gain;
+  return placement.floats = arena_.Take<float>(width);
 }
 
-Matrix WeightLayout::Table(const std::string& name) {
+Matrix WeightLayout::Table(std::string_view name) {
   return Stack("", {{name, setup_.spec.vocab}}, setup_.spec.hidden, false, true).matrices.front();
 }
 
@@ -90,7 +118,8 @@ Linear WeightLayout::Stack(const std::string& prefix, const std::vector<Projecti
   std::vector<size_t> matrix_of_part;
   const size_t first = placements_.size();
   for (const Projection& part : parts) {
-    Placement& placement = Add(prefix + part.name + ".weight", {part.outputs, inputs});
+    Placement& placement =
+        Add(fmt::format("{}{}.weight", prefix, part.name), {part.outputs, inputs});
     const DType stored = headers_ ? placement.tensor->type : setup_.spec.stored_type;
     const DType type = TypeInMemory(type_, stored, inputs, is_table);
     if (linear.matrices.empty() || !CanGrow(linear.matrices.back(), type)) {
@@ -108,7 +137,8 @@ Linear WeightLayout::Stack(const std::string& prefix, const std::vector<Projecti
   linear.bias = bias;
   for (size_t i = 0; i < parts.size(); ++i) {
     placements_[first + i].matrix = linear.matrices[matrix_of_part[i]];
-    if (biased) Add(prefix + parts[i].name + ".bias", {parts[i].outputs}).floats = bias;
+    if (biased)
+      Add(fmt::format("{}{}.bias", prefix, parts[i].name), {parts[i].outputs}).floats = bias;
     if (bias != nullptr) bias += parts[i].outputs;
   }
   return linear;
@@ -131,13 +161,13 @@ WeightSizes::WeightSizes(const Setup& setup, bool headers, std::string_view type
   step_bytes = setup.backend().MatrixBytes(shared.PlaceShared().head);
   shared_bytes = setup.device().Footprint(shared.bytes());
   std::vector<int64_t> in_order;
-  for (int64_t layer = 0; layer < setup.spec.layers; ++layer) {
+  for (int64_t layer = 0; layer < setup.spec.layer_count(); ++layer) {
     WeightLayout layout(setup, headers, nullptr, type);
     usual_type = layout.PlaceLayer(layer).gate_up.matrices.front().type;
     in_order.push_back(setup.device().Footprint(layout.bytes()));
     step_bytes += layout.bytes();
   }
-  for (const int64_t layer : StreamingOrder(setup.spec.layers)) {
+  for (const int64_t layer : StreamingOrder(setup.spec.layer_count())) {
     layer_bytes.push_back(in_order[layer]);
   }
 }

@@ -7,29 +7,12 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/layers/layer_weights.h"
 #include "engine/model/setup.h"
 #include "kernels/device.h"
 #include "kernels/views.h"
 
 namespace longhaul {
-
-// One or more of a checkpoint's projections of the same input, whose outputs lie side by side.
-// Neighbours of one type share a matrix.
-struct Linear {
-  std::vector<Matrix> matrices;
-  int64_t outputs = 0;
-  const float* bias = nullptr;
-};
-
-struct LayerWeights {
-  const float* attention_norm = nullptr;
-  Linear qkv;
-  HeadNorms head_norms;
-  Linear output;
-  const float* mlp_norm = nullptr;
-  Linear gate_up;
-  Linear down;
-};
 
 struct SharedWeights {
   Matrix embedding;
@@ -43,7 +26,13 @@ struct Placement {
   const TensorInfo* tensor = nullptr;
   Matrix matrix;
   int64_t first_output = 0;
-  float* floats = nullptr;
+  // A tensor that rotates part of a head has the channels that turn first, and pairs them among
+  // themselves. The loader puts the rows of its first `partial_heads` heads in RopeSpec's order.
+  int64_t partial_heads = 0;
+  int64_t rotated_pairs = 0;
+  float* floats = nullptr;  // They get (stored + offset) * gain.
+  float offset = 0;
+  float gain = 1;
 };
 
 // Of one buffer. Over a null base it only measures.
@@ -65,13 +54,14 @@ class WeightLayout {
 
  private:
   struct Projection {
-    std::string name;
+    std::string_view name;
     int64_t outputs = 0;
   };
 
-  Placement& Add(const std::string& name, const std::vector<int64_t>& shape);
-  const float* Norm(const std::string& name, int64_t width);
-  Matrix Table(const std::string& name);
+  Placement& Add(std::string name, const std::vector<int64_t>& shape);
+  const float* Norm(const std::string& name, int64_t width, float gain = 1);
+  Matrix Table(std::string_view name);
+  Linear PlaceQkv(const std::string& prefix, const AttentionSpec& attention);
   Linear Stack(const std::string& prefix, const std::vector<Projection>& parts, int64_t inputs,
                bool biased, bool is_table = false);
 

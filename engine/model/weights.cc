@@ -8,12 +8,12 @@
 namespace longhaul {
 
 Weights::Weights(const Setup& setup, Reporter& reporter, int64_t streamed_layers)
-    : setup_(setup), layers_(setup.spec.layers) {
+    : setup_(setup), layers_(setup.spec.layer_count()) {
   WeightLayout all(setup, true, nullptr);
   std::vector<int64_t> ends;
   all.PlaceShared();
   ends.push_back(all.bytes());
-  for (int64_t i = 0; i < setup.spec.layers; ++i) {
+  for (int64_t i = 0; i < setup.spec.layer_count(); ++i) {
     all.PlaceLayer(i);
     ends.push_back(all.bytes());
   }
@@ -26,9 +26,9 @@ Weights::Weights(const Setup& setup, Reporter& reporter, int64_t streamed_layers
   const std::span<const Placement> ends_of_model = shared.placements();
   loader.Load(ends_of_model.front());
 
-  std::vector<int64_t> streamed = StreamingOrder(setup.spec.layers);
+  std::vector<int64_t> streamed = StreamingOrder(setup.spec.layer_count());
   streamed.resize(streamed_layers);
-  for (int64_t i = 0; i < setup.spec.layers; ++i) {
+  for (int64_t i = 0; i < setup.spec.layer_count(); ++i) {
     Layer& layer = layers_[i];
     layer.memory = Buffer(setup.device(), ends[i + 1] - ends[i], "the weights");
     WeightLayout layout(setup, true, layer.memory.data());
@@ -50,7 +50,7 @@ void Weights::MoveToHost(Layer& layer) {
 
 void Weights::Stream(int64_t layers) {
   if (layers == 0 && streamed_layers_ == 0) return;
-  const std::vector<int64_t> order = StreamingOrder(setup_.spec.layers);
+  const std::vector<int64_t> order = StreamingOrder(setup_.spec.layer_count());
   while (streamed_layers_ < layers) MoveToHost(layers_[order[streamed_layers_]]);
 
   int64_t slot_bytes = 0;
@@ -58,7 +58,7 @@ void Weights::Stream(int64_t layers) {
   for (size_t s = 0; s < slots_.size(); ++s) {
     Buffer& memory = slots_[s].memory;
     if (memory.size() == 0) memory = Buffer(setup_.device(), slot_bytes, "a layer's weights");
-    for (int64_t i = 0; i < setup_.spec.layers; ++i) {
+    for (int64_t i = 0; i < setup_.spec.layer_count(); ++i) {
       LayerWeights& view = layers_[i].views[s];
       if (!layers_[i].streamed || view.attention_norm != nullptr) continue;
       view = WeightLayout(setup_, true, memory.data()).PlaceLayer(i);
@@ -74,7 +74,7 @@ const LayerWeights& Weights::Use(int64_t layer) {
   // The last one fetches the first of the next step.
   int64_t next = layer;
   do {
-    next = (next + 1) % setup_.spec.layers;
+    next = (next + 1) % setup_.spec.layer_count();
   } while (!layers_[next].streamed);
   if (next != layer) Fetch(next, slots_[1 - s]);
   return layers_[layer].views[s];

@@ -99,8 +99,11 @@ double TimeUpload(const Setup& setup) {
 }  // namespace
 
 int64_t LayerParameters(const ModelSpec& spec) {
-  return spec.layers * spec.hidden *
-         (2 * (spec.heads + spec.kv_heads) * spec.head_dim + 3 * spec.intermediate);
+  int64_t outputs = 0;
+  for (const LayerSpec& layer : spec.layers) {
+    outputs += 2 * (spec.heads + spec.kv_heads) * spec.head_dim + 3 * layer.mlp.width;
+  }
+  return spec.hidden * outputs;
 }
 
 void EstimateTimes(const Setup& setup, const WeightSizes& weights, Plan& plan) {
@@ -112,7 +115,7 @@ void EstimateTimes(const Setup& setup, const WeightSizes& weights, Plan& plan) {
   const auto near = static_cast<double>(
       (policy.retention.sink_stripes + policy.retention.window_stripes + 1) * policy.block_tokens);
   const auto far = static_cast<double>(policy.top_k * policy.block_tokens);
-  const double key_seconds = TimeAttention(setup) * static_cast<double>(spec.layers);
+  const double key_seconds = TimeAttention(setup) * static_cast<double>(spec.layer_count());
   const int64_t weights_bytes = ItemBytes(plan, "weights");
   const int64_t sample_bytes = plan.device_memory.empty() ? 4 << 20 : 64 << 20;
   plan.read_s = tokens * parameters *

@@ -101,9 +101,11 @@ class Encoder {
 
   void Split(const SplitStep& split, size_t step, Piece piece) {
     for (int64_t done = 0; done < piece.size();) {
-      const ByteRange match =
+      ByteRange match =
           matchers_[step]->Find(piece.text, done).value_or(ByteRange{piece.size(), piece.size()});
-      if (split.drop_gaps) {
+      if (split.join_gaps) {
+        match.begin = done;
+      } else if (split.drop_gaps) {
         out_.dropped_bytes += match.begin - done;
       } else if (match.begin > done) {
         PreTokenize(step + 1, piece.Slice(done, match.begin));

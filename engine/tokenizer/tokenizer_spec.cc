@@ -110,10 +110,12 @@ std::vector<Normalizer> ReadNormalizers(const Node& stage) {
 SplitStep ReadSplit(const Node& step) {
   const std::string behavior = step["behavior"].String();
   const bool drop_gaps = behavior == "Removed" && step["invert"].Bool(false);
-  if (behavior != "Isolated" && !drop_gaps) step["behavior"].Unsupported();
+  const bool join_gaps = behavior == "MergedWithPrevious" && !step["invert"].Bool(false);
+  if (behavior != "Isolated" && !drop_gaps && !join_gaps) step["behavior"].Unsupported();
   const Node pattern = step["pattern"];
-  if (pattern["Regex"].absent()) return {Regex::Literal(LiteralPattern(pattern)), drop_gaps};
-  return {Regex(pattern["Regex"].String()), drop_gaps};
+  if (pattern["Regex"].absent())
+    return {Regex::Literal(LiteralPattern(pattern)), drop_gaps, join_gaps};
+  return {Regex(pattern["Regex"].String()), drop_gaps, join_gaps};
 }
 
 MarkSpacesStep ReadMetaspace(const Node& step) {

@@ -28,6 +28,7 @@ struct Normalizer {
 struct SplitStep {
   Regex regex;
   bool drop_gaps = false;
+  bool join_gaps = false;  // A gap and the match after it are one word.
 };
 
 // Writes `marker` for each space, and at the start of a piece that doesn't begin with one.

@@ -114,6 +114,24 @@ class CpuBackend final : public Backend {
     });
   }
 
+  void AddRmsNorm(float* in, int64_t rows, int64_t width, const float* weight, float epsilon,
+                  float* out) override {
+    ForRows(rows, [&](int64_t row) {
+      const int64_t first = row * width;
+      kernels_.rms_norm(in + first, width, weight, epsilon, in + first);
+      for (int64_t i = first; i < first + width; ++i) out[i] += in[i];
+    });
+  }
+
+  void Scale(const Gain& gain) override {
+    ForRows(gain.rows, [&](int64_t row) {
+      float* data = gain.data + row * gain.stride;
+      for (int64_t first = 0; first < gain.width; first += gain.period) {
+        for (int64_t i = first; i < first + gain.leading; ++i) data[i] *= gain.factor;
+      }
+    });
+  }
+
   void Multiply(const Matmul& matmul) override {
     const int64_t inputs = matmul.weights.inputs;
     const bool quantised = IsQuantised(matmul.weights.type);
@@ -146,10 +164,11 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void Gate(const float* in, int64_t rows, int64_t width, float* out) override {
+  void Gate(Activation activation, const float* in, int64_t rows, int64_t width,
+            float* out) override {
     ForRows(rows, [&](int64_t row) {
       const float* gate = in + 2 * row * width;
-      kernels_.gate(gate, gate + width, width, out + row * width);
+      kernels_.gate(activation, gate, gate + width, width, out + row * width);
     });
   }
 

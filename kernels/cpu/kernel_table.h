@@ -51,7 +51,8 @@ struct KernelTable {
   void (*multiply_integers)(const Matmul& matmul, Range rows, Range panels);
 
   void (*rms_norm)(const float* in, int64_t width, const float* weight, float epsilon, float* out);
-  void (*gate)(const float* gate, const float* up, int64_t width, float* out);
+  void (*gate)(Activation activation, const float* gate, const float* up, int64_t width,
+               float* out);
 
   // For encoders. Each works in place, and the softmax is of the row times a positive `scale`.
   void (*layer_norm)(float* row, int64_t width, const float* weight, const float* bias,

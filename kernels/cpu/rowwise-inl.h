@@ -30,11 +30,14 @@ inline void RmsNorm(const float* in, int64_t width, const float* weight, float e
   }
 }
 
-inline void Gate(const float* gate, const float* up, int64_t width, float* out) {
+// Both activations are x times a sigmoid, since (1 + tanh(y)) / 2 is the sigmoid of 2y.
+inline void Gate(Activation activation, const float* gate, const float* up, int64_t width,
+                 float* out) {
   for (int64_t i = 0; i < width; i += kLanes) {
     const int64_t left = width - i;
     const Vec x = LoadFirst(gate + i, left);
-    const Vec silu = x / (Exp2(Min(Splat(80.0F), x * -kLog2E)) + 1.0F);
-    StoreFirst(out + i, silu * LoadFirst(up + i, left), left);
+    const Vec logit = activation == Activation::kSilu ? x : x * (x * x * 0.071354816F + 1.5957691F);
+    const Vec activated = x / (Exp2(Min(Splat(80.0F), logit * -kLog2E)) + 1.0F);
+    StoreFirst(out + i, activated * LoadFirst(up + i, left), left);
   }
 }

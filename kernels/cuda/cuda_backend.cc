@@ -189,8 +189,21 @@ class CudaBackend final : public Backend {
 
   void RmsNorm(const float* in, int64_t rows, int64_t width, const float* weight, float epsilon,
                float* out) override {
-    Check(LaunchRmsNorm(in, Narrow(rows), Narrow(width), weight, epsilon, out, stream()),
+    Check(LaunchRmsNorm(in, Narrow(rows), Narrow(width), weight, epsilon, out, false, stream()),
           "normalising");
+  }
+
+  void AddRmsNorm(float* in, int64_t rows, int64_t width, const float* weight, float epsilon,
+                  float* out) override {
+    Check(LaunchRmsNorm(in, Narrow(rows), Narrow(width), weight, epsilon, out, true, stream()),
+          "normalising");
+  }
+
+  void Scale(const Gain& gain) override {
+    Check(LaunchScale({gain.data, Narrow(gain.rows), Narrow(gain.width), Narrow(gain.stride),
+                       gain.factor, Narrow(gain.period), Narrow(gain.leading)},
+                      stream()),
+          "scaling");
   }
 
   void Multiply(const Matmul& matmul) override {
@@ -232,8 +245,11 @@ class CudaBackend final : public Backend {
     Check(LaunchDeliver(args, work.sums + first * matmul.weights.outputs, stream()), "multiplying");
   }
 
-  void Gate(const float* in, int64_t rows, int64_t width, float* out) override {
-    Check(LaunchGate(in, Narrow(rows), Narrow(width), out, stream()), "gating");
+  void Gate(Activation activation, const float* in, int64_t rows, int64_t width,
+            float* out) override {
+    Check(LaunchGate(activation == Activation::kGeluTanh, in, Narrow(rows), Narrow(width), out,
+                     stream()),
+          "gating");
   }
 
   void AppendKv(const HeadShape& shape, const HeadNorms& norms, float* projections,

@@ -54,8 +54,23 @@ cudaError_t LaunchExpand(const MatrixView& matrix, int first_output, int count, 
 cudaError_t LaunchEmbed(const MatrixView& table, const int32_t* tokens, int rows, float* out,
                         cudaStream_t stream);
 cudaError_t LaunchRmsNorm(const float* in, int rows, int width, const float* weight, float epsilon,
-                          float* out, cudaStream_t stream);
-cudaError_t LaunchGate(const float* in, int rows, int width, float* out, cudaStream_t stream);
+                          float* out, bool accumulate, cudaStream_t stream);
+// The activation is SiLU, unless it is GELU with a tanh.
+cudaError_t LaunchGate(bool gelu, const float* in, int rows, int width, float* out,
+                       cudaStream_t stream);
+
+// The members of Gain.
+struct ScaleArgs {
+  float* data;
+  int rows;
+  int width;
+  int stride;
+  float factor;
+  int period;
+  int leading;
+};
+
+cudaError_t LaunchScale(const ScaleArgs& args, cudaStream_t stream);
 
 // A block is keys [token][channel], then values [token][channel], in f16 or in 8 bits.
 struct Heads {

@@ -43,22 +43,34 @@ __device__ float InverseRms(float squares, int width, float epsilon) {
   return 1 / sqrtf(squares / static_cast<float>(width) + epsilon);
 }
 
-__global__ void RmsNorm(const float* in, int width, const float* weight, float epsilon,
-                        float* out) {
+__global__ void RmsNorm(const float* in, int width, const float* weight, float epsilon, float* out,
+                        bool accumulate) {
   in += int64_t{blockIdx.x} * width;
   out += int64_t{blockIdx.x} * width;
   float squares = 0;
   for (int i = ThreadIndex(); i < width; i += Threads()) squares = fmaf(in[i], in[i], squares);
   const float factor = InverseRms(BlockReduce(squares, Sum()), width, epsilon);
-  for (int i = ThreadIndex(); i < width; i += Threads()) out[i] = in[i] * factor * weight[i];
+  for (int i = ThreadIndex(); i < width; i += Threads()) {
+    const float normed = in[i] * factor * weight[i];
+    out[i] = accumulate ? out[i] + normed : normed;
+  }
 }
 
-__global__ __launch_bounds__(kThreads) void Gate(const float* in, int width, float* out) {
+__global__ __launch_bounds__(kThreads) void Scale(ScaleArgs args) {
+  const int i = static_cast<int>(blockIdx.x) * kThreads + ThreadIndex();
+  if (i >= args.width || i % args.period >= args.leading) return;
+  args.data[int64_t{blockIdx.y} * args.stride + i] *= args.factor;
+}
+
+// Both activations are x times a sigmoid, since (1 + tanh(y)) / 2 is the sigmoid of 2y.
+__global__ __launch_bounds__(kThreads) void Gate(bool gelu, const float* in, int width,
+                                                 float* out) {
   const int i = static_cast<int>(blockIdx.x) * kThreads + ThreadIndex();
   if (i >= width) return;
   const int64_t start = int64_t{blockIdx.y} * width;
   const float x = in[2 * start + i];
-  out[start + i] = x / (1 + expf(-x)) * in[2 * start + width + i];
+  const float logit = gelu ? x * fmaf(x * x, 0.071354816F, 1.5957691F) : x;
+  out[start + i] = x / (1 + expf(-logit)) * in[2 * start + width + i];
 }
 
 constexpr int kAppendWarps = 4;
@@ -147,15 +159,22 @@ cudaError_t LaunchEmbed(const MatrixView& table, const int32_t* tokens, int rows
 }
 
 cudaError_t LaunchRmsNorm(const float* in, int rows, int width, const float* weight, float epsilon,
-                          float* out, cudaStream_t stream) {
+                          float* out, bool accumulate, cudaStream_t stream) {
   // While decoding there is one row, so its time is that of a thread's chain of loads.
   int threads = kWarp;
   while (threads < 1024 && 4 * threads < width) threads *= 2;
-  return Launch(RmsNorm, {dim3(rows), threads}, stream, in, width, weight, epsilon, out);
+  return Launch(RmsNorm, {dim3(rows), threads}, stream, in, width, weight, epsilon, out,
+                accumulate);
 }
 
-cudaError_t LaunchGate(const float* in, int rows, int width, float* out, cudaStream_t stream) {
-  return Launch(Gate, {dim3(Pieces(width, kThreads), rows), kThreads}, stream, in, width, out);
+cudaError_t LaunchScale(const ScaleArgs& args, cudaStream_t stream) {
+  return Launch(Scale, {dim3(Pieces(args.width, kThreads), args.rows), kThreads}, stream, args);
+}
+
+cudaError_t LaunchGate(bool gelu, const float* in, int rows, int width, float* out,
+                       cudaStream_t stream) {
+  return Launch(Gate, {dim3(Pieces(width, kThreads), rows), kThreads}, stream, gelu, in, width,
+                out);
 }
 
 cudaError_t LaunchAppend(const AppendArgs& args, cudaStream_t stream) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numbers>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -47,6 +48,11 @@ VectorXd Rotate(const Rope& rope, const VectorXd& head, int64_t position) {
   const VectorXd angles = Eigen::Map<const VectorXd>(rope.frequencies().data(), rope.pairs()) *
                           static_cast<double>(position);
   return Turn(head, angles.array().cos(), angles.array().sin());
+}
+
+double Activate(Activation activation, double x) {
+  if (activation == Activation::kSilu) return x / (1 + std::exp(-x));
+  return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
 }
 
 VectorXd SlowHalf(const VectorXd& head) {
@@ -153,6 +159,20 @@ class ReferenceBackend final : public Backend {
     }
   }
 
+  void AddRmsNorm(float* in, int64_t rows, int64_t width, const float* weight, float epsilon,
+                  float* out) override {
+    RmsNorm(in, rows, width, weight, epsilon, in);
+    Write(Read(out, rows * width) + Read(in, rows * width), out);
+  }
+
+  void Scale(const Gain& gain) override {
+    for (int64_t row = 0; row < gain.rows; ++row) {
+      for (int64_t i = 0; i < gain.width; ++i) {
+        if (i % gain.period < gain.leading) gain.data[row * gain.stride + i] *= gain.factor;
+      }
+    }
+  }
+
   void Multiply(const Matmul& matmul) override {
     const Matrix& matrix = matmul.weights;
     for (int64_t output = 0; output < matrix.outputs; ++output) {
@@ -167,11 +187,13 @@ class ReferenceBackend final : public Backend {
     }
   }
 
-  void Gate(const float* in, int64_t rows, int64_t width, float* out) override {
+  void Gate(Activation activation, const float* in, int64_t rows, int64_t width,
+            float* out) override {
     for (int64_t row = 0; row < rows; ++row) {
-      const Eigen::ArrayXd gate = Read(in + 2 * row * width, width);
-      const Eigen::ArrayXd up = Read(in + (2 * row + 1) * width, width);
-      Write(gate / (1 + (-gate).exp()) * up, out + row * width);
+      const float* gate = in + 2 * row * width;
+      for (int64_t i = 0; i < width; ++i) {
+        out[row * width + i] = static_cast<float>(Activate(activation, gate[i]) * gate[width + i]);
+      }
     }
   }
 

@@ -143,10 +143,55 @@ TEST_P(Matmuls, GateMatchesTheReferenceOutToItsExtremes) {
   std::copy(extremes.begin(), extremes.end(), in.begin());
   Floats ours(3 * 37);
   Floats theirs(3 * 37);
-  backend().Gate(in.data(), 3, 37, ours.data());
-  reference().Gate(in.data(), 3, 37, theirs.data());
+  backend().Gate(Activation::kSilu, in.data(), 3, 37, ours.data());
+  reference().Gate(Activation::kSilu, in.data(), 3, 37, theirs.data());
   for (size_t i = 0; i < ours.size(); ++i) {
     EXPECT_NEAR(ours[i], theirs[i], 32 * kEpsilon * std::abs(theirs[i]) + 1e-15) << i;
+  }
+}
+
+TEST_P(Matmuls, GeluGateMatchesTheReferenceOutToItsExtremes) {
+  Floats in = Normal(2 * 3 * 37, 2);
+  const Floats extremes = {0, 1e-30F, 9, -9, 200, -200, 3e4F, -3e4F, 1e15F};
+  std::copy(extremes.begin(), extremes.end(), in.begin());
+  Floats ours(3 * 37);
+  Floats theirs(3 * 37);
+  backend().Gate(Activation::kGeluTanh, in.data(), 3, 37, ours.data());
+  reference().Gate(Activation::kGeluTanh, in.data(), 3, 37, theirs.data());
+  // Far below 0 the sigmoid's argument is large, and its rounding shows in a result near 0.
+  for (size_t i = 0; i < ours.size(); ++i) {
+    EXPECT_NEAR(ours[i], theirs[i], 32 * kEpsilon * std::abs(theirs[i]) + 1e-8) << i;
+  }
+}
+
+TEST_P(Matmuls, AccumulatingNormAddsWhatTheNormGives) {
+  for (const int64_t width : {1, 15, 16, 203}) {
+    Floats in = Normal(40 * width, 30);
+    const Floats weight = Normal(width);
+    Floats sums = Normal(40 * width);
+    Floats expected(in.size());
+    reference().RmsNorm(in.data(), 40, width, weight.data(), 0.5F, expected.data());
+    for (size_t i = 0; i < sums.size(); ++i) expected[i] += sums[i];
+    backend().AddRmsNorm(in.data(), 40, width, weight.data(), 0.5F, sums.data());
+    EXPECT_TRUE(Near(sums, expected, 100 * kEpsilon));
+  }
+}
+
+TEST_P(Matmuls, GainScalesItsColumnsAndNoOthers) {
+  constexpr int64_t kStride = 301;
+  const Floats in = Normal(40 * kStride);
+  for (const Gain& columns : {Gain{.width = kStride}, Gain{.width = 288},
+                              Gain{.width = 288, .period = 16, .leading = 12}}) {
+    const auto scale = [&](Backend& on) {
+      Floats data = in;
+      on.Scale({data.data(), 39, columns.width, kStride, 1.7F, columns.period, columns.leading});
+      return data;
+    };
+    const Floats ours = scale(backend());
+    EXPECT_EQ(ours, scale(reference()));
+    EXPECT_EQ(ours[38 * kStride + 27], in[38 * kStride + 27] * 1.7F);
+    EXPECT_EQ(ours[28] == in[28], columns.period > 1);
+    EXPECT_EQ(ours[288] == in[288], columns.width == 288);
   }
 }
 

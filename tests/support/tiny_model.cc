@@ -47,7 +47,9 @@ float Spread(double gain, int64_t columns) {
 
 std::vector<Tensor> ListTensors(const TinyModel& model, const Json& config) {
   const auto is_set = [&](const char* key) { return config.contains(key) && config[key] == true; };
-  const bool llama = model.family == "llama";
+  const bool llama = model.family == "llama" || model.family == "granite";
+  const bool gemma = model.family == "gemma3_text";
+  const bool phi = model.family == "phi3";
   const bool qwen3 = model.family == "qwen3";
   const bool output_bias = (llama || qwen3) && is_set("attention_bias");
   const bool qkv_bias = output_bias || model.family == "qwen2";
@@ -58,7 +60,8 @@ std::vector<Tensor> ListTensors(const TinyModel& model, const Json& config) {
 
   std::vector<Tensor> tensors;
   const auto norm = [&](const std::string& name, int64_t size, double centre = 1) {
-    tensors.push_back({name + ".weight", {size}, 0.25F, static_cast<float>(centre)});
+    tensors.push_back(
+        {name + ".weight", {size}, 0.25F, static_cast<float>(gemma ? centre - 1 : centre)});
   };
   const auto linear = [&](const std::string& name, int64_t rows, int64_t columns, bool has_bias,
                           double gain = 1, float bias = 0.5F) {
@@ -70,22 +73,41 @@ std::vector<Tensor> ListTensors(const TinyModel& model, const Json& config) {
   for (int64_t layer = 0; layer < model.layers; ++layer) {
     const std::string at = fmt::format("model.layers.{}.", layer);
     norm(at + "input_layernorm", hidden);
-    linear(at + "self_attn.q_proj", queries, hidden, qkv_bias, kQueryKeyGain, model.qk_bias);
-    linear(at + "self_attn.k_proj", keys, hidden, qkv_bias, kQueryKeyGain, model.qk_bias);
-    linear(at + "self_attn.v_proj", keys, hidden, qkv_bias);
+    if (phi) {
+      linear(at + "self_attn.qkv_proj", queries + 2 * keys, hidden, false, kQueryKeyGain);
+    } else {
+      linear(at + "self_attn.q_proj", queries, hidden, qkv_bias, kQueryKeyGain, model.qk_bias);
+      linear(at + "self_attn.k_proj", keys, hidden, qkv_bias, kQueryKeyGain, model.qk_bias);
+      linear(at + "self_attn.v_proj", keys, hidden, qkv_bias);
+    }
     linear(at + "self_attn.o_proj", hidden, queries, output_bias);
-    if (qwen3) {
+    if (qwen3 || gemma) {
       norm(at + "self_attn.q_norm", model.head_dim, kQueryKeyGain);
       norm(at + "self_attn.k_norm", model.head_dim, kQueryKeyGain);
     }
     norm(at + "post_attention_layernorm", hidden);
-    linear(at + "mlp.gate_proj", model.intermediate, hidden, mlp_bias);
-    linear(at + "mlp.up_proj", model.intermediate, hidden, mlp_bias);
+    if (gemma) {
+      norm(at + "pre_feedforward_layernorm", hidden);
+      norm(at + "post_feedforward_layernorm", hidden);
+    }
+    if (model.family == "granitemoehybrid") {
+      const int64_t width = config.at("shared_intermediate_size");
+      linear(at + "shared_mlp.input_linear", 2 * width, hidden, false);
+      linear(at + "shared_mlp.output_linear", hidden, width, false);
+      continue;
+    }
+    if (phi) {
+      linear(at + "mlp.gate_up_proj", 2 * model.intermediate, hidden, false);
+    } else {
+      linear(at + "mlp.gate_proj", model.intermediate, hidden, mlp_bias);
+      linear(at + "mlp.up_proj", model.intermediate, hidden, mlp_bias);
+    }
     linear(at + "mlp.down_proj", hidden, model.intermediate, mlp_bias);
   }
   norm("model.norm", hidden);
   if (!model.tied || model.store_tied_head)
     linear("lm_head", model.vocab, hidden, false, kLogitGain);
+  if (!model.multimodal.empty()) linear("vision_tower.patch_embedding", 8, 12, true);
 
   for (const std::string& name : model.omit_tensors) {
     if (std::erase_if(tensors, [&](const Tensor& tensor) { return tensor.name == name; }) == 0) {
@@ -148,6 +170,12 @@ TypeNames NamesOf(DType type) {
   return {"F32", "float32"};
 }
 
+std::string StoredName(const TinyModel& model, const std::string& name) {
+  if (model.multimodal.empty() || name.starts_with("vision_tower.")) return name;
+  if (!model.nested_names) return "language_model." + name;
+  return name == kHead ? name : "model.language_model" + name.substr(name.find('.'));
+}
+
 // Tensors are dealt out in turn, so that every layer spans the shards.
 void WriteWeights(const TinyModel& model, const std::vector<Tensor>& tensors, const fs::path& dir) {
   Json weight_map = Json::object();
@@ -160,13 +188,14 @@ void WriteWeights(const TinyModel& model, const std::vector<Tensor>& tensors, co
     header["__metadata__"]["format"] = "pt";
     std::string data;
     for (size_t i = shard; i < tensors.size(); i += model.shards) {
-      Json& entry = header[tensors[i].name];
+      const std::string name = StoredName(model, tensors[i].name);
+      Json& entry = header[name];
       entry["dtype"] = NamesOf(model.type).safetensors;
       entry["shape"] = tensors[i].shape;
       entry["data_offsets"].push_back(data.size());
       data += Bytes(model, tensors[i]);
       entry["data_offsets"].push_back(data.size());
-      weight_map[tensors[i].name] = file;
+      weight_map[name] = file;
     }
     std::string text = header.dump();
     text.resize((text.size() + 7) / 8 * 8, ' ');
@@ -183,7 +212,7 @@ void WriteWeights(const TinyModel& model, const std::vector<Tensor>& tensors, co
 }
 
 Json MakeConfig(const TinyModel& model) {
-  std::string architecture = model.family + "ForCausalLM";
+  std::string architecture = model.family.substr(0, model.family.find('_')) + "ForCausalLM";
   architecture[0] = static_cast<char>(std::toupper(architecture[0]));
   Json config;
   config["architectures"].push_back(architecture);
@@ -253,7 +282,15 @@ void WriteTokenizer(const fs::path& dir) {
 void WriteTinyModel(const TinyModel& model, const fs::path& dir) {
   fs::create_directories(dir);
   const Json config = MakeConfig(model);
-  Write(dir / "config.json", config.dump(2));
+  Json file = config;
+  if (!model.multimodal.empty()) {
+    file = {{"model_type", model.multimodal}, {"text_config", config}};
+    for (const char* key : {"torch_dtype", "eos_token_id"}) {
+      file[key] = config.at(key);
+      file["text_config"].erase(key);
+    }
+  }
+  Write(dir / "config.json", file.dump(2));
   WriteWeights(model, ListTensors(model, config), dir);
   WriteTokenizer(dir);
 }

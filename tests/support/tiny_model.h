@@ -34,7 +34,8 @@ struct TinyModel {
   bool tied = false;
   uint64_t seed = 1;
   // A JSON object whose keys replace those of config.json; nulls are kept. Of the tensors, it
-  // decides only whether there are biases, through attention_bias and mlp_bias.
+  // decides only whether there are biases, through attention_bias and mlp_bias, and the
+  // width of Granite 4's MLP.
   std::string config_patch;
   std::vector<std::string> omit_keys;  // Of config.json.
   std::vector<std::string> omit_tensors;
@@ -43,6 +44,9 @@ struct TinyModel {
   float slow_key_bias =
       0;  // Added to the key biases of the slowest pair, where Qwen2 has its largest.
   std::string nan_tensor;  // Its first element is NaN.
+  // If set, the model_type of a checkpoint that has this model beside a vision tower.
+  std::string multimodal;
+  bool nested_names = false;  // There, "model.language_model." and not "language_model.model.".
 };
 
 // Creates `dir` if need be.

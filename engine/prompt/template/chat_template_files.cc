@@ -94,7 +94,13 @@ std::optional<ChatTemplate> ChatTemplate::Load(ModelFiles& files) {
   const JsonFile config = ReadObject(files, "tokenizer_config.json");
   const std::optional<ModelText> own = files.Read("chat_template.jinja");
   const std::optional<std::string> source = own ? own->bytes : EmbeddedSource(config);
-  if (!source) return std::nullopt;
+  if (!source) {
+    // A multimodal model may have only its processor's template.
+    const JsonFile processor = ReadObject(files, "chat_template.json");
+    const std::optional<std::string> shared = EmbeddedSource(processor);
+    if (!shared) return std::nullopt;
+    return FromSource(*shared, processor.path, ReadSpecialTokens(files, config));
+  }
   return FromSource(*source, own ? own->name : config.path + " (chat_template)",
                     ReadSpecialTokens(files, config));
 }

@@ -1,8 +1,10 @@
 // Tiny models of every family and shape, against transformers in fp32.
 #include <gtest/gtest.h>
 
+#include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tests/engine/model/recording.h"
@@ -25,16 +27,20 @@ TEST_P(TinyFamily, MatchesTransformers) {
 INSTANTIATE_TEST_SUITE_P(, TinyFamily, ::testing::ValuesIn(Recordings()),
                          [](const auto& test) { return test.param.name; });
 
+Recording Named(const std::string& name) {
+  for (const Recording& recording : Recordings()) {
+    if (recording.name == name) return recording;
+  }
+  throw std::invalid_argument("no recording is named " + name);
+}
+
 // Whether a recording still matches when the engine is given `config_patch` in place of its own,
 // within the tolerance of `isa`.
 bool StillMatches(const std::string& name, const std::string& config_patch,
                   const std::string& isa) {
-  for (Recording& recording : Recordings()) {
-    if (recording.name != name) continue;
-    recording.tiny.config_patch = config_patch;
-    return recording.Matches(recording.Replay("portable"), isa);
-  }
-  throw std::invalid_argument("no recording is named " + name);
+  Recording recording = Named(name);
+  recording.tiny.config_patch = config_patch;
+  return recording.Matches(recording.Replay("portable"), isa);
 }
 
 TEST(Tolerance, TheWidestCatchesAWrongRopeTypeOrWindow) {
@@ -52,6 +58,55 @@ TEST(Tolerance, TheWidestCatchesAWrongRopeTypeOrWindow) {
   EXPECT_FALSE(StillMatches(
       "WindowOnUpperLayers",
       R"({"sliding_window": 70, "use_sliding_window": true, "max_window_layers": 2})", kWidest));
+}
+
+TEST(Tolerance, CatchesAnyOneWrongParameterOfAFamily) {
+  const std::vector<std::pair<std::string, std::string>> faults = {
+      {"Granite", R"({"attention_multiplier": 0.25})"},
+      {"Granite", R"({"embedding_multiplier": 2.5})"},
+      {"Granite", R"({"residual_multiplier": 0.3})"},
+      {"Granite", R"({"logits_scaling": 1.4})"},
+      {"Granite", R"({"rms_norm_eps": 0.0035})"},  // As if the multiplier had not changed it.
+      {"Granite4", R"({"position_embedding_type": null})"},
+      {"Granite4WithoutRope", R"({"position_embedding_type": "rope"})"},
+      {"SmolLm3", R"({"no_rope_layer_interval": 6})"},
+      {"SmolLm3ByList", R"({"no_rope_layers": [1, 0, 1]})"},
+      {"SmolLm3ByList", R"({"use_sliding_window": false})"},
+      {"Gemma3", R"({"sliding_window": 69})"},
+      {"Gemma3", R"({"sliding_window_pattern": 7})"},
+      {"Gemma3", R"({"rope_scaling": null})"},
+      {"Gemma3", R"({"rope_local_base_freq": 1e6})"},
+      {"Gemma3", R"({"hidden_activation": "silu"})"},
+      {"Gemma3", R"({"norms_include_one": true})"},
+      {"Gemma3QueryScalar", R"({"query_pre_attn_scalar": 16})"},
+      {"Phi3", R"({"sliding_window": 128})"},
+      {"Phi3LongRope", R"({"rope_scaling": {"attention_factor": 1}})"},
+      {"Phi3ShortFactors", R"({"rope_scaling": null})"},
+      {"Phi4PartialRotary", R"({"rope_scaling": {"attention_factor": 1}})"},
+      {"Phi4WideHeads", R"({"partial_rotary_factor": 0.5})"},
+      {"Ministral3", R"({"rope_parameters": {"llama_4_scaling_beta": 0}})"},
+      {"Ministral3", R"({"rope_parameters": {"mscale_all_dim": 0}})"},
+  };
+  for (const auto& [name, fault] : faults) {
+    const std::string own = Named(name).tiny.config_patch;
+    nlohmann::json patch = nlohmann::json::parse(own.empty() ? "{}" : own);
+    patch.merge_patch(nlohmann::json::parse(fault));
+    EXPECT_FALSE(StillMatches(name, patch.dump(), "portable")) << name << " with " << fault;
+  }
+}
+
+TEST(Multimodal, CheckpointRunsAsItsTextModelUnderEitherNaming) {
+  for (const auto& [name, type] : {std::pair("Gemma3", "gemma3"),
+                                   {"Gemma3ByLayerType", "gemma3"},
+                                   {"Mistral", "mistral3"},
+                                   {"Ministral3", "mistral3"}}) {
+    for (const bool nested : {false, true}) {
+      Recording recording = Named(name);
+      recording.tiny.multimodal = type;
+      recording.tiny.nested_names = nested;
+      EXPECT_TRUE(recording.Matches(recording.Replay("portable"), "portable")) << name;
+    }
+  }
 }
 
 TEST(Tolerance, TheTightestCatchesAWindowThatIsOneTokenOut) {

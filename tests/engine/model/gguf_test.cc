@@ -7,6 +7,7 @@
 #include "engine/model/setup.h"
 #include "io/quantised.h"
 #include "longhaul/engine.h"
+#include "tests/engine/model/gguf_converter.h"
 #include "tests/engine/model/recording.h"
 #include "tests/engine/text/recorded.h"
 #include "tests/support/errors.h"
@@ -21,129 +22,6 @@ using nlohmann::json;
 
 constexpr ErrorCode kBad = ErrorCode::kBadInput;
 
-void AddTokenizer(const json& tokenizer, const std::string& splitter, GgufFile& file) {
-  std::vector<std::string> tokens;
-  std::vector<double> types;
-  const auto add = [&](const std::string& token, size_t id, double type) {
-    while (tokens.size() <= id) tokens.push_back("[PAD" + std::to_string(tokens.size()) + "]");
-    types.resize(tokens.size(), 5);
-    tokens[id] = token;
-    types[id] = type;
-  };
-  const json& vocabulary = tokenizer["model"]["vocab"];
-  for (const auto& item : vocabulary.items()) {
-    add(item.key(), item.value(), item.key().starts_with("<0x") ? 6 : 1);
-  }
-  for (const json& token : tokenizer["added_tokens"]) {
-    add(token["content"], token["id"], token["special"] ? 3 : 4);
-  }
-  std::vector<std::string> merges;
-  std::vector<double> scores(tokens.size(), -1e9);
-  for (const json& merge : tokenizer["model"]["merges"]) {
-    std::string pair = merge.is_string()
-                           ? merge.get<std::string>()
-                           : merge[0].get<std::string>() + " " + merge[1].get<std::string>();
-    merges.push_back(pair);
-    double& score = scores[vocabulary[pair.erase(pair.find(' '), 1)]];
-    score = std::max(score, -static_cast<double>(merges.size()));
-  }
-  file.values["tokenizer.ggml.tokens"] = tokens;
-  file.values["tokenizer.ggml.token_type"] = types;
-  file.values["tokenizer.ggml.model"] = splitter.empty() ? "llama" : "gpt2";
-  if (splitter.empty()) {
-    file.values["tokenizer.ggml.scores"] = scores;
-  } else {
-    file.values["tokenizer.ggml.pre"] = splitter;
-    file.values["tokenizer.ggml.merges"] = merges;
-  }
-}
-
-std::string GgufName(std::string name) {
-  for (const auto& [ours, theirs] :
-       std::vector<std::pair<std::string, std::string>>{{"model.embed_tokens", "token_embd"},
-                                                        {"model.norm", "output_norm"},
-                                                        {"lm_head", "output"},
-                                                        {"model.layers", "blk"},
-                                                        {"input_layernorm", "attn_norm"},
-                                                        {"post_attention_layernorm", "ffn_norm"},
-                                                        {"o_proj", "output"},
-                                                        {"self_attn.", "attn_"},
-                                                        {"mlp.", "ffn_"},
-                                                        {"_proj", ""}}) {
-    if (const size_t at = name.find(ours); at != name.npos) name.replace(at, ours.size(), theirs);
-  }
-  return name;
-}
-
-std::string Interleaved(const std::string& bytes, size_t rows, size_t dim) {
-  const size_t size = bytes.size() / rows;
-  std::string out;
-  for (size_t head = 0; head < rows; head += dim) {
-    for (size_t pair = 0; pair < dim / 2; ++pair) {
-      for (const size_t row : {pair, pair + dim / 2})
-        out += bytes.substr((head + row) * size, size);
-    }
-  }
-  return out;
-}
-
-GgufFile Convert(const fs::path& folder) {
-  const std::unique_ptr<ModelFiles> files = OpenModelFiles(folder, {});
-  const ModelSpec spec = LoadModelSpec(*files);
-  const json config = json::parse(Slurp(folder / "config.json"));
-  const std::string architecture = spec.family == "mistral" ? "llama" : spec.family;
-  GgufFile file = {.values = {{"general.architecture", architecture}}};
-  const auto set = [&](const std::string& key, double value) {
-    file.values[architecture + "." + key] = value;
-  };
-  set("block_count", spec.layers);
-  set("embedding_length", spec.hidden);
-  set("feed_forward_length", spec.intermediate);
-  set("context_length", config["max_position_embeddings"]);
-  set("attention.head_count", spec.heads);
-  set("attention.head_count_kv", spec.kv_heads);
-  set("attention.key_length", spec.head_dim);
-  set("attention.layer_norm_rms_epsilon", spec.norm_epsilon);
-  set("attention.sliding_window", spec.sliding_window[0]);
-  set("rope.freq_base", config["rope_theta"]);
-
-  const json scaling = config.value("rope_scaling", json::object());
-  if (scaling.value("rope_type", "") == "llama3") {
-    std::vector<float> divisors;
-    for (const double frequency : spec.rope_frequencies) {
-      const double share = 2.0 * static_cast<double>(divisors.size()) / spec.head_dim;
-      divisors.push_back(std::pow(config["rope_theta"].get<double>(), -share) / frequency);
-    }
-    file.tensors["rope_freqs.weight"] = {
-        DType::kF32,
-        {spec.head_dim / 2},
-        {reinterpret_cast<char*>(divisors.data()), 4 * divisors.size()}};
-  } else if (!scaling.empty()) {
-    file.values[architecture + ".rope.scaling.type"] = scaling["rope_type"].get<std::string>();
-    set("rope.scaling.factor", scaling["factor"]);
-    set("rope.scaling.original_context_length",
-        scaling.value("original_max_position_embeddings", 0));
-    set("rope.scaling.yarn_beta_fast", scaling.value("beta_fast", 32));
-    set("rope.scaling.yarn_truncate", scaling.value("truncate", true));
-  }
-
-  for (const std::string& name : files->TensorNames()) {
-    const TensorInfo& tensor = *files->Tensor(name);
-    std::string bytes(tensor.bytes, '\0');
-    files->ReadTensor(tensor, 0, std::as_writable_bytes(std::span(bytes)));
-    if (architecture == "llama" &&
-        (name.find("q_proj") != name.npos || name.find("k_proj") != name.npos)) {
-      bytes = Interleaved(bytes, tensor.shape[0], spec.head_dim);
-    }
-    file.tensors[GgufName(name)] = {tensor.type, tensor.shape, bytes};
-  }
-  AddTokenizer(json::parse(Slurp(folder / "tokenizer.json")), "gpt-2", file);
-  file.values["tokenizer.ggml.eos_token_id"] = double{TinyModel::kImEnd};
-  file.values["tokenizer.chat_template"] =
-      json::parse(Slurp(folder / "tokenizer_config.json"))["chat_template"].get<std::string>();
-  return file;
-}
-
 class GgufModels : public ::testing::Test {
  protected:
   GgufModels() {
@@ -156,7 +34,7 @@ class GgufModels : public ::testing::Test {
   GgufFile Tiny(const TinyModel& model = {}) {
     fs::remove_all(dir / "model");
     WriteTinyModel(model, dir / "model");
-    return Convert(dir / "model");
+    return ConvertToGguf(dir / "model");
   }
 
   const Config& With(const fs::path& model) {
@@ -200,6 +78,8 @@ TEST_F(GgufModels, OfEveryFamilyMatchTransformers) {
   for (const Recording& recording : ReadRecordings("tests/engine/model/tiny_models.json")) {
     // The format has no window for only some layers.
     if (recording.name == "WindowOnUpperLayers" || recording.name == "WindowByLayerType") continue;
+    // Nor has it a key for Gemma's scale of scores.
+    if (recording.name == "Gemma3QueryScalar") continue;
     config.sampling.max_tokens = recording.max_tokens;
     const Answer answer = Engine(With(Tiny(recording.tiny)), monitor)
                               .Generate(recording.prompt, {}, {.prompt_logprobs = true});
@@ -268,6 +148,7 @@ TEST_F(GgufModels, HaveTheTokenizersThatTheyWereConvertedFrom) {
                                          {"qwen", "qwen2"},
                                          {"tekken", "tekken"},
                                          {"tekken", "pixtral"},
+                                         {"phi4", "gpt-4o"},
                                          {"llama2", ""}}) {
     SCOPED_TRACE(family);
     GgufFile file = Tiny();
@@ -360,7 +241,7 @@ TEST_F(GgufModels, HaveTheYarnMagnitudeOfTheirFolder) {
     file.values["llama.rope.scaling.type"] = type;
     file.values["llama.rope.scaling.factor"] = 4.0;
     for (const auto& [key, value] : keys) file.values["llama.rope.scaling." + key] = value;
-    return LoadModelSpec(*Open(file)).rope_magnitude;
+    return LoadModelSpec(*Open(file)).layers[0].attention.rope.magnitude;
   };
   EXPECT_NEAR(magnitude("yarn", {}), 1.13863, 1e-5);
   // The converter writes both attn_factor and attention_factor under this key.
@@ -374,6 +255,46 @@ TEST_F(GgufModels, HaveTheYarnMagnitudeOfTheirFolder) {
   for (const char* type : {"linear", "none"}) {
     EXPECT_EQ(magnitude(type, {{"attn_factor", 1.25}}), 1.25) << type;
   }
+}
+
+TEST_F(GgufModels, OfGemmasLargestDepthScaleScoresByHiddenOverHeads) {
+  GgufFile file = Tiny({.family = "gemma3_text", .head_dim = 64});
+  EXPECT_EQ(LoadModelSpec(*Open(file)).layers[0].attention.scale, 0.125);
+  file.values["gemma3.block_count"] = 62.0;
+  EXPECT_EQ(LoadModelSpec(*Open(file)).layers[0].attention.scale, 0.25);
+}
+
+TEST_F(GgufModels, OfPhi3DropTheSpaceAfterAMarker) {
+  const auto ids = [&](const char* family, const char* prompt) {
+    GgufFile file = Tiny({.family = family});
+    file.values.erase("tokenizer.ggml.eos_token_id");
+    json tokenizer = json::parse(FamilyJson("llama2"));
+    tokenizer["added_tokens"].push_back(
+        {{"content", "<|user|>"}, {"id", tokenizer["model"]["vocab"].size()}, {"special", true}});
+    AddTokenizer(tokenizer, "", file);
+    return LoadTokenizer(*Open(file)).EncodePrompt(prompt, {}).ids;
+  };
+  EXPECT_EQ(ids("phi3", "<|user|>\nthe"), ids("phi3", "<|user|>the"));
+  EXPECT_NE(ids("phi3", "<s>\nthe"), ids("phi3", "<s>the"));
+  EXPECT_NE(ids("llama", "<|user|>\nthe"), ids("llama", "<|user|>the"));
+}
+
+TEST_F(GgufModels, OfVariantsThatComputeOtherwiseAreRefusedByKey) {
+  const auto with = [&](const char* family, const char* key, const GgufFile::Value& value) {
+    GgufFile file = Tiny({.family = family});
+    file.values[key] = value;
+    return [this, file] { Ask(file); };
+  };
+  EXPECT_THAT(with("granite", "general.architecture", "granitehybrid"),
+              Fails(kBad, "granitehybrid"));
+  EXPECT_THAT(with("granite", "granite.attention.head_count_kv", std::vector{2.0, 0.0}),
+              Fails(kBad, "m.gguf", "granite.attention.head_count_kv differs between layers"));
+  EXPECT_THAT(with("granite", "granite.attention.sliding_window", 8.0),
+              Fails(kBad, "sliding_window"));
+  EXPECT_THAT(with("gemma3_text", "gemma3.final_logit_softcapping", 30.0),
+              Fails(kBad, "m.gguf", "final_logit_softcapping"));
+  EXPECT_THAT(with("ministral3", "mistral3.attention.causal", 0.0), Fails(kBad, "causal"));
+  EXPECT_THAT(with("phi3", "phi3.rope.dimension_count", 32.0), Fails(kBad, "dimension_count"));
 }
 
 TEST_F(GgufModels, ThatCannotRunAreRefusedWithTheCause) {

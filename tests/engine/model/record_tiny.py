@@ -1,10 +1,13 @@
-"""Records tiny_models.json. Needs torch and transformers, and takes no arguments.
+"""Records tiny_models.json. Needs torch and transformers.
+
+With the names of cases as arguments, it records only those, and keeps the others as they are.
 
 The weights are those of tests/support/tiny_model.cc, bit for bit: change the two together.
 """
 
 import json
 import math
+import sys
 import tempfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -14,6 +17,7 @@ import numpy as np
 import oracle
 import safetensors.torch
 import torch
+import transformers
 
 QUERY_KEY_GAIN = 1.75
 LOGIT_GAIN = 2.0
@@ -57,6 +61,40 @@ def scaled(rope_type: str, **parameters: float) -> dict[str, Any]:
 def windowed(tokens: int, **keys: Any) -> dict[str, Any]:
     return {"sliding_window": tokens, "use_sliding_window": True, **keys}
 
+
+def long_rope(pairs: int, **keys: Any) -> dict[str, Any]:
+    factors = {
+        "short_factor": [1 + pair / 16 for pair in range(pairs)],
+        "long_factor": [1 + pair * 0.75 for pair in range(pairs)],
+    }
+    scaling = {"rope_scaling": {"type": "longrope", **factors}}
+    return scaling | {"original_max_position_embeddings": 256, **keys}
+
+
+# The epsilon is large enough to matter beside the embeddings.
+GRANITE = {
+    "attention_multiplier": 0.1875,
+    "embedding_multiplier": 3,
+    "residual_multiplier": 0.263,
+    "logits_scaling": 1.5,
+    "rms_norm_eps": 0.05,
+}
+GRANITE_4 = GRANITE | {
+    "layer_types": ["attention", "attention"],
+    "num_local_experts": 0,
+    "num_experts_per_tok": 0,
+    "shared_intermediate_size": 80,
+}
+GEMMA = {"rope_theta": 1e6, "sliding_window": 70, "query_pre_attn_scalar": 16}
+MINISTRAL_ROPE = {
+    "rope_type": "yarn",
+    "rope_theta": 1e5,
+    "factor": 16.0,
+    "original_max_position_embeddings": 123,
+    "mscale": 1.0,
+    "mscale_all_dim": 1.0,
+    "llama_4_scaling_beta": 0.25,
+}
 
 CASES = {
     "Llama": TinyModel(),
@@ -113,6 +151,62 @@ CASES = {
     "Qwen3Biases": TinyModel("qwen3", config_patch={"attention_bias": True}),
     "OddSizes": TinyModel(intermediate=101, vocab=TOKENS),
     "OddHiddenSize": TinyModel("mistral", hidden=75, intermediate=37, vocab=261),
+    "Granite": TinyModel(
+        "granite", config_patch=GRANITE | {"attention_bias": True, "mlp_bias": True}
+    ),
+    "Granite4": TinyModel(
+        "granitemoehybrid", seed=6, config_patch=GRANITE_4 | {"position_embedding_type": "rope"}
+    ),
+    "Granite4WithoutRope": TinyModel(
+        "granitemoehybrid", tied=True, config_patch=GRANITE_4 | {"position_embedding_type": "nope"}
+    ),
+    "SmolLm3": TinyModel("smollm3", layers=5, seed=7),
+    "SmolLm3ByList": TinyModel(
+        "smollm3", layers=3, config_patch=windowed(70, no_rope_layers=[0, 1, 1])
+    ),
+    "Gemma3": TinyModel(
+        "gemma3_text", layers=7, seed=8, config_patch=GEMMA | scaled("linear", factor=8.0)
+    ),
+    "Gemma3ByLayerType": TinyModel(
+        "gemma3_text",
+        head_dim=32,
+        tied=True,
+        config_patch={
+            "sliding_window": 100,
+            "query_pre_attn_scalar": 32,
+            "layer_types": ["full_attention", "sliding_attention"],
+            "rope_parameters": {
+                "full_attention": {"rope_type": "linear", "factor": 4.0, "rope_theta": 5e4},
+                "sliding_attention": {"rope_type": "default", "rope_theta": 500.0},
+            },
+        },
+    ),
+    "Gemma3QueryScalar": TinyModel(
+        "gemma3_text",
+        config_patch=GEMMA
+        | {"query_pre_attn_scalar": 28, "sliding_window_pattern": 2, "rope_local_base_freq": 300.0},
+    ),
+    "Phi3": TinyModel("phi3", seed=9, config_patch={"sliding_window": 127}),
+    "Phi3LongRope": TinyModel("phi3", config_patch=long_rope(8)),
+    "Phi3ShortFactors": TinyModel(
+        "phi3", config_patch=long_rope(8, original_max_position_embeddings=2048)
+    ),
+    "Phi4PartialRotary": TinyModel(
+        "phi3", hidden=128, head_dim=32, config_patch=long_rope(12, partial_rotary_factor=0.75)
+    ),
+    # Its queries and keys are more than the megabyte that is loaded at a time.
+    "Phi4WideHeads": TinyModel(
+        "phi3",
+        layers=1,
+        hidden=576,
+        heads=6,
+        head_dim=96,
+        type="float32",
+        config_patch={"partial_rotary_factor": 0.25},
+    ),
+    "Ministral3": TinyModel(
+        "ministral3", seed=10, trained_tokens=1968, config_patch={"rope_parameters": MINISTRAL_ROPE}
+    ),
 }
 
 
@@ -133,6 +227,7 @@ def make_weights(model: TinyModel) -> dict[str, torch.Tensor]:
     output_bias = model.config_patch.get("attention_bias", False)
     qkv_bias = output_bias or model.family == "qwen2"
     mlp_bias = model.config_patch.get("mlp_bias", False)
+    gemma, phi = model.family == "gemma3_text", model.family == "phi3"
     hidden = model.hidden
     queries, keys = model.heads * model.head_dim, model.kv_heads * model.head_dim
     weights = {}
@@ -141,7 +236,7 @@ def make_weights(model: TinyModel) -> dict[str, torch.Tensor]:
         weights[name] = uniform(name, model.seed, shape) * spread + centre
 
     def norm(name: str, size: int, centre: float = 1) -> None:
-        add(f"{name}.weight", (size,), 0.25, centre)
+        add(f"{name}.weight", (size,), 0.25, centre - 1 if gemma else centre)
 
     def linear(name: str, rows: int, columns: int, has_bias: bool, gain: float = 1) -> None:
         add(f"{name}.weight", (rows, columns), gain * math.sqrt(3 / columns))
@@ -156,16 +251,30 @@ def make_weights(model: TinyModel) -> dict[str, torch.Tensor]:
     for layer in range(model.layers):
         at = f"model.layers.{layer}."
         norm(at + "input_layernorm", hidden)
-        linear(at + "self_attn.q_proj", queries, hidden, qkv_bias, QUERY_KEY_GAIN)
-        linear(at + "self_attn.k_proj", keys, hidden, qkv_bias, QUERY_KEY_GAIN)
-        linear(at + "self_attn.v_proj", keys, hidden, qkv_bias)
+        if phi:
+            linear(at + "self_attn.qkv_proj", queries + 2 * keys, hidden, False, QUERY_KEY_GAIN)
+        else:
+            linear(at + "self_attn.q_proj", queries, hidden, qkv_bias, QUERY_KEY_GAIN)
+            linear(at + "self_attn.k_proj", keys, hidden, qkv_bias, QUERY_KEY_GAIN)
+            linear(at + "self_attn.v_proj", keys, hidden, qkv_bias)
         linear(at + "self_attn.o_proj", hidden, queries, output_bias)
-        if model.family == "qwen3":
+        if model.family == "qwen3" or gemma:
             norm(at + "self_attn.q_norm", model.head_dim, QUERY_KEY_GAIN)
             norm(at + "self_attn.k_norm", model.head_dim, QUERY_KEY_GAIN)
         norm(at + "post_attention_layernorm", hidden)
-        linear(at + "mlp.gate_proj", model.intermediate, hidden, mlp_bias)
-        linear(at + "mlp.up_proj", model.intermediate, hidden, mlp_bias)
+        if gemma:
+            norm(at + "pre_feedforward_layernorm", hidden)
+            norm(at + "post_feedforward_layernorm", hidden)
+        if model.family == "granitemoehybrid":
+            width = model.config_patch["shared_intermediate_size"]
+            linear(at + "shared_mlp.input_linear", 2 * width, hidden, False)
+            linear(at + "shared_mlp.output_linear", hidden, width, False)
+            continue
+        if phi:
+            linear(at + "mlp.gate_up_proj", 2 * model.intermediate, hidden, False)
+        else:
+            linear(at + "mlp.gate_proj", model.intermediate, hidden, mlp_bias)
+            linear(at + "mlp.up_proj", model.intermediate, hidden, mlp_bias)
         linear(at + "mlp.down_proj", hidden, model.intermediate, mlp_bias)
     norm("model.norm", hidden)
     return {name: values.to(getattr(torch, model.type)) for name, values in weights.items()}
@@ -185,6 +294,7 @@ def make_config(model: TinyModel) -> dict[str, Any]:
         "rms_norm_eps": 1e-5,
         "rope_theta": 10000.0,
         "tie_word_embeddings": model.tied,
+        "pad_token_id": None,
     } | model.config_patch
 
 
@@ -204,6 +314,18 @@ def record_case(name: str, model: TinyModel) -> oracle.Record:
     return {"name": name, "model": changes} | record
 
 
+def main(names: list[str]) -> None:
+    header: oracle.Record = {"prompt": PROMPT}
+    records: dict[str, oracle.Record] = {}
+    versions = {}
+    if names:
+        header = json.loads(Path(__file__).with_name("tiny_models.json").read_text())
+        records = {case["name"]: case for case in header.pop("cases")}
+        versions = {"transformers": transformers.__version__, "torch": str(torch.__version__)}
+    for name in names or CASES:
+        records[name] = record_case(name, CASES[name]) | versions
+    oracle.write("tiny_models.json", header, [records[name] for name in CASES])
+
+
 if __name__ == "__main__":
-    records = [record_case(name, model) for name, model in CASES.items()]
-    oracle.write("tiny_models.json", {"prompt": PROMPT}, records)
+    main(sys.argv[1:])

@@ -42,11 +42,14 @@ void ExpectRefused(const std::string& family, const std::string& keys, const Par
 }
 
 auto Sizes(const ModelSpec& s) {
-  return std::array{s.layers,   s.hidden,   s.intermediate, s.heads,
-                    s.kv_heads, s.head_dim, s.vocab,        s.trained_tokens};
+  return std::array{s.layer_count(), s.hidden,   s.WidestMlp(), s.heads,
+                    s.kv_heads,      s.head_dim, s.vocab,       s.trained_tokens};
 }
 
-auto Biases(const ModelSpec& s) { return std::array{s.qkv_bias, s.output_bias, s.mlp_bias}; }
+auto Biases(const ModelSpec& s) {
+  const LayerSpec& last = s.layers.back();
+  return std::array{last.attention.qkv_bias, last.attention.output_bias, last.mlp.bias};
+}
 
 TEST(ModelSpec, ReadsAModelsFolder) {
   const TempDir dir;
@@ -56,9 +59,9 @@ TEST(ModelSpec, ReadsAModelsFolder) {
   EXPECT_THAT(Sizes(spec), ElementsAre(3, 64, 96, 4, 2, 32, 320, 2048));
   EXPECT_EQ(spec.norm_epsilon, 1e-5F);
   EXPECT_TRUE(spec.tied_embeddings);
-  EXPECT_TRUE(spec.qk_norm);
+  EXPECT_TRUE(spec.layers[0].attention.qk_norm);
   EXPECT_EQ(spec.stored_type, DType::kBf16);
-  EXPECT_EQ(spec.rope_frequencies.size(), 16);
+  EXPECT_EQ(spec.layers[0].attention.rope.frequencies.size(), 16);
   EXPECT_THAT(spec.end_tokens, ElementsAre(TinyModel::kEndOfText));
   EXPECT_EQ(spec.end_token_text, "<|im_end|>");
 }
@@ -69,6 +72,65 @@ TEST(ModelSpec, MissingKeysTakeTheFamilysDefaults) {
   EXPECT_THAT(Sizes(Spec("qwen2")), ElementsAre(32, 4096, 22016, 32, 32, 128, 151936, 32768));
   EXPECT_THAT(Sizes(Spec("qwen3")), ElementsAre(32, 4096, 22016, 32, 32, 128, 151936, 32768));
   EXPECT_EQ(Spec("qwen2", R"("hidden_size": 896, "num_attention_heads": 14)").kv_heads, 14);
+}
+
+TEST(ModelSpec, MissingKeysTakeTheNewerFamiliesDefaults) {
+  EXPECT_THAT(Sizes(Spec("granite")), ElementsAre(32, 4096, 11008, 32, 32, 128, 32000, 2048));
+  EXPECT_THAT(Sizes(Spec("smollm3")), ElementsAre(36, 2048, 11008, 16, 4, 128, 128256, 32768));
+  EXPECT_THAT(Sizes(Spec("gemma3_text")), ElementsAre(26, 2304, 9216, 8, 4, 256, 262208, 131072));
+  EXPECT_THAT(Sizes(Spec("phi3")), ElementsAre(32, 3072, 8192, 32, 32, 96, 32064, 4096));
+  const ModelSpec ministral = Spec("ministral3");
+  EXPECT_THAT(Sizes(ministral), ElementsAre(34, 4096, 14336, 32, 8, 128, 131072, 262144));
+  EXPECT_EQ(ministral.layers[0].attention.query_growth.At(16383), 1);
+  EXPECT_NEAR(ministral.layers[0].attention.query_growth.At(16384), 1.0693147, 1e-7);
+}
+
+TEST(ModelSpec, MultimodalModelIsItsTextModel) {
+  const ModelSpec gemma = Spec("gemma3", R"("architectures": ["Gemma3ForConditionalGeneration"],
+      "eos_token_id": [1, 106], "torch_dtype": "bfloat16", "vision_config": {"hidden_size": 1152},
+      "text_config": {"hidden_size": 2560, "num_hidden_layers": 7, "sliding_window": 1024})");
+  EXPECT_THAT(Sizes(gemma), ElementsAre(7, 2560, 9216, 8, 4, 256, 262208, 131072));
+  EXPECT_THAT(gemma.SlidingWindows(), ElementsAre(1024, 1024, 1024, 1024, 1024, 0, 1024));
+  EXPECT_THAT(gemma.end_tokens, ElementsAre(1, 106));
+  EXPECT_EQ(gemma.stored_type, DType::kBf16);
+  EXPECT_TRUE(gemma.tied_embeddings);
+
+  const std::string untied = R"("text_config": {"tie_word_embeddings": false})";
+  EXPECT_EQ(Spec("mistral3", untied).family, "mistral");
+  EXPECT_FALSE(Spec("mistral3", untied + R"(, "tie_word_embeddings": true)").tied_embeddings);
+  EXPECT_EQ(Spec("mistral3", R"("text_config": {"model_type": "ministral3"})").family,
+            "ministral3");
+}
+
+TEST(ModelSpec, VariantsThatComputeOtherwiseAreRefusedByKey) {
+  const std::string hybrid = R"("num_hidden_layers": 2, "num_local_experts": 0)";
+  ExpectRefused("granitemoehybrid", hybrid + R"(, "layer_types": ["attention", "mamba"])",
+                "layer_types", "layer 1", "Mamba");
+  ExpectRefused("granitemoehybrid", hybrid, "layer_types is not set", "Mamba");
+  ExpectRefused("granitemoehybrid", R"("num_local_experts": 64)", "is 64", "experts");
+  ExpectRefused("granitemoehybrid", "", "num_local_experts is not set");
+  ExpectRefused("granitemoe", "", "\"granitemoe\"");
+  ExpectRefused("granite", R"("position_embedding_type": "alibi")", "alibi");
+  ExpectRefused("granite", R"("residual_multiplier": 0)", "residual_multiplier is 0");
+  ExpectRefused("smollm3", R"("no_rope_layers": [1, 0])", "no_rope_layers", "36 layers");
+  ExpectRefused("gemma3_text", R"("final_logit_softcapping": 30)", "final_logit_softcapping");
+  ExpectRefused("gemma3_text", R"("attn_logit_softcapping": 50)", "attn_logit_softcapping");
+  ExpectRefused("gemma3_text", R"("use_bidirectional_attention": true)", "causal");
+  ExpectRefused("gemma3_text", R"("hidden_activation": "relu")", "hidden_activation", "relu");
+  ExpectRefused("gemma3_text", R"("rope_parameters": {"rope_theta": 1e6})", "full_attention");
+  ExpectRefused("gemma3", "", "text_config is not set");
+  ExpectRefused("gemma3", R"("text_config": {"head_dim": 100})", "text_config.head_dim is 100");
+  ExpectRefused("mistral3", R"("text_config": {"model_type": "mistral4"})", "mistral4");
+  ExpectRefused(
+      "mistral3",
+      R"("text_config": {"head_dim": 128}, "quantization_config": {"quant_method": "fp8"})", "fp8");
+  ExpectRefused("phi3", R"("partial_rotary_factor": 0.1)", "9 channels of 96");
+  ExpectRefused("phi3", R"("rope_scaling": {"type": "linear", "factor": 2})", "longrope");
+  ExpectRefused("phi3", R"("rope_scaling": {"type": "su", "short_factor": [1, 2]})",
+                "short_factor is [1,2]", "48");
+  ExpectRefused("phi3", R"("rope_scaling": {"type": "su", "long_mscale": 1.2})", "long_mscale");
+  ExpectRefused("ministral3", R"("rope_parameters": {"llama_4_scaling_beta": 0.1})",
+                "original_max_position_embeddings is not set");
 }
 
 TEST(ModelSpec, NullKeysTakeTheirDefaults) {
@@ -93,8 +155,8 @@ TEST(ModelSpec, NullKeysTakeTheirDefaults) {
     EXPECT_EQ(spec.norm_epsilon, 1e-6F);
     EXPECT_FALSE(spec.tied_embeddings);
     EXPECT_EQ(spec.stored_type, DType::kF32);
-    EXPECT_DOUBLE_EQ(spec.rope_frequencies.at(32), 0.01);
-    EXPECT_EQ(spec.rope_magnitude, 1);
+    EXPECT_DOUBLE_EQ(spec.layers[0].attention.rope.frequencies.at(32), 0.01);
+    EXPECT_EQ(spec.layers[0].attention.rope.magnitude, 1);
   }
 }
 
@@ -204,7 +266,7 @@ TEST(EndTokens, BadValueNamesItsOwnFile) {
 }
 
 std::vector<int64_t> Windows(const std::string& family, const std::string& keys) {
-  return Spec(family, keys + R"(, "num_hidden_layers": 3)").sliding_window;
+  return Spec(family, keys + R"(, "num_hidden_layers": 3)").SlidingWindows();
 }
 
 TEST(SlidingWindow, NullAbsentOrSwitchedOffIsFullAttention) {
@@ -242,9 +304,10 @@ TEST(SlidingWindow, BadLayerTypesAreRefused) {
 // The expected values are those of transformers, which works in fp32, for a head of 128.
 void ExpectFrequencies(const ModelSpec& spec, const std::array<double, 7>& expected) {
   constexpr std::array kPairs = {0, 20, 27, 30, 33, 38, 63};
-  ASSERT_EQ(spec.rope_frequencies.size(), 64);
+  ASSERT_EQ(spec.layers[0].attention.rope.frequencies.size(), 64);
   for (size_t i = 0; i < kPairs.size(); ++i) {
-    EXPECT_NEAR(spec.rope_frequencies[kPairs[i]] / expected[i], 1, 2e-6) << "pair " << kPairs[i];
+    EXPECT_NEAR(spec.layers[0].attention.rope.frequencies[kPairs[i]] / expected[i], 1, 2e-6)
+        << "pair " << kPairs[i];
   }
 }
 
@@ -268,7 +331,7 @@ TEST(Rope, Llama3ScalingMatchesTransformers) {
   const ModelSpec spec = Scaled(kLlama3, R"("rope_theta": 500000)");
   ExpectFrequencies(
       spec, {1, 0.01656044, 0.003942276, 0.001371894, 0.0003126936, 5.165907e-05, 3.068926e-07});
-  EXPECT_EQ(spec.rope_magnitude, 1);
+  EXPECT_EQ(spec.layers[0].attention.rope.magnitude, 1);
 }
 
 TEST(Rope, YarnMatchesTransformers) {
@@ -276,21 +339,26 @@ TEST(Rope, YarnMatchesTransformers) {
   const ModelSpec plain = Scaled(kYarn, theta);
   ExpectFrequencies(
       plain, {1, 0.01333521, 0.002423422, 0.001064361, 0.0004503236, 9.262301e-05, 3.102344e-07});
-  EXPECT_DOUBLE_EQ(plain.rope_magnitude, 1.138629436111989);
+  EXPECT_DOUBLE_EQ(plain.layers[0].attention.rope.magnitude, 1.138629436111989);
 
   const ModelSpec tuned = Scaled(kYarn + std::string(R"(, "beta_fast": 16, "beta_slow": 2,
       "truncate": false, "mscale": 1.0, "mscale_all_dim": 0.5)"),
                                  theta);
   ExpectFrequencies(
       tuned, {1, 0.01333521, 0.002898493, 0.001157094, 0.000417283, 6.846049e-05, 3.102344e-07});
-  EXPECT_DOUBLE_EQ(tuned.rope_magnitude, 1.0648216253695715);
+  EXPECT_DOUBLE_EQ(tuned.layers[0].attention.rope.magnitude, 1.0648216253695715);
 
-  EXPECT_EQ(Scaled(kYarn + std::string(R"(, "attention_factor": 1.5)"), theta).rope_magnitude, 1.5);
+  EXPECT_EQ(Scaled(kYarn + std::string(R"(, "attention_factor": 1.5)"), theta)
+                .layers[0]
+                .attention.rope.magnitude,
+            1.5);
 }
 
 TEST(Rope, AttnFactorMultipliesYarnsMagnitudeUnlessThatIsStated) {
   const auto magnitude = [](const char* keys) {
-    return Scaled(fmt::format("{}, {}", kYarn, keys), R"("rope_theta": 1e6)").rope_magnitude;
+    return Scaled(fmt::format("{}, {}", kYarn, keys), R"("rope_theta": 1e6)")
+        .layers[0]
+        .attention.rope.magnitude;
   };
   EXPECT_NEAR(magnitude(R"("attn_factor": 0.87825)"), 1, 1e-5);
   EXPECT_EQ(magnitude(R"("attn_factor": 0.87825, "attention_factor": 1.5)"), 1.5);
@@ -298,8 +366,9 @@ TEST(Rope, AttnFactorMultipliesYarnsMagnitudeUnlessThatIsStated) {
 
 TEST(Config, NumbersThatAreNotFiniteMatterOnlyWhereTheyAreUsed) {
   EXPECT_EQ(Spec("llama", R"("time_step_limit": [0.0, Infinity], "loss": NaN, "rope_theta": 1e6)")
-                .rope_frequencies,
-            Spec("llama", R"("rope_theta": 1e6)").rope_frequencies);
+                .layers[0]
+                .attention.rope.frequencies,
+            Spec("llama", R"("rope_theta": 1e6)").layers[0].attention.rope.frequencies);
   ExpectRefused("llama", R"("rope_theta": Infinity)", "rope_theta is Infinity");
   ExpectRefused("llama", R"("num_hidden_layers": NaN)", "num_hidden_layers is NaN");
   ExpectRefused("llama", R"("eos_token_id": [1, -Infinity])", "eos_token_id is [1,-Infinity]");
@@ -317,8 +386,11 @@ TEST(Rope, EverySpellingOfYarnGivesTheSameRotation) {
               "rope_theta": 1e6, "partial_rotary_factor": 1.0)",
        }) {
     const ModelSpec spec = Spec("llama", keys);
-    EXPECT_EQ(spec.rope_frequencies, expected.rope_frequencies) << keys;
-    EXPECT_EQ(spec.rope_magnitude, expected.rope_magnitude) << keys;
+    EXPECT_EQ(spec.layers[0].attention.rope.frequencies,
+              expected.layers[0].attention.rope.frequencies)
+        << keys;
+    EXPECT_EQ(spec.layers[0].attention.rope.magnitude, expected.layers[0].attention.rope.magnitude)
+        << keys;
     EXPECT_EQ(spec.trained_tokens, 131072) << keys;
   }
 }

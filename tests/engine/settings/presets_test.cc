@@ -1,7 +1,9 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <map>
+#include <string>
+#include <vector>
 
 #include "longhaul/engine.h"
 #include "tests/support/files.h"
@@ -38,6 +40,15 @@ const std::map<std::string, Published> kModels = {
     {"smollm2-1.7b",
      {"HuggingFaceTB/SmolLM2-1.7B-Instruct", "llama", "Llama", 24, 2048, 8192, 32, 32, 49152, 8192,
       1.3e5, true}},
+    {"smollm3-3b",
+     {"HuggingFaceTB/SmolLM3-3B", "smollm3", "SmolLM3", 36, 2048, 11008, 16, 4, 128256, 65536, 5e6,
+      true}},
+    {"granite-4.0-350m",
+     {"ibm-granite/granite-4.0-350m", "granitemoehybrid", "GraniteMoeHybrid", 28, 1024, 2048, 16, 4,
+      100352, 32768, 1e7, true,
+      fmt::format(R"("num_local_experts": 0, "shared_intermediate_size": 2048,
+          "position_embedding_type": "rope", "layer_types": [{}],)",
+                  fmt::join(std::vector<std::string>(28, R"("attention")"), ", "))}},
     {"mistral-7b",
      {"mistralai/Mistral-7B-Instruct-v0.3", "mistral", "Mistral", 32, 4096, 14336, 32, 8, 32768,
       32768, 1e6, false, R"("sliding_window": null,)"}},

@@ -258,6 +258,14 @@ TEST_F(TemplateFiles, TheJinjaFileComesBeforeTheConfig) {
   EXPECT_EQ(LoadAndRender(), "<s>file");
 }
 
+TEST_F(TemplateFiles, TheProcessorsTemplateComesLast) {
+  folder_.Write("chat_template.json", R"({"chat_template": "{{ bos_token }}processor"})");
+  WriteConfig(R"({"bos_token": "<s>"})");
+  EXPECT_EQ(LoadAndRender(), "<s>processor");
+  WriteConfig(R"({"chat_template": "config"})");
+  EXPECT_EQ(LoadAndRender(), "config");
+}
+
 TEST_F(TemplateFiles, TheJinjaFileNeedsNoConfig) {
   folder_.Write("chat_template.jinja", "file");
   EXPECT_EQ(LoadAndRender(), "file");

@@ -164,6 +164,26 @@ def families() -> dict[str, Any]:
     qwen.add_special_tokens(["<|im_start|>", "<|im_end|>"])
     qwen.add_tokens([AddedToken(name, normalized=False) for name in ("<think>", "</think>")])
 
+    gemma = sentencepiece()
+    gemma.normalizer = norm.Replace(" ", MARK)
+    gemma.pre_tokenizer = pre.Split(" ", "merged_with_previous")
+    gemma.decoder = decoders.Sequence(
+        [decoders.Replace(MARK, " "), decoders.ByteFallback(), decoders.Fuse()]
+    )
+    gemma.add_tokens([AddedToken("\n" * count, normalized=False) for count in (2, 3)])
+
+    suffixed = [f"{word}{CONTRACTION}?" for word in cased]
+    phi4 = byte_level(
+        split(*suffixed, r"\p{N}{1,3}", SYMBOLS + r"[\r\n/]*", SPACE),
+        ["<|im_start|>", "<|im_end|>"],
+    )
+
+    # Gemma's split finds no spaces left, so this one shows what it would do.
+    joined = sentencepiece()
+    joined.pre_tokenizer = pre.Sequence(
+        [pre.Split(Regex("[ e]"), "merged_with_previous"), pre.Metaspace(split=False)]
+    )
+
     # Two more hold the options that fine-tuned and older files use.
     flags = sentencepiece(byte_fallback=False)
     flags.normalizer = llama2.normalizer
@@ -198,6 +218,9 @@ def families() -> dict[str, Any]:
         "qwen": qwen,
         "flags": flags,
         "prefixed": prefixed,
+        "gemma": gemma,
+        "phi4": phi4,
+        "joined": joined,
     }
 
 
@@ -232,7 +255,7 @@ def main() -> None:
         if name in ("smollm2", "llama2", "qwen"):  # Published with the older spelling of merges.
             spec["model"]["merges"] = [" ".join(merge) for merge in spec["model"]["merges"]]
         (DATA / f"{name}.json").write_text(compact(spec) + "\n", encoding="utf-8")
-        runs = {} if name in ("flags", "prefixed") else long
+        runs = {} if name in ("flags", "prefixed", "joined") else long
         expected[name] = record(Tokenizer.from_str(compact(spec)), runs)
     real = hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json")
     expected["published_smollm2"] = record(Tokenizer.from_file(real), long)

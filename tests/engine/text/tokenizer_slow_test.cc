@@ -18,7 +18,7 @@ TEST_P(LongTexts, GiveTheIdsOfHuggingFace) {
 
 INSTANTIATE_TEST_SUITE_P(Tokenizer, LongTexts,
                          ::testing::Values("smollm2", "llama2", "llama3", "mistral", "tekken",
-                                           "qwen"),
+                                           "qwen", "gemma", "phi4"),
                          [](const auto& info) { return info.param; });
 
 TEST(Tokenizer, PublishedSmolLm2GivesTheIdsOfHuggingFace) {

@@ -120,11 +120,11 @@ TEST_P(Family, EachTokenStartsWhereItsBytesAre) {
 
 INSTANTIATE_TEST_SUITE_P(Tokenizer, Family,
                          ::testing::Values("smollm2", "llama2", "llama3", "mistral", "tekken",
-                                           "qwen"),
+                                           "qwen", "gemma", "phi4"),
                          [](const auto& info) { return info.param; });
 
 TEST(Tokenizer, RarerOptionsGiveTheIdsOfHuggingFace) {
-  for (const char* family : {"flags", "prefixed"}) {
+  for (const char* family : {"flags", "prefixed", "joined"}) {
     SCOPED_TRACE(family);
     ExpectRecordedSamples(LoadFamily(family), family);
   }

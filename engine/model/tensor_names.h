@@ -1,0 +1,43 @@
+// What a checkpoint calls its tensors.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+namespace longhaul {
+
+class ModelFiles;
+
+// Each name lacks its ".weight" or ".bias". The defaults are Llama's, and all are literals.
+struct TensorNames {
+  static constexpr std::string_view kEmbedding = "model.embed_tokens";
+  static constexpr std::string_view kFinalNorm = "model.norm";
+  static constexpr std::string_view kHead = "lm_head";
+
+  // The others follow "model.layers.N.". A list with one name is a tensor that stacks its parts.
+  std::string_view attention_norm = "input_layernorm";
+  std::array<std::string_view, 3> qkv = {"self_attn.q_proj", "self_attn.k_proj",
+                                         "self_attn.v_proj"};
+  std::string_view query_norm = "self_attn.q_norm";
+  std::string_view key_norm = "self_attn.k_norm";
+  std::string_view output = "self_attn.o_proj";
+  std::string_view attention_post_norm;
+  std::string_view mlp_norm = "post_attention_layernorm";
+  std::array<std::string_view, 2> gate_up = {"mlp.gate_proj", "mlp.up_proj"};
+  std::string_view down = "mlp.down_proj";
+  std::string_view mlp_post_norm;
+
+  bool fused_qkv() const { return qkv[1].empty(); }
+  bool fused_gate_up() const { return gate_up[1].empty(); }
+
+  // The name here of a GGUF file's tensor, or the same name if it has none.
+  std::string FromGguf(const std::string& name) const;
+};
+
+// What a multimodal checkpoint calls a tensor of its text model. It fetches the weights.
+std::string NameInMultimodal(ModelFiles& files, const std::string& name);
+
+bool IsVisionTensor(std::string_view name);
+
+}  // namespace longhaul
