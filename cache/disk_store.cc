@@ -59,6 +59,16 @@ int64_t DiskStore::SavedStripes(std::span<const uint64_t> names,
   return Trace(folder_, geometry_, names, wanted).stripes();
 }
 
+int64_t DiskStore::StripesOfVersion(int version, std::span<const uint64_t> names) const {
+  const File lock = folder_.Lock();
+  int64_t stripes = 0;
+  for (const RunPart& part : Trace(folder_, geometry_, names, {}).parts) {
+    const LedgerHeader& header = part.saved.ledger.header();
+    if (header.version == version) stripes = header.first_stripe + part.stripes;
+  }
+  return stripes;
+}
+
 DiskStore::Files DiskStore::OpenSaved(const SaveRequest& request) {
   const File lock = folder_.Lock();
   SavedPath path = Trace(folder_, geometry_, request.names, request.layout.schedule);

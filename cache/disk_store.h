@@ -57,6 +57,8 @@ class DiskStore {
   // How many of a text's stripes are saved, up to a checkpoint.
   int64_t SavedStripes(std::span<const uint64_t> names,
                        const CheckpointSchedule& wanted = {}) const;
+  // How far into the text runs of this version of the format reach, with every lane.
+  int64_t StripesOfVersion(int version, std::span<const uint64_t> names) const;
 
   // The runs that have a text's stripes, in order. If they don't reach its end, the last has room
   // for the rest. Throws kDoesNotFit, having removed nothing, if that room can't be made.

@@ -119,10 +119,10 @@ std::optional<Ledger> Ledger::Open(const std::filesystem::path& path) {
     return std::nullopt;
   if (raw.magic == kFirstMagic) raw.schedule = {};
   if (!IsSane(raw) || !IsSane(raw.schedule, raw.lanes)) return std::nullopt;
-  return Ledger(
-      std::move(file),
-      {raw.parent, raw.first_stripe, raw.lanes, raw.block_tokens, raw.record_bytes,
-       Label{TextOf(raw.model), TextOf(raw.source), raw.date, raw.opening}, raw.schedule});
+  return Ledger(std::move(file),
+                {raw.parent, raw.first_stripe, raw.lanes, raw.block_tokens, raw.record_bytes,
+                 Label{TextOf(raw.model), TextOf(raw.source), raw.date, raw.opening}, raw.schedule,
+                 raw.magic == kFirstMagic ? 1 : 2});
 }
 
 template <typename Visit>

@@ -38,6 +38,7 @@ struct LedgerHeader {
   int64_t record_bytes = 0;  // Of a whole stripe.
   Label label;
   CheckpointSchedule schedule;
+  int version = 2;  // Of the format.
 };
 
 class Ledger {

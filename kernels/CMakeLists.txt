@@ -1,6 +1,6 @@
 set(isas portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND isas avx2 avx2_vnni avx512 avx512_vnni avx512_bf16)
+  list(APPEND isas avx2 avx2_vnni avx512 avx512_vnni avx512_bf16 amx)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   list(APPEND isas neon)
 endif()

@@ -20,26 +20,30 @@ bool IsWritable(const StoreFolder& folder) {
   }
 }
 
+struct SavedPart {
+  int64_t tokens = 0;
+  AttentionMode mode = AttentionMode::kWindow;
+};
+
 // How much of a document an earlier read has saved, as far as can be told without the weights.
-int64_t SavedTokens(const Setup& setup, const Tokenizer& tokenizer, const DiskStore& disk,
-                    Reporter& reporter, Document document) {
+std::optional<SavedPart> FindSaved(const Setup& setup, const Tokenizer& tokenizer,
+                                   const DiskStore& disk, Reporter& reporter, Document document) {
   const std::optional<uint64_t> weights =
       setup.persists() ? RecallWeightsChecksum(setup) : std::nullopt;
   const std::optional<ChatTemplate> chat_template =
       weights ? ChatTemplate::Load(*setup.files) : std::nullopt;
-  if (!weights || !chat_template) return 0;
+  if (!weights || !chat_template) return std::nullopt;
   const Prompter prompter({setup, tokenizer, *chat_template, reporter, &disk.folder()},
                           std::move(document), {});
-  const int64_t block_tokens = setup.policy.block_tokens;
-  const std::vector<uint64_t> names =
-      NameStripes(prompter.head(), block_tokens, KvFingerprint(setup, *weights));
-  const int64_t unread =
-      (std::ssize(names) -
-       disk.SavedStripes(names, setup.policy.ScheduleFor(std::ssize(names), false))) *
-      block_tokens;
-  return unread == std::ssize(names) * block_tokens
-             ? 0
-             : std::max<int64_t>(0, prompter.document_tokens() - unread);
+  const bool whole = prompter.PrefillMode() == AttentionMode::kWhole &&
+                     !KeepsWindows(setup, *weights, disk, prompter.head());
+  const AttentionMode mode = whole ? AttentionMode::kWhole : AttentionMode::kWindow;
+  const std::vector<uint64_t> names = NameKv(setup, *weights, prompter.head(), mode);
+  const int64_t stripes =
+      disk.SavedStripes(names, setup.policy.ScheduleFor(std::ssize(names), whole));
+  if (stripes == 0) return std::nullopt;
+  const int64_t unread = (std::ssize(names) - stripes) * setup.policy.block_tokens;
+  return SavedPart{std::max<int64_t>(0, prompter.document_tokens() - unread), mode};
 }
 
 // For `tokens`, or for the files if there are any.
@@ -54,29 +58,41 @@ Plan MakePlan(const Config& config, const Monitor& monitor, int64_t tokens,
   Planner planner(setup, WeightSizes(setup, false), disk.folder());
   AddEngineOwners(drafts, planner);
   Demand demand = {.answer_tokens = setup.answer_tokens()};
-  int64_t saved = 0;
+  std::optional<SavedPart> found;
   if (!paths.empty()) {
     if (!tokenizer) tokenizer = LoadTokenizer(*setup.files);
     Document document = Document::Load(paths, reporter.NoticeCallback());
     demand.text_bytes = std::ssize(document.text());
     planner.Fit({.text_bytes = demand.text_bytes});
     tokens = std::ssize(tokenizer->EncodeText(document.text()).ids);
-    saved = SavedTokens(setup, *tokenizer, disk, reporter, std::move(document));
+    found = FindSaved(setup, *tokenizer, disk, reporter, std::move(document));
   }
+  auto [saved, mode] = found.value_or(SavedPart{0, setup.policy.PrefillMode(tokens)});
   // The two counts differ by a token or so where the text meets the template.
   if (saved > 0 && saved > tokens - setup.policy.block_tokens / 2) saved = tokens;
   if (tokens > 0) AddSearchOwners(setup, planner);
   demand.tokens = tokens + setup.policy.QuestionAllowance(tokens);
   demand.saves = tokens > saved && setup.persists() && IsWritable(disk.folder());
-  demand.prefilled = {tokens};
+  demand.prefilled = {tokens, mode == AttentionMode::kWhole};
   demand.saved_bytes = demand.prefilled.Blocks(setup, saved / setup.policy.block_tokens) *
                        setup.geometry.slot_bytes();
   Plan plan = planner.Fit(demand).plan;
   setup.NoticeLength(demand.tokens + demand.answer_tokens, reporter);
   plan.tokens = tokens;
   plan.saved_tokens = saved;
-  EstimateTimes(setup, planner.weights(), plan);
+  const Speeds speeds(setup, planner.weights(), plan);
+  speeds.Estimate(mode, plan);
   if (saved > 0) plan.read_s *= static_cast<double>(tokens - saved) / static_cast<double>(tokens);
+  if (mode == AttentionMode::kWhole && tokens > setup.policy.exact_tokens && saved < tokens) {
+    demand.prefilled.every_head = false;
+    demand.saved_bytes = 0;
+    demand.saves = false;
+    Plan other = planner.Fit(demand).plan;
+    other.tokens = tokens;
+    speeds.Estimate(AttentionMode::kWindow, other);
+    plan.retrieving = {setup.policy.exact_tokens, other.kv_bytes, other.read_s,
+                       other.decode_tokens_per_s};
+  }
   return plan;
 }
 

@@ -10,7 +10,7 @@
 namespace longhaul {
 namespace {
 
-constexpr int64_t kLongestAutoExactTokens = 8192;
+constexpr int64_t kExactStartTokens = 8192;
 constexpr int64_t kStatisticsTokens = 512;
 constexpr int64_t kCalibrationTokens = 512;
 
@@ -24,7 +24,7 @@ int64_t TrainedReach(const ModelOutline& model) {
 
 AttentionPolicy::AttentionPolicy(const AttentionSettings& settings, const ModelOutline& model)
     : exact_tokens(settings.exact_tokens == AttentionSettings::kAuto
-                       ? std::min(model.trained_tokens, kLongestAutoExactTokens)
+                       ? std::min(model.trained_tokens, kExactStartTokens)
                        : settings.exact_tokens),
       block_tokens(settings.block_tokens),
       tail_tokens(settings.tail_tokens),
@@ -59,6 +59,8 @@ AttentionPolicy::AttentionPolicy(const AttentionSettings& settings, const ModelO
   if (settings.read == "retrieve" && top_k > 0 && exact_tokens != AttentionSettings::kAll) {
     first_chunk = RoundUp(exact_tokens, kChunkTokens);
   }
+  const bool follows_model = settings.exact_tokens == AttentionSettings::kAuto && !first_chunk;
+  whole_tokens = follows_model ? model.trained_tokens : exact_tokens;
   // No more than the window, so that they exist by the time a block leaves it.
   statistics_stripes = std::min(window, kStatisticsTokens / block_tokens);
   for (const int64_t tokens : model.sliding_windows) {
@@ -91,15 +93,21 @@ CheckpointSchedule AttentionPolicy::ScheduleFor(int64_t end_stripe, bool every_h
           .tail_stripe = end_stripe - 2 * retention.window_stripes};
 }
 
+AttentionMode AttentionPolicy::PrefillMode(int64_t document_tokens) const {
+  const bool fits = document_tokens + QuestionAllowance(document_tokens) <= whole_tokens;
+  return fits && whole_tokens > exact_tokens ? AttentionMode::kWhole : AttentionMode::kWindow;
+}
+
 AttentionMode AttentionPolicy::ModeAt(int64_t position, AttentionMode wanted) const {
-  if (position < exact_tokens) return AttentionMode::kExact;
+  if (position < ExactEnd(wanted)) return AttentionMode::kExact;
+  if (wanted == AttentionMode::kWhole) wanted = AttentionMode::kRetrieve;
   if (wanted == AttentionMode::kWindow && first_chunk && position >= *first_chunk)
     return AttentionMode::kChunk;
   return wanted == AttentionMode::kRetrieve && top_k == 0 ? AttentionMode::kWindow : wanted;
 }
 
 int64_t AttentionPolicy::StepTokens(int64_t position, int64_t tokens, AttentionMode wanted) const {
-  if (position < exact_tokens) return std::min(tokens, exact_tokens - position);
+  if (position < ExactEnd(wanted)) return std::min(tokens, ExactEnd(wanted) - position);
   const AttentionMode mode = ModeAt(position, wanted);
   if (mode == AttentionMode::kWindow && first_chunk)
     return std::min(tokens, *first_chunk - position);

@@ -15,6 +15,7 @@ namespace longhaul {
 // What a token attends to.
 enum class AttentionMode {
   kExact,     // Everything before it.
+  kWhole,     // The same as far as whole_tokens, and after that as kRetrieve.
   kWindow,    // The sink and its window.
   kNear,      // The same, but never as part of a run.
   kRetrieve,  // Those, and the blocks that it selects.
@@ -51,16 +52,24 @@ struct AttentionPolicy {
   // Whether a text of this length needs an index.
   bool Retrieves(int64_t tokens) const { return top_k > 0 && tokens > exact_tokens; }
 
-  // Whether a token at `position` is exact, and would attend to far less if it retrieved.
+  // Whether an exact token at `position` would attend to far less if it retrieved.
   bool RetrievalWouldSave(int64_t position) const {
-    return top_k > 0 && position < exact_tokens && Candidates(position) > 2 * top_k;
+    return top_k > 0 && Candidates(position) > 2 * top_k;
   }
+
+  // What a document's tokens want: kWhole if it fits whole_tokens with a question, or kWindow.
+  AttentionMode PrefillMode(int64_t document_tokens) const;
 
   // What a plan allows for a question, its passages and the template around them.
   int64_t QuestionAllowance(int64_t document_tokens) const;
 
-  // `wanted`, unless the position is still exact or there is nothing to retrieve. A document's
-  // tokens want kWindow.
+  // Tokens that want this mode are exact before here, whatever they are after.
+  int64_t ExactEnd(AttentionMode wanted) const {
+    return wanted == AttentionMode::kWhole ? whole_tokens : exact_tokens;
+  }
+
+  // `wanted`, unless the position is still exact or there is nothing to retrieve. It is never
+  // kWhole.
   AttentionMode ModeAt(int64_t position, AttentionMode wanted) const;
 
   // How many of `tokens` tokens from `position` can go through the model together.
@@ -76,7 +85,10 @@ struct AttentionPolicy {
   // The tokens of the whole blocks that two texts begin with.
   int64_t SharedTokens(std::span<const int32_t> a, std::span<const int32_t> b) const;
 
-  int64_t exact_tokens = 0;
+  int64_t exact_tokens = 0;  // The start of any text, where attention is the model's own.
+  // It is throughout a text that fits this length. A longer one would pay dearly for so long an
+  // exact start, and its questions would see no more of it.
+  int64_t whole_tokens = 0;
   int64_t block_tokens = 0;
   Retention retention;
   int64_t top_k = 0;

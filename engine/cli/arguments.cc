@@ -73,7 +73,8 @@ void AddCommands(CLI::App& app) {
   AddValue(ask, "question", "",
            "The question, in quotes. With no -f, the text is what is piped in, if anything");
   Repeatable(AddValue(ask, "-f,--file", "PATH", files));
-  const char* context = "A named context, in place of files. Its model is the default";
+  const char* context =
+      "A named context, in place of files. Its model and settings are the default";
   AddValue(ask, "--context", "NAME", context);
   AddValue(ask, "--questions", "FILE",
            "Several questions: a JSON array, JSON Lines or plain lines");
@@ -341,19 +342,22 @@ Config ReadConfig(const std::filesystem::path& name) {
 
 Config LoadConfig(const Arguments& arguments) {
   Config config = arguments.config_file ? ReadConfig(*arguments.config_file) : Config();
-  for (const Override& change : arguments.overrides) {
-    try {
-      config.Set(change.key, change.value);
-    } catch (const Error& error) {
-      throw Error(error.code(), fmt::format("{}: {}", change.flag, error.what()));
+  const auto apply = [&] {
+    for (const Override& change : arguments.overrides) {
+      try {
+        config.Set(change.key, change.value);
+      } catch (const Error& error) {
+        throw Error(error.code(), fmt::format("{}: {}", change.flag, error.what()));
+      }
     }
-  }
-  if (!arguments.drafts.empty()) config.speculation.drafts = arguments.drafts;
+    if (!arguments.drafts.empty()) config.speculation.drafts = arguments.drafts;
+  };
+  apply();
   config.Validate();
   const Command command = arguments.command;
-  if (config.model.path.empty() && arguments.context &&
-      (command != Command::kRead || arguments.refresh)) {
-    config.model.path = ModelOfContext(config, *arguments.context);
+  if (arguments.context && (command != Command::kRead || arguments.refresh)) {
+    config = ConfigOfContext(config, *arguments.context);
+    apply();  // A setting may have been given its default on purpose.
   }
   if (config.model.path.empty() && command != Command::kDoctor && command != Command::kList &&
       command != Command::kRemove) {

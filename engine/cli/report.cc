@@ -84,6 +84,13 @@ std::string PlanJson(const Plan& plan) {
       json.push_back({{"name", item.name}, {"bytes", item.bytes}});
     return json;
   };
+  Json retrieving;
+  if (plan.retrieving) {
+    retrieving = {{"exact_tokens", plan.retrieving->exact_tokens},
+                  {"kv_bytes", plan.retrieving->kv_bytes},
+                  {"read_s", plan.retrieving->read_s},
+                  {"decode_tokens_per_s", plan.retrieving->decode_tokens_per_s}};
+  }
   return Line({{"device", plan.device},
                {"tokens", plan.tokens},
                {"memory", list(plan.memory)},
@@ -98,7 +105,8 @@ std::string PlanJson(const Plan& plan) {
                {"disk_allowed_bytes", plan.disk_allowed_bytes},
                {"saved_tokens", plan.saved_tokens},
                {"read_s", plan.read_s},
-               {"decode_tokens_per_s", plan.decode_tokens_per_s}});
+               {"decode_tokens_per_s", plan.decode_tokens_per_s},
+               {"retrieving", retrieving}});
 }
 
 std::string FindingJson(const Finding& finding) {
@@ -164,9 +172,21 @@ std::string PlanTable(const Plan& plan) {
                                                  ShowBytes(plan.disk_allowed_bytes)));
   if (plan.saved_tokens > 0)
     row("saved", ShowCount(plan.saved_tokens) + " tokens, by an earlier read");
-  row("reading", plan.read_s < 1 ? "under 1s" : "about " + ShowDuration(plan.read_s));
-  row("decoding", fmt::format("about {:.{}f} tokens/s", plan.decode_tokens_per_s,
-                              plan.decode_tokens_per_s < 10 ? 1 : 0));
+  const auto duration = [](double seconds) {
+    return seconds < 1 ? "under 1s" : "about " + ShowDuration(seconds);
+  };
+  const auto rate = [](double tokens_per_s) {
+    return fmt::format("about {:.{}f} tokens/s", tokens_per_s, tokens_per_s < 10 ? 1 : 0);
+  };
+  row("reading", duration(plan.read_s));
+  row("decoding", rate(plan.decode_tokens_per_s));
+  if (const std::optional<Plan::Retrieving>& other = plan.retrieving) {
+    row("attention", "exact, since the model was trained for this length");
+    row("", fmt::format("--set attention.exact_tokens={} retrieves instead, and may answer worse:",
+                        other->exact_tokens));
+    row("", fmt::format("{} of keys and values, {} to read, {}", ShowBytes(other->kv_bytes),
+                        duration(other->read_s), rate(other->decode_tokens_per_s)));
+  }
   return table;
 }
 

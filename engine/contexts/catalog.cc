@@ -71,6 +71,7 @@ Manifest ManifestOf(const Json& json) {
   for (const Json& item : json.at("kept")) {
     Manifest::Kept& kept = manifest.kept.emplace_back(Manifest::Kept{
         PathOf(item.at("model")), CountOf(item.at("tokens")), item.at("tokens_per_s")});
+    kept.settings = item.value("settings", kept.settings);
     for (const Json& run : item.at("runs")) {
       kept.pins[IntegerOf<uint64_t>(run.at("id"))] = CountOf(run.at("end"));
     }
@@ -113,7 +114,8 @@ std::string EncodeManifest(const Manifest& manifest) {
     json["kept"].push_back({{"model", PathJson(kept.model)},
                             {"tokens", kept.tokens},
                             {"tokens_per_s", kept.tokens_per_s},
-                            {"runs", runs}});
+                            {"runs", runs},
+                            {"settings", kept.settings}});
   }
   const std::string text = json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
   return text + ChecksumLine(text);

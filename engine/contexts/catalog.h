@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,6 +22,7 @@ struct Manifest {
     int64_t tokens = 0;
     double tokens_per_s = 0;
     Pins pins;
+    std::map<std::string, std::string> settings;  // That shaped its KV: by key, as TOML.
   };
 
   std::filesystem::path base;                // Where relative paths start.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <string>
 
 #include "io/checksum.h"
@@ -60,13 +61,28 @@ uint64_t ModelFingerprint(const Setup& setup, uint64_t weights_checksum) {
       setup.shape.q8 ? " q8" : "", Departures(spec)));
 }
 
-uint64_t KvFingerprint(const Setup& setup, uint64_t weights_checksum) {
+std::vector<uint64_t> NameKv(const Setup& setup, uint64_t weights_checksum,
+                             std::span<const int32_t> tokens, AttentionMode mode) {
   const AttentionPolicy& policy = setup.policy;
   std::string shaping =
       fmt::format("{} {}", ModelFingerprint(setup, weights_checksum), policy.exact_tokens);
   if (policy.first_chunk)
     shaping += fmt::format(" {} {} {}", policy.top_k, policy.copy_lanes, policy.carry);
-  return TextChecksum(shaping);
+  std::vector<uint64_t> names = NameStripes(tokens, policy.block_tokens, TextChecksum(shaping));
+  const int64_t common = policy.exact_tokens / policy.block_tokens;
+  if (mode == AttentionMode::kWhole && std::ssize(names) > common) {
+    std::ranges::copy(NameStripes(tokens.subspan(common * policy.block_tokens), policy.block_tokens,
+                                  ~names[common - 1]),
+                      names.begin() + common);
+  }
+  return names;
+}
+
+bool KeepsWindows(const Setup& setup, uint64_t weights_checksum, const DiskStore& disk,
+                  std::span<const int32_t> tokens) {
+  const std::vector<uint64_t> names =
+      NameKv(setup, weights_checksum, tokens, AttentionMode::kWindow);
+  return disk.StripesOfVersion(1, names) * setup.policy.block_tokens > setup.policy.exact_tokens;
 }
 
 std::optional<uint64_t> RecallWeightsChecksum(const Setup& setup) {

@@ -89,12 +89,6 @@ std::vector<SavedContext> ListContexts(const Config& config) {
   return contexts;
 }
 
-std::string ModelOfContext(const Config& config, const std::string& name) {
-  const StoreFolder folder(CacheDirFor(config.cache));
-  folder.CheckVersion();
-  return Catalog(folder.dir()).Require(name).kept.front().model;
-}
-
 void RemoveContext(const Config& config, const std::string& name) {
   CheckContextName(name);
   const StoreFolder folder(CacheDirFor(config.cache));

@@ -9,6 +9,7 @@
 #include <system_error>
 #include <utility>
 
+#include "engine/contexts/kept_settings.h"
 #include "engine/contexts/purge.h"
 #include "engine/contexts/refresh.h"
 #include "engine/prompt/prompter.h"
@@ -40,7 +41,8 @@ const Manifest::Kept* KeptFor(const Manifest& manifest, const std::string& model
 // Writes the manifest, with the context's KV in place of any that it had for this model. The caller
 // holds the folder's lock.
 void Pin(Store& store, const std::string& name, Manifest manifest, const SavedText& saved) {
-  Manifest::Kept kept = {store.model().setup().ModelName(), saved.tokens, 0, saved.pins};
+  Manifest::Kept kept = {store.model().setup().ModelName(), saved.tokens, 0, saved.pins,
+                         ShapingSettings(store.model().setup().config)};
   const Manifest::Kept* old = KeptFor(manifest, kept.model);
   kept.tokens_per_s = saved.tokens_per_s.value_or(old != nullptr ? old->tokens_per_s : 0);
   std::erase_if(manifest.kept, [&](const auto& other) { return other.model == kept.model; });

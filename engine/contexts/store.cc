@@ -56,14 +56,18 @@ void Store::NoteWeights() {
   }
 }
 
-std::vector<uint64_t> Store::NameStripes(std::span<const int32_t> tokens) const {
-  return longhaul::NameStripes(tokens, setup_.policy.block_tokens,
-                               KvFingerprint(setup_, weights_checksum_.value()));
+std::vector<uint64_t> Store::NameStripes(std::span<const int32_t> tokens,
+                                         AttentionMode mode) const {
+  return NameKv(setup_, weights_checksum_.value(), tokens, mode);
 }
 
-int64_t Store::SavedTokens(std::span<const int32_t> tokens,
+bool Store::KeepsWindows(std::span<const int32_t> tokens) const {
+  return longhaul::KeepsWindows(setup_, weights_checksum_.value(), disk_, tokens);
+}
+
+int64_t Store::SavedTokens(std::span<const int32_t> tokens, AttentionMode mode,
                            const CheckpointSchedule& wanted) const {
-  return disk_.SavedStripes(NameStripes(tokens), wanted) * setup_.policy.block_tokens;
+  return disk_.SavedStripes(NameStripes(tokens, mode), wanted) * setup_.policy.block_tokens;
 }
 
 std::filesystem::path Store::ScoresPath(std::span<const int32_t> tokens) const {

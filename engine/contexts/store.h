@@ -30,8 +30,11 @@ class Store {
   // Lets later plans find what this model saves.
   void NoteWeights();
 
-  std::vector<uint64_t> NameStripes(std::span<const int32_t> tokens) const;
-  int64_t SavedTokens(std::span<const int32_t> tokens, const CheckpointSchedule& wanted) const;
+  // Each is the function of fingerprint.h, or of the disk, for this model.
+  std::vector<uint64_t> NameStripes(std::span<const int32_t> tokens, AttentionMode mode) const;
+  bool KeepsWindows(std::span<const int32_t> tokens) const;
+  int64_t SavedTokens(std::span<const int32_t> tokens, AttentionMode mode,
+                      const CheckpointSchedule& wanted) const;
 
   // The copy heads' scores on these tokens. Failing to save them costs a notice.
   std::optional<std::vector<float>> LoadScores(std::span<const int32_t> tokens) const;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
+#include <system_error>
 #include <utility>
 
 #include "engine/model/gguf_model.h"
@@ -42,6 +44,17 @@ void NoticeDroppedBytes(const Encoding& encoding, Reporter& reporter) {
   reporter.Notice(fmt::format(
       "the model's vocabulary has no token for {} bytes of the text, so it won't see them",
       encoding.dropped_bytes));
+}
+
+std::string ModelNameOf(const std::string& path) {
+  namespace fs = std::filesystem;
+  std::error_code absent;
+  const fs::path target = fs::canonical(path, absent);
+  if (absent) return path;
+  if (fs::is_directory(target, absent)) return target;
+  // A file that is a link keeps its own name, which is what leads to the other parts of a model.
+  const fs::path file = fs::absolute(path);
+  return fs::canonical(file.parent_path()) / file.filename();
 }
 
 }  // namespace longhaul

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "engine/common/reporter.h"
 #include "engine/tokenizer/tokenizer.h"
@@ -19,5 +20,8 @@ std::optional<Tokenizer> LoadTokenizerIfAny(ModelFiles& files);
 
 // Gives the notice that is owed when a tokenizer could not spell all of a text.
 void NoticeDroppedBytes(const Encoding& encoding, Reporter& reporter);
+
+// The id or the path, such that it names the model from any working folder.
+std::string ModelNameOf(const std::string& path);
 
 }  // namespace longhaul

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <system_error>
 #include <utility>
 
 #include "engine/model/sampling_defaults.h"
@@ -45,17 +44,6 @@ Setup::Setup(const Config& config, Reporter& reporter, Platform platform)
       geometry{spec.layer_count() * spec.kv_heads, policy.block_tokens, shape.block_bytes()} {}
 
 int64_t Setup::answer_tokens() const { return Resolve(config.sampling, model_sampling).max_tokens; }
-
-std::string Setup::ModelName() const {
-  namespace fs = std::filesystem;
-  std::error_code absent;
-  const fs::path target = fs::canonical(config.model.path, absent);
-  if (absent) return config.model.path;
-  if (fs::is_directory(target, absent)) return target;
-  // A file that is a link keeps its own name, which is what leads to the other parts of a model.
-  const fs::path file = fs::absolute(config.model.path);
-  return fs::canonical(file.parent_path()) / file.filename();
-}
 
 void Setup::NoticeLength(int64_t tokens, Reporter& reporter) const {
   if (std::min(tokens, policy.exact_tokens) > spec.trained_tokens) {

@@ -34,8 +34,7 @@ struct Setup {
   bool persists() const { return config.cache.persists(); }
   // sampling.max_tokens, as an Engine takes it.
   int64_t answer_tokens() const;
-  // The id or the path, such that it names the model from any working folder.
-  std::string ModelName() const;
+  std::string ModelName() const { return ModelNameOf(config.model.path); }
 
   // Gives the notices that a text of this length calls for.
   void NoticeLength(int64_t tokens, Reporter& reporter) const;

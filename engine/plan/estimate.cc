@@ -106,43 +106,41 @@ int64_t LayerParameters(const ModelSpec& spec) {
   return spec.hidden * outputs;
 }
 
-void EstimateTimes(const Setup& setup, const WeightSizes& weights, Plan& plan) {
+Speeds::Speeds(const Setup& setup, const WeightSizes& weights, const Plan& plan)
+    : setup_(setup), step_bytes_(weights.step_bytes) {
   const ModelSpec& spec = setup.spec;
-  const AttentionPolicy& policy = setup.policy;
-  const auto parameters = static_cast<double>(LayerParameters(spec));
+  const DType type = weights.usual_type;
+  const int64_t weights_bytes = ItemBytes(plan, "weights");
+  const int64_t sample_bytes = plan.device_memory.empty() ? 4 << 20 : 64 << 20;
+  token_s_ = static_cast<double>(LayerParameters(spec)) *
+             TimeMatmul(setup, type, PrefillRows(setup), std::min(weights_bytes, sample_bytes));
+  key_s_ = TimeAttention(setup) * static_cast<double>(spec.layer_count());
+  byte_s_ = TimeMatmul(setup, type, 1, std::min(weights_bytes, kMatrixBytes)) *
+            static_cast<double>(spec.hidden) / static_cast<double>(BytesOf(type, spec.hidden));
+  if (plan.streamed_layers > 0) {
+    stream_s_ = static_cast<double>(weights.HostBytes(plan.streamed_layers)) * TimeUpload(setup);
+  }
+}
+
+void Speeds::Estimate(AttentionMode mode, Plan& plan) const {
+  const AttentionPolicy& policy = setup_.policy;
   const auto tokens = static_cast<double>(plan.tokens);
-  const auto exact = static_cast<double>(std::min(plan.tokens, policy.exact_tokens));
+  const auto exact = static_cast<double>(std::min(plan.tokens, policy.ExactEnd(mode)));
   const auto near = static_cast<double>(
       (policy.retention.sink_stripes + policy.retention.window_stripes + 1) * policy.block_tokens);
   const auto far = static_cast<double>(policy.top_k * policy.block_tokens);
-  const double key_seconds = TimeAttention(setup) * static_cast<double>(spec.layer_count());
-  const int64_t weights_bytes = ItemBytes(plan, "weights");
-  const int64_t sample_bytes = plan.device_memory.empty() ? 4 << 20 : 64 << 20;
-  plan.read_s = tokens * parameters *
-                    TimeMatmul(setup, weights.usual_type, PrefillRows(setup),
-                               std::min(weights_bytes, sample_bytes)) +
-                (exact * exact / 2 + (tokens - exact) * (policy.first_chunk ? near + far : near)) *
-                    key_seconds;
+  const double read_keys =
+      exact * exact / 2 + (tokens - exact) * (policy.first_chunk ? near + far : near);
+  plan.read_s = std::max(tokens * token_s_ + read_keys * key_s_,
+                         tokens / static_cast<double>(PrefillRows(setup_)) * stream_s_);
 
   // Decoding streams the weights and the index, and pays for its keys in bytes and in arithmetic.
-  const auto weight_bytes = static_cast<double>(BytesOf(weights.usual_type, spec.hidden)) /
-                            static_cast<double>(spec.hidden);
-  const double byte_seconds =
-      TimeMatmul(setup, weights.usual_type, 1, std::min(weights_bytes, kMatrixBytes)) /
-      weight_bytes;
-  const bool retrieves = plan.tokens > policy.exact_tokens;
+  const bool retrieves = plan.tokens > policy.ExactEnd(mode);
   const double keys = retrieves ? near + far : tokens;
-  const double bytes = static_cast<double>(ItemBytes(plan, "index") + weights.step_bytes) +
-                       keys * static_cast<double>(setup.geometry.token_bytes());
-  double step_s = bytes * byte_seconds + keys * key_seconds;
-  if (plan.streamed_layers > 0) {
-    const double stream_s =
-        static_cast<double>(weights.HostBytes(plan.streamed_layers)) * TimeUpload(setup);
-    plan.read_s =
-        std::max(plan.read_s, tokens / static_cast<double>(PrefillRows(setup)) * stream_s);
-    step_s = std::max(step_s, stream_s);
-  }
-  plan.decode_tokens_per_s = 1 / step_s;
+  const double bytes =
+      static_cast<double>((retrieves ? ItemBytes(plan, "index") : 0) + step_bytes_) +
+      keys * static_cast<double>(setup_.geometry.token_bytes());
+  plan.decode_tokens_per_s = 1 / std::max(bytes * byte_s_ + keys * key_s_, stream_s_);
 }
 
 }  // namespace longhaul

@@ -134,10 +134,16 @@ void Planner::Refuse(const Demand& demand, const Limits& limits,
     separator = ", ";
   }
   std::optional<std::string> remedy = Remedy(demand, limits, step_rows);
-  if (FitsWithQ8Kv(demand, limits, step_rows)) {
-    remedy =
-        remedy ? *remedy + "\n  so would --set cache.kv=q8" : "this would fit: --set cache.kv=q8";
+  const auto offer = [&](const std::string& setting) {
+    remedy = (remedy ? *remedy + "\n  so would" : "this would fit:") + " --set " + setting;
+  };
+  Demand retrieving = demand;
+  retrieving.prefilled.every_head = false;
+  if (setup_.policy.PrefillMode(demand.prefilled.tokens) == AttentionMode::kWhole &&
+      FitWithin(retrieving, limits, step_rows)) {
+    offer(fmt::format("attention.exact_tokens={}", setup_.policy.exact_tokens));
   }
+  if (FitsWithQ8Kv(demand, limits, step_rows)) offer("cache.kv=q8");
   const char* otherwise =
       on_gpu_ ? "free some memory, use a smaller model, or try --device cpu"
               : "no setting would make it fit: free some memory, or use a smaller model";

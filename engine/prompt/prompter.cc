@@ -97,6 +97,12 @@ int64_t Prompter::document_tokens() const {
                           : blank().passages_begin - TokenAt(encoding(), pieces()[0].text.begin);
 }
 
+// Exact attention would see what has been retired.
+AttentionMode Prompter::PrefillMode() const {
+  return retired_blocks_.empty() ? tools_.setup.policy.PrefillMode(std::ssize(head()))
+                                 : AttentionMode::kWindow;
+}
+
 int64_t Prompter::LongestFileTokens(int64_t first_token, int64_t end_token) const {
   int64_t longest = 0;
   for (const Document::File& file : document_.files()) {
@@ -147,18 +153,20 @@ std::vector<Vote> Prompter::Locate(std::span<const float> votes) const {
   return places;
 }
 
-std::span<const int32_t> Prompter::TokensAround(ByteRange core, ByteRange passage,
-                                                int64_t most) const {
+std::span<const int32_t> Prompter::TokensUpTo(ByteRange core, ByteRange passage,
+                                              int64_t most) const {
   const ByteRange inside = Trimmed(Slice(document_.text(), passage));
   for (const Piece& piece : pieces()) {
     const int64_t start = passage.begin + piece.shift;
     if (start + inside.begin < piece.text.begin || start + inside.end > piece.text.end) continue;
-    const int64_t first = TokenOver(encoding(), start + inside.begin);
-    const int64_t end = TokenAt(encoding(), start + inside.end);
-    const int64_t count = std::min(most, end - first);
+    const auto file = std::ranges::partition_point(
+        document_.files(),
+        [&](const Document::File& one) { return one.range.end <= passage.begin; });
+    const int64_t first =
+        TokenOver(encoding(), std::max(piece.text.begin, file->range.begin + piece.shift));
     const int64_t middle = TokenAt(encoding(), (core.begin + core.end) / 2 + piece.shift);
-    return std::span(encoding().ids)
-        .subspan(std::clamp(middle - count / 2, first, end - count), count);
+    const int64_t end = std::min(TokenAt(encoding(), start + inside.end), middle + most / 3);
+    return std::span(encoding().ids).first(end).last(std::clamp<int64_t>(end - first, 0, most));
   }
   return {};
 }

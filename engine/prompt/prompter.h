@@ -44,9 +44,9 @@ class Prompter {
 
   // The places in the document of the blocks of the index that have the most `votes`.
   std::vector<Vote> Locate(std::span<const float> votes) const;
-  // At most so many of the tokens of a passage of the document, with `core` in their middle. None
-  // if the template has rewritten it.
-  std::span<const int32_t> TokensAround(ByteRange core, ByteRange passage, int64_t most) const;
+  // At most so many tokens that lead up to the `core` of a passage, and go a little past it. They
+  // may start before the passage, in its file. None if the template has rewritten it.
+  std::span<const int32_t> TokensUpTo(ByteRange core, ByteRange passage, int64_t most) const;
   // The template's tokens before the document, as far as the sink goes.
   std::span<const int32_t> opening() const;
   // Sets the text apart, if the user gave one that is longer than attention reaches.
@@ -62,6 +62,7 @@ class Prompter {
     return blank().tokens.shared.first(blank().passages_begin);
   }
   int64_t document_tokens() const;
+  AttentionMode PrefillMode() const;
   // Of the longest file that has any of these tokens.
   int64_t LongestFileTokens(int64_t first_token, int64_t end_token) const;
   std::span<const BlockRange> retired_blocks() const { return retired_blocks_; }

@@ -4,21 +4,20 @@ namespace longhaul {
 
 Rereading Reread(const Prompter& prompter, const AttentionPolicy& policy,
                  const Tokenizer& tokenizer, const Passages& passages, const Chosen& chosen,
-                 const Question& question, bool exact) {
+                 const Question& question, AttentionMode mode) {
   Rereading rereading = {Pack(passages, chosen, policy.reread_tokens, tokenizer),
-                         prompter.Plain(question),
-                         exact ? AttentionMode::kExact : AttentionMode::kRetrieve};
+                         prompter.Plain(question), mode};
   Excerpts& excerpts = rereading.excerpts;
   // A model that has the whole text in reach still answers better with the right part repeated,
   // unless the text is short, or the question is about no one part.
-  const bool helps = rereading.prompt.question_end > policy.exact_tokens ||
+  const bool helps = rereading.prompt.question_end > policy.ExactEnd(mode) ||
                      (!excerpts.weak && prompter.document_tokens() > policy.window_tokens());
-  if (exact || !helps || excerpts.text.empty()) {
+  if (mode == AttentionMode::kExact || !helps || excerpts.text.empty()) {
     excerpts.omitted = 0;
     return rereading;
   }
   rereading.prompt = prompter.Render(excerpts.text, question);
-  if (excerpts.weak) return rereading;
+  if (excerpts.weak || mode == AttentionMode::kWhole) return rereading;
   rereading.frame = prompter.frame();
   if (!policy.always_retrieves) rereading.mode = AttentionMode::kNear;
   return rereading;

@@ -15,9 +15,9 @@ struct Rereading {
   Frame frame;
 };
 
-// On any thread. With `exact`, the passages are only sources.
+// On any thread. The answer would have this `mode`. With kExact, the passages are only sources.
 Rereading Reread(const Prompter& prompter, const AttentionPolicy& policy,
                  const Tokenizer& tokenizer, const Passages& passages, const Chosen& chosen,
-                 const Question& question, bool exact);
+                 const Question& question, AttentionMode mode);
 
 }  // namespace longhaul

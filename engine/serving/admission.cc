@@ -95,22 +95,29 @@ Plan Admission::Grant(const Demand& demand, const Sizing& sizing) {
   return sizing.plan;
 }
 
-Claim Admission::CreditSaved(Claim claim, std::span<const int32_t> tokens) {
-  const auto bytes_of = [&](int64_t count) {
-    return claim.prefilled.Blocks(setup_, count / setup_.policy.block_tokens) *
-           setup_.geometry.slot_bytes();
-  };
-  if (planner_.FreeDiskBytes() > 2 * bytes_of(claim.tokens + claim.answer_tokens) ||
-      store_.folder().Bytes() < bytes_of(std::ssize(tokens)) / 2) {
+int64_t Admission::KvBytes(const Claim& claim, int64_t tokens) const {
+  return claim.prefilled.Blocks(setup_, tokens / setup_.policy.block_tokens) *
+         setup_.geometry.slot_bytes();
+}
+
+bool Admission::LoadToFind(Claim claim, int64_t least_tokens) {
+  if (store_.folder().Bytes() < KvBytes(claim, least_tokens)) return false;
+  claim.saves = false;
+  claim.saved_tokens = claim.prefilled.tokens;
+  if (!worker_.loaded()) Admit(claim);
+  return true;
+}
+
+Claim Admission::CreditSaved(Claim claim, std::span<const int32_t> tokens, AttentionMode mode) {
+  const int64_t size = std::ssize(tokens);
+  if (planner_.FreeDiskBytes() > 2 * KvBytes(claim, claim.tokens + claim.answer_tokens) ||
+      !LoadToFind(claim, size / 2)) {
     return claim;
   }
-  Claim saved = claim;
-  saved.saves = false;
-  saved.saved_tokens = std::ssize(tokens);
-  if (!worker_.loaded()) Admit(saved);  // The names of stripes depend on the weights.
   claim.saved_tokens = store_.SavedTokens(
-      tokens, worker_.LayoutFor(std::ssize(tokens), claim.prefilled.every_head).schedule);
-  return claim.saved_tokens == saved.saved_tokens ? saved : claim;
+      tokens, mode, worker_.LayoutFor(size, claim.prefilled.every_head).schedule);
+  claim.saves = claim.saves && claim.saved_tokens < size;
+  return claim;
 }
 
 }  // namespace longhaul

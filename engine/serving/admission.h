@@ -41,7 +41,10 @@ class Admission {
 
   // The claim for a prefill of `tokens`, less the room that it doesn't need because they are saved.
   // It looks for them only if the disk is short, and may load the weights to do so.
-  Claim CreditSaved(Claim claim, std::span<const int32_t> tokens);
+  Claim CreditSaved(Claim claim, std::span<const int32_t> tokens, AttentionMode mode);
+  // Loads the weights, which saved KV is named after, as if the claim's prefill were all saved.
+  // False if the folder is too small to hold `least_tokens` of it.
+  bool LoadToFind(Claim claim, int64_t least_tokens);
 
   Resident resident() const { return {worker_.cached_tokens(), worker_.cached_blocks()}; }
 
@@ -54,6 +57,7 @@ class Admission {
   int64_t planned_bytes() const { return planned_bytes_; }
 
  private:
+  int64_t KvBytes(const Claim& claim, int64_t tokens) const;
   Demand DemandOf(const Claim& claim, Resident resident, std::span<const Claim> beside) const;
   std::optional<int64_t> step_rows() const;
   Plan Grant(const Demand& demand, const Sizing& sizing);

@@ -13,8 +13,8 @@ namespace longhaul {
 // A prompt that goes on from a prefix, with which it shares its first stripes.
 struct Continuation {
   // Keeps the tokens of `prompt` that it doesn't share. It shares none from `retrieve_from` on.
-  Continuation(const Model& model, std::shared_ptr<const Prefix> prefix, const Transcript& prompt,
-               int64_t retrieve_from);
+  Continuation(const Model& model, std::shared_ptr<const Prefix> prefix, AttentionMode prefill_mode,
+               const Transcript& prompt, int64_t retrieve_from);
 
   Sequence Fork(Worker& worker) const;
   // What a sequence still lacks of the first `end` tokens, as far as it has one mode.
@@ -23,6 +23,7 @@ struct Continuation {
   bool apart() const { return mode == AttentionMode::kNear || frame.first_stripe > 0; }
 
   std::shared_ptr<const Prefix> prefix;
+  AttentionMode prefill_mode;  // Of its tokens before `retrieve_from`.
   Transcript text;
   // Its own tokens before this are the prefix's, for want of a checkpoint there.
   int64_t replay_until = 0;

@@ -19,7 +19,8 @@ DecodeStage::DecodeStage(Worker& worker, Completion& completion, Continuation pr
              .answer_tokens = completion.sampling().max_tokens,
              .cached_tokens = std::ssize(prompt_.text.shared),
              .prefilled = {std::ssize(prompt_.text.shared),
-                           completion.mode() == AttentionMode::kExact}} {
+                           completion.mode() == AttentionMode::kExact ||
+                               prompt_.prefill_mode == AttentionMode::kWhole}} {
   context_.suffixes = &prompt_.prefix->suffixes;
   context_.prompt_tokens = completion.answer().prompt_tokens = prompt_.text.size();
   context_.passages_begin = passages_begin;
@@ -58,7 +59,9 @@ DraftContext* DecodeStage::draft_context() {
   // A step picks one token more than it accepts, and its rows all have one mode.
   const int64_t depth =
       std::min(DraftDepth(model_.setup().config.speculation), completion_.room() - 1);
-  context_.depth = model_.policy().StepTokens(seq_->kv.tokens(), depth + 1, prompt_.mode) - 1;
+  const AttentionPolicy& policy = model_.policy();
+  context_.depth = policy.StepTokens(seq_->kv.tokens(), depth + 1, prompt_.mode) - 1;
+  context_.exact = policy.ModeAt(seq_->kv.tokens(), prompt_.mode) == AttentionMode::kExact;
   return &context_;
 }
 

@@ -42,4 +42,9 @@ std::span<const int32_t> Input::ToPrefill(const AttentionPolicy& policy) const {
       std::min(std::max(size - policy.tail_tokens, policy.exact_tokens), size - 1));
 }
 
+AttentionMode Input::PrefillMode(const AttentionPolicy& policy) const {
+  if (text != nullptr) return text->prompter->PrefillMode();
+  return kind == Kind::kRead ? AttentionMode::kWindow : policy.PrefillMode(std::ssize(tokens));
+}
+
 }  // namespace longhaul

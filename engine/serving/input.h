@@ -25,7 +25,7 @@ struct DiskUse {
 // that, so a long one holds up no step.
 struct Input {
   enum class Kind {
-    kRead,      // Prefill alone, of `text` if there is one, and else of `tokens`.
+    kRead,      // Prefill alone, of `text` if there is one, and else of `tokens`, with windows.
     kGenerate,  // Continues `tokens`.
     kAsk,       // Answers `question` about `text`.
   };
@@ -38,6 +38,8 @@ struct Input {
 
   // The start of the prompt that is prefilled as document, with no retrieval.
   std::span<const int32_t> ToPrefill(const AttentionPolicy& policy) const;
+  // It is the same for a text's read and for every question about it.
+  AttentionMode PrefillMode(const AttentionPolicy& policy) const;
 
   Kind kind = Kind::kRead;
   std::vector<int32_t> tokens;

@@ -40,9 +40,11 @@ PrefillStage::PrefillStage(Core& core, bool repairs, const Input& input, Complet
       progress_(progress),
       repairs_(repairs),
       tokens_(input.ToPrefill(model_.policy())),
+      mode_(input.PrefillMode(model_.policy())),
       claim_(ClaimFor(model_.policy(), input, completion.sampling().max_tokens)) {
   tokens_ = tokens_.first(RoundDown(std::ssize(tokens_), model_.policy().block_tokens));
-  claim_.prefilled = {std::ssize(tokens_), input.options.exact_attention};
+  claim_.prefilled = {std::ssize(tokens_),
+                      input.options.exact_attention || mode_ == AttentionMode::kWhole};
   finds_saved_ = input.disk.finds && !completion.scores_prompt() &&
                  (input.kind == Input::Kind::kRead || std::ssize(tokens_) >= kLeastSavedTokens) &&
                  core.store.FindsSaved();
@@ -57,16 +59,28 @@ Claim PrefillStage::claim() const {
 
 bool PrefillStage::Ready() {
   if (completion_.scores_prompt()) return true;  // Every token has to go through the model.
+  if (!std::exchange(mode_settled_, true)) KeepSavedMode();
   if (Awaits()) return false;
-  source_ = core_.prefixes.Find(tokens_, Layout().schedule);
+  source_ = core_.prefixes.Find(tokens_, mode_, Layout().schedule);
   common_tokens_ = source_.common_tokens;
   if (Awaits()) return false;
   source_ = ChooseSource();
   if (finds_saved_ && (saves_ || source_.tokens < std::ssize(tokens_)) &&
       !std::exchange(credited_, true)) {
-    claim_ = core_.admission.CreditSaved(claim_, tokens_);
+    claim_ = core_.admission.CreditSaved(claim_, tokens_, mode_);
   }
   return true;
+}
+
+void PrefillStage::KeepSavedMode() {
+  const int64_t exact = model_.policy().exact_tokens;
+  if (mode_ != AttentionMode::kWhole || !finds_saved_ || std::ssize(tokens_) <= exact) return;
+  Claim windowed = claim_;
+  windowed.prefilled.every_head = input_.options.exact_attention;
+  if (!core_.admission.LoadToFind(windowed, exact) || !core_.store.KeepsWindows(tokens_)) return;
+  mode_ = AttentionMode::kWindow;
+  claim_ = windowed;
+  if (input_.kind != Input::Kind::kAsk) NoticeKeptWindows(model_);
 }
 
 KvLayout PrefillStage::Layout() const {
@@ -92,7 +106,7 @@ PrefixCache::Match PrefillStage::ChooseSource() {
       source_.tokens < std::min(model_.policy().window_tokens(), std::ssize(source->tokens) / 2);
   if (input_.kind == Input::Kind::kRead && slight) return {};
   if (source_.tokens == std::ssize(tokens_)) return source_;
-  if (finds_saved_ && core_.store.SavedTokens(tokens_, Layout().schedule) > source_.tokens)
+  if (finds_saved_ && core_.store.SavedTokens(tokens_, mode_, Layout().schedule) > source_.tokens)
     return {};
   return {source, TokensToShare(model_.policy(), *source, source_.tokens)};
 }
@@ -109,9 +123,10 @@ void PrefillStage::Start() {
     return;
   }
   const int64_t stripes = source_.tokens / model_.policy().block_tokens;
-  result_ = own_ = std::make_shared<Prefix>(Prefix{
-      {tokens_.begin(), tokens_.end()},
-      stripes > 0 ? source->seq.Fork(stripes, Layout()) : core_.worker.NewSequence(Layout())});
+  result_ = own_ = std::make_shared<Prefix>(
+      Prefix{{tokens_.begin(), tokens_.end()},
+             stripes > 0 ? source->seq.Fork(stripes, Layout()) : core_.worker.NewSequence(Layout()),
+             mode_});
   if (stripes > 0) own_->suffixes = source->suffixes.Prefix(source_.tokens);
   core_.prefixes.Show(own_);
 
@@ -128,7 +143,8 @@ void PrefillStage::Start() {
   if (cached < total) {
     core_.worker.Rejoin(own_->seq, tokens_);
     Report();
-    if (claim_.prefilled.every_head && common_tokens_ > cached) {
+    if (input_.options.exact_attention && mode_ == AttentionMode::kWindow &&
+        common_tokens_ > cached) {
       NoticeEveryHead(model_, total - cached);
     } else if (reads_text) {
       NoticeWhatIsSaved(model_, input_, earlier, cached, total);
@@ -139,7 +155,7 @@ void PrefillStage::Start() {
 
 void PrefillStage::OpenRuns() {
   BlockTable& kv = own_->seq.kv;
-  names_ = core_.store.NameStripes(tokens_);
+  names_ = core_.store.NameStripes(tokens_, mode_);
   SaveRequest request = {.names = names_,
                          .label = input_.text != nullptr
                                       ? input_.text->prompter->label()
@@ -190,8 +206,7 @@ void PrefillStage::Report() const {
 Span PrefillStage::Pending() {
   if (!own_) return {};
   const std::span<const int32_t> rest = tokens_.subspan(own_->seq.kv.tokens());
-  return {&own_->seq, rest, AttentionMode::kWindow, true,
-          completion_.scores_prompt() ? std::ssize(rest) : 0};
+  return {&own_->seq, rest, mode_, true, completion_.scores_prompt() ? std::ssize(rest) : 0};
 }
 
 void PrefillStage::Apply(const Span& span, int64_t first_row) {
@@ -234,8 +249,8 @@ void PrefillStage::Abandon() {
   if (saves_) return own_->seq.kv.segment().Flush();
   const int64_t stripes = own_->seq.kv.sealed_stripes();
   const auto tokens = tokens_.first(stripes * model_.policy().block_tokens);
-  auto part =
-      std::make_shared<Prefix>(Prefix{{tokens.begin(), tokens.end()}, own_->seq.Fork(stripes)});
+  auto part = std::make_shared<Prefix>(
+      Prefix{{tokens.begin(), tokens.end()}, own_->seq.Fork(stripes), mode_});
   core_.prefixes.Show(part);
   core_.prefixes.Keep(std::move(part));
 }

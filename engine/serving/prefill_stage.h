@@ -39,10 +39,12 @@ class PrefillStage final : public Stage {
   // It may be longer than the prompt needs, unless the request only reads.
   std::shared_ptr<const Prefix> Finish();
 
+  AttentionMode mode() const { return mode_; }
   // Whether it has started, and what it makes goes to the store.
   bool saving() const { return own_ != nullptr && claim_.saves; }
 
  private:
+  void KeepSavedMode();
   bool Awaits() const;
   PrefixCache::Match ChooseSource();
   KvLayout Layout() const;
@@ -58,6 +60,8 @@ class PrefillStage final : public Stage {
   PrefillProgress& progress_;
   const bool repairs_;
   std::span<const int32_t> tokens_;  // Whole stripes.
+  AttentionMode mode_;
+  bool mode_settled_ = false;
   bool finds_saved_;
   bool saves_;
   Claim claim_;  // But for what it shares.

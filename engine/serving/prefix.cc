@@ -13,6 +13,12 @@ StripeFile* RunAt(const BlockTable& kv, int64_t stripe) {
 
 }  // namespace
 
+std::span<const int32_t> Prefix::TokensFor(const AttentionPolicy& policy,
+                                           AttentionMode wanted) const {
+  const int64_t size = std::ssize(tokens);
+  return std::span(tokens).first(wanted == mode ? size : std::min(size, policy.exact_tokens));
+}
+
 int64_t TokensToShare(const AttentionPolicy& policy, const Prefix& source, int64_t tokens) {
   constexpr size_t kMostSegments = 16;
   const int64_t stripes = tokens / policy.block_tokens;

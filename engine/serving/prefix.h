@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "cache/run.h"
@@ -12,8 +13,12 @@ namespace longhaul {
 
 // The KV of whole stripes of tokens that were prefilled as document. Requests fork from it.
 struct Prefix {
+  // Those whose KV is the same as a prefill in the mode `wanted` would make.
+  std::span<const int32_t> TokensFor(const AttentionPolicy& policy, AttentionMode wanted) const;
+
   std::vector<int32_t> tokens;
-  Sequence seq;  // Parked, once it has them all.
+  Sequence seq;                                 // Parked, once it has them all.
+  AttentionMode mode = AttentionMode::kWindow;  // Or kWhole.
   SuffixIndex suffixes;
   int64_t cached_tokens = 0;  // Shared with another prefix, or found on the disk.
   double tokens_per_s = 0;

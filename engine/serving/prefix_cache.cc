@@ -15,13 +15,13 @@ void PrefixCache::Show(const std::shared_ptr<const Prefix>& prefix) {
   shown_.push_back(prefix);
 }
 
-PrefixCache::Match PrefixCache::Find(std::span<const int32_t> tokens,
+PrefixCache::Match PrefixCache::Find(std::span<const int32_t> tokens, AttentionMode mode,
                                      const CheckpointSchedule& wanted) {
   ForgetExpired();
   Match best;
   for (const std::weak_ptr<const Prefix>& prefix : shown_) {
     const std::shared_ptr<const Prefix> one = prefix.lock();
-    const int64_t common = policy_.SharedTokens(one->tokens, tokens);
+    const int64_t common = policy_.SharedTokens(one->TokensFor(policy_, mode), tokens);
     const BlockTable& kv = one->seq.kv;
     const int64_t usable =
         kv.LastCheckpoint(kv.Serves(wanted, common / policy_.block_tokens)) * policy_.block_tokens;

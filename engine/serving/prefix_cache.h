@@ -26,8 +26,8 @@ class PrefixCache {
 
   explicit PrefixCache(const AttentionPolicy& policy) : policy_(policy) {}
 
-  // The longest that has the lanes which `wanted` keeps.
-  Match Find(std::span<const int32_t> tokens, const CheckpointSchedule& wanted);
+  // The longest whose KV is that of this mode, and has the lanes which `wanted` keeps.
+  Match Find(std::span<const int32_t> tokens, AttentionMode mode, const CheckpointSchedule& wanted);
 
   // It can be found for as long as something else holds it.
   void Show(const std::shared_ptr<const Prefix>& prefix);

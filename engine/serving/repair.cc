@@ -21,7 +21,7 @@ class Replay {
     const int64_t checkpoint = prefix_.seq.kv.LastCheckpoint(stripe);
     if (!seq_ || checkpoint >= seq_->kv.sealed_stripes()) StartAt(checkpoint);
     const auto tokens = std::span(prefix_.tokens).first((stripe + 1) * geometry.block_tokens);
-    worker_.Feed(*seq_, tokens.subspan(seq_->kv.tokens()), AttentionMode::kWindow, false);
+    worker_.Feed(*seq_, tokens.subspan(seq_->kv.tokens()), prefix_.mode, false);
     for (int64_t lane = 0; lane < geometry.lanes; ++lane) {
       if (!layout.Keeps(stripe, lane)) continue;
       setup_.device().CopyOut(record + layout.PlaceOf(stripe, lane) * geometry.slot_bytes(),
@@ -34,9 +34,9 @@ class Replay {
     const AttentionPolicy& policy = setup_.policy;
     KeyIndex index = seq_ ? std::move(seq_->index) : KeyIndex();
     seq_.reset();
-    // A replay may be long, and past exact_tokens it looks at nothing that has left its window.
-    const int64_t kept =
-        std::max(policy.retention.sink_stripes, policy.exact_tokens / policy.block_tokens + 1);
+    // A replay may be long, and past exact attention it needs nothing that has left its window.
+    const int64_t kept = std::max(policy.retention.sink_stripes,
+                                  policy.ExactEnd(prefix_.mode) / policy.block_tokens + 1);
     seq_.emplace(prefix_.seq.Fork(stripe, policy.first_chunk
                                               ? KvLayout()
                                               : KvLayout::WindowOnly(setup_.geometry.lanes, kept)));

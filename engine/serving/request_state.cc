@@ -65,6 +65,7 @@ void RequestState::Advance() {
   switch (status_) {
     case Status::kPrefill:
       prefix_ = StageAs<PrefillStage>().Finish();
+      prefill_mode_ = StageAs<PrefillStage>().mode();
       return AfterPrefill();
     case Status::kIndex:
       KeepIndex(StageAs<SearchStage>().Finish());
@@ -92,8 +93,8 @@ void RequestState::AfterPrefill() {
   const AttentionPolicy& policy = core_->model.policy();
   if (input_->kind == Input::Kind::kGenerate) {
     const int64_t tail = std::ssize(input_->ToPrefill(policy));
-    Continuation rest(core_->model, prefix_, {input_->tokens}, tail);
-    rest.mode = completion_->mode();
+    Continuation rest(core_->model, prefix_, prefill_mode_, {input_->tokens}, tail);
+    rest.mode = AnswerMode();
     return Decode(std::move(rest), tail);
   }
   const bool searchable =
@@ -106,9 +107,9 @@ void RequestState::AfterPrefill() {
 
   const Prompt& prompt = input_->prompt;
   Continuation plain = Continue(prompt);
-  const bool within_exact = prompt.question_end <= policy.exact_tokens;
+  const bool within_exact = prompt.question_end <= policy.ExactEnd(prefill_mode_);
   if (!searchable || (within_exact && !input_->question.about_text)) {
-    plain.mode = completion_->mode();
+    plain.mode = AnswerMode();
     return Decode(std::move(plain), prompt.passages_begin);
   }
   findings_ = std::make_shared<Findings>();
@@ -117,7 +118,7 @@ void RequestState::AfterPrefill() {
             .answer_tokens = prefill.answer_tokens,
             .cached_tokens = std::ssize(plain.text.shared),
             .prefilled = prefill.prefilled};
-  past_exact_ = !within_exact && completion_->mode() != AttentionMode::kExact;
+  past_exact_ = !within_exact && AnswerMode() == AttentionMode::kRetrieve;
   if (past_exact_) return Probe(prompt);
   Search({});
 }
@@ -157,8 +158,8 @@ void RequestState::AfterSearch() {
   const size_t doubts = past_exact_ ? CountDoubts(passages, ranking) : 0;
   std::vector<std::span<const int32_t>>& doubtful = findings_->doubtful;
   for (const Candidate& candidate : std::span(ranking.candidates).first(doubts)) {
-    const auto tokens = prompter().TokensAround(candidate.core, passages[candidate.passage].text,
-                                                RescoreStage::MostTokens(core_->model.policy()));
+    const auto tokens = prompter().TokensUpTo(candidate.core, passages[candidate.passage].text,
+                                              RescoreStage::MostTokens(core_->model.policy()));
     if (!tokens.empty()) doubtful.push_back(tokens);
   }
   if (doubtful.size() < doubts) doubtful.clear();
@@ -177,10 +178,9 @@ void RequestState::RescoreOrChoose() {
   SearchOrder order = OrderSearch();
   order.search = [findings = findings_, prompter = input_->text->prompter,
                   question = input_->question, &model = core_->model,
-                  exact = input_->options.exact_attention](const SearchIndex& index,
-                                                           const SearchModels& /*models*/) {
+                  mode = AnswerMode()](const SearchIndex& index, const SearchModels& /*models*/) {
     findings->rereading = Reread(*prompter, model.policy(), model.tokenizer(), index.passages(),
-                                 Choose(index, findings->rankings), question, exact);
+                                 Choose(index, findings->rankings), question, mode);
   };
   Enter<SearchStage>(Status::kPassages, core_->searcher, core_->model.reporter(), claim_,
                      std::move(order));
@@ -211,8 +211,15 @@ void RequestState::Decode(Continuation prompt, int64_t passages_begin) {
                      passages_begin);
 }
 
+AttentionMode RequestState::AnswerMode() const {
+  const bool whole =
+      prefill_mode_ == AttentionMode::kWhole && completion_->mode() != AttentionMode::kExact;
+  return whole ? AttentionMode::kWhole : completion_->mode();
+}
+
 Continuation RequestState::Continue(const Prompt& prompt) const {
-  Continuation continuation(core_->model, prefix_, prompt.tokens, prompt.question_begin);
+  Continuation continuation(core_->model, prefix_, prefill_mode_, prompt.tokens,
+                            prompt.question_begin);
   continuation.retired = prompter().retired_blocks();
   return continuation;
 }

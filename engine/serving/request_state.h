@@ -88,6 +88,8 @@ class RequestState {
   void RescoreOrChoose();
   void Decode(Continuation prompt, int64_t passages_begin);
 
+  // What the question and the answer attend to, unless passages take the text's place.
+  AttentionMode AnswerMode() const;
   Continuation Continue(const Prompt& prompt) const;
   SearchOrder OrderSearch() const;
   void KeepIndex(std::shared_ptr<const SearchIndex> index);
@@ -114,6 +116,7 @@ class RequestState {
   PrefillProgress progress_;
   std::optional<Completion> completion_;
   std::shared_ptr<const Prefix> prefix_;
+  AttentionMode prefill_mode_ = AttentionMode::kWindow;
   Claim claim_;              // Of the stages that only keep its seat.
   bool past_exact_ = false;  // The question is, so the model helps to search.
   std::shared_ptr<Findings> findings_;

@@ -15,8 +15,7 @@ constexpr int64_t kMostScoredTokens = 32;
 }  // namespace
 
 int64_t RescoreStage::MostTokens(const AttentionPolicy& policy) {
-  constexpr int64_t kMostPassageTokens =
-      128;  // Eight then cost about as much as the answer's passages.
+  constexpr int64_t kMostPassageTokens = 160;
   return std::clamp<int64_t>(policy.reread_tokens / 4, 1, kMostPassageTokens);
 }
 

@@ -14,7 +14,8 @@ namespace longhaul {
 // Asks the language model how likely a question is after one passage, in a short prompt of its own.
 class RescoreStage final : public Stage {
  public:
-  // Of a passage. The whole prompt then fits the room that the request has for its passages.
+  // Of a passage and what leads up to it. The whole prompt then fits the room that the request has
+  // for its passages.
   static int64_t MostTokens(const AttentionPolicy& policy);
 
   // The prompt starts with `opening`, as the prefix does, which outlives the stage.

@@ -39,6 +39,13 @@ void NoticeEveryHead(const Model& model, int64_t tokens) {
                   tokens));
 }
 
+void NoticeKeptWindows(const Model& model) {
+  model.reporter().Notice(fmt::format(
+      "this text was saved with exact attention for only its first {} tokens, and keeps that\n  "
+      "once it is removed (longhaul contexts rm), it is read with exact attention throughout",
+      model.policy().exact_tokens));
+}
+
 void NoticeLargeSave(const Model& model, const Prefix& prefix) {
   constexpr int64_t kLargeBytes = 100 << 20;
   const Geometry& geometry = model.setup().geometry;

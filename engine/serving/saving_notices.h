@@ -15,6 +15,8 @@ void NoticeWhatIsSaved(const Model& model, const Input& input, const std::option
 
 // For the tokens that were prefilled before, but not kept as exact attention needs them.
 void NoticeEveryHead(const Model& model, int64_t tokens);
+// For a text that Store::KeepsWindows.
+void NoticeKeptWindows(const Model& model);
 
 void NoticeLargeSave(const Model& model, const Prefix& prefix);
 

@@ -20,12 +20,13 @@ std::vector<Setting> SettingsOf(Config& config) {
        "Threads for arithmetic. 0 takes the cores that the process may use."},
       {"model.isa",
        ChoiceField(model.isa, {"auto", "portable", "avx2", "avx2_vnni", "avx512", "avx512_vnni",
-                               "avx512_bf16", "neon"}),
-       "The instruction set of the CPU kernels. auto takes the best that the CPU has."},
+                               "avx512_bf16", "amx", "neon"}),
+       "The instruction set of the CPU kernels. auto takes the best that the CPU has, short of "
+       "amx."},
 
       {"attention.exact_tokens", ExactTokensField(attention.exact_tokens),
-       "Attention is the model's own up to this length. auto is the trained length, at most 8192. "
-       "all never retrieves."},
+       "Attention is the model's own up to this length. auto is the trained length, or at most "
+       "8192 in a text that is longer than that. all never retrieves."},
       {"attention.block_tokens", CountChoiceField(attention.block_tokens, {16, 32, 64, 128}),
        "Tokens in a block, the unit of retrieval, caching and disk reads."},
       {"attention.sink_tokens", CountField(attention.sink_tokens, 0),
@@ -46,7 +47,8 @@ std::vector<Setting> SettingsOf(Config& config) {
       {"attention.carry", RealField(attention.carry, 0, 1, Ends::kLowOnly),
        "The share of a selected block's votes that it keeps for the next token."},
       {"attention.far_heads", ChoiceField(attention.far_heads, {"copy", "all"}),
-       "The KV heads that attend to retrieved blocks. With copy_heads at 0, all do."},
+       "The KV heads that attend to retrieved blocks, and so keep them. With copy_heads at 0, all "
+       "do."},
       {"attention.retrieve", ChoiceField(attention.retrieve, {"unmatched", "always"}),
        "When an answer attends to retrieved blocks. unmatched is unless the search has found "
        "passages that match well."},

@@ -32,7 +32,8 @@ struct DraftContext {
   std::span<const int32_t> end_tokens;  // None if they don't end it.
 
   // For one step.
-  int64_t depth = 0;  // The most that a guess may have.
+  int64_t depth = 0;   // The most that a guess may have.
+  bool exact = false;  // Whether its next token attends to all before it.
   TokenTree tree;
 
   std::vector<std::unique_ptr<Memory>> memories;  // By drafter.

@@ -4,8 +4,8 @@
 
 namespace longhaul {
 
-// The drafts run on the sequence's own sequence. Their votes stay here, since an answer that passes
-// exact_tokens must start from none.
+// The drafts run on the answer's own sequence. Their votes stay here, since an answer that outgrows
+// exact attention must start from none.
 struct SelfDrafter::Votes final : State {
   void SwapWith(Sequence& seq) {
     std::swap(choices, seq.choices);
@@ -23,7 +23,7 @@ SelfDrafter::SelfDrafter(const Setup& setup, ModelRunner& runner, int64_t candid
 bool SelfDrafter::Serves(const DraftContext& context) const {
   const Sequence& seq = *context.seq;
   const int64_t position = seq.kv.tokens();
-  return enabled_ && policy_.RetrievalWouldSave(position) &&
+  return enabled_ && context.exact && policy_.RetrievalWouldSave(position) &&
          policy_.Candidates(position + context.depth) <= seq.index.blocks();
 }
 

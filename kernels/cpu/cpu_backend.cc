@@ -151,7 +151,9 @@ class CpuBackend final : public Backend {
     // is bound by memory, where long runs of weights matter more.
     constexpr int64_t kTileRows = kInputTileRows;
     static_assert(kMostMatmulRows % kTileRows == 0);
-    const int64_t row_parts = CeilDiv(matmul.rows, kMostMatmulRows);
+    const int64_t row_unit =
+        matmul.weights.type == DType::kBf16 ? kernels_.bf16_tile_rows : kTileRows;
+    const int64_t row_parts = CeilDiv(matmul.rows, RoundDown(kMostMatmulRows, row_unit));
     const int64_t panels = CeilDiv(matmul.weights.outputs, kPanel);
     const int64_t tasks_per_thread = matmul.rows > kTileRows || panels > 512 ? 16 : 1;
     const int64_t unit = panels >= 16 * pool_.threads() ? 4 : 1;
@@ -159,7 +161,7 @@ class CpuBackend final : public Backend {
         std::min(CeilDiv(panels, unit), CeilDiv(pool_.threads() * tasks_per_thread, row_parts));
     const auto multiply = quantised ? kernels_.multiply_integers : kernels_.multiply;
     pool_.ForEach(row_parts * panel_parts, [&](int64_t task) {
-      multiply(matmul, PartOf(matmul.rows, kTileRows, row_parts, task / panel_parts),
+      multiply(matmul, PartOf(matmul.rows, row_unit, row_parts, task / panel_parts),
                PartOf(panels, unit, panel_parts, task % panel_parts));
     });
   }

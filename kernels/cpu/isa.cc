@@ -5,7 +5,10 @@
 #include <string>
 
 #if defined(__x86_64__)
+#include <asm/prctl.h>
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
@@ -15,7 +18,10 @@
 
 namespace longhaul::cpu {
 
-std::vector<const KernelTable*> SupportedKernels() {
+namespace {
+
+// The fastest first.
+std::vector<const KernelTable*> VectorKernels() {
   std::vector<const KernelTable*> tables;
 #if defined(__x86_64__)
   // These also check that the operating system saves the registers. F16C is older than AVX2.
@@ -44,10 +50,27 @@ std::vector<const KernelTable*> SupportedKernels() {
   return tables;
 }
 
+}  // namespace
+
+std::vector<const KernelTable*> SupportedKernels() {
+  std::vector<const KernelTable*> tables = VectorKernels();
+#if defined(__x86_64__)
+  // Linux gives a process the tile registers only if it asks, and only on a processor with them.
+  // Every such processor has their bf16 product.
+  constexpr int kTileData = 18;
+  if (tables.front() == &Avx512Bf16Kernels() &&
+      syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, kTileData) == 0) {
+    tables.push_back(&AmxKernels());
+  }
+#endif
+  return tables;
+}
+
 const KernelTable& PickKernels(std::string_view isa) {
+  if (isa == "auto") return *VectorKernels().front();
   std::string names = "auto";
   for (const KernelTable* table : SupportedKernels()) {
-    if (isa == "auto" || isa == table->name) return *table;
+    if (isa == table->name) return *table;
     names += fmt::format(", {}", table->name);
   }
   throw Error(

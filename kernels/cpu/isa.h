@@ -7,7 +7,7 @@ namespace longhaul::cpu {
 
 struct KernelTable;
 
-// The kernels that this processor can run, the fastest first.
+// The kernels that this processor can run. The first is the one that "auto" takes.
 std::vector<const KernelTable*> SupportedKernels();
 
 // `isa` is "auto" or a table's name. One that this processor lacks is an error.

@@ -79,6 +79,9 @@ struct KernelTable {
   int64_t (*multiply_adds)(int64_t rounds, float* result);
   uint32_t (*stream)(std::span<const std::byte> bytes);
 
+  // `multiply` is quickest on a multiple of this many rows, with bf16 weights.
+  int64_t bf16_tile_rows = kInputTileRows;
+
   KernelTable WithIntegers(std::string_view its_name, decltype(quantise_row) quantise,
                            decltype(multiply) integers) const {
     KernelTable table = *this;
@@ -95,6 +98,7 @@ const KernelTable& Avx2VnniKernels();
 const KernelTable& Avx512Kernels();
 const KernelTable& Avx512VnniKernels();
 const KernelTable& Avx512Bf16Kernels();
+const KernelTable& AmxKernels();
 const KernelTable& NeonKernels();
 
 }  // namespace longhaul::cpu

@@ -86,9 +86,25 @@ class MirroredBackend final : public Backend {
     });
   }
 
-  void Gate(const float* in, int64_t rows, int64_t width, float* out) override {
+  void AddRmsNorm(float* in, int64_t rows, int64_t width, const float* weight, float epsilon,
+                  float* out) override {
     Call([&](Mirror& m) {
-      real_.Gate(m.In(in, 2 * rows * width), rows, width, m.InOut(out, rows * width));
+      real_.AddRmsNorm(m.InOut(in, rows * width), rows, width, m.In(weight, width), epsilon,
+                       m.InOut(out, rows * width));
+    });
+  }
+
+  void Scale(const Gain& gain) override {
+    Call([&, copy = gain](Mirror& m) mutable {
+      copy.data = m.InOut(gain.data, (gain.rows - 1) * gain.stride + gain.width);
+      real_.Scale(copy);
+    });
+  }
+
+  void Gate(Activation activation, const float* in, int64_t rows, int64_t width,
+            float* out) override {
+    Call([&](Mirror& m) {
+      real_.Gate(activation, m.In(in, 2 * rows * width), rows, width, m.InOut(out, rows * width));
     });
   }
 

@@ -20,7 +20,8 @@ add_library(
 target_link_libraries(longhaul_engine_suite PUBLIC longhaul_rig longhaul_reference)
 
 longhaul_test(engine_test
-              SOURCES serving/chat_test.cc prompt/dialogue_test.cc serving/token_budget_test.cc
+              SOURCES attention/whole_text_test.cc
+                      serving/chat_test.cc prompt/dialogue_test.cc serving/token_budget_test.cc
                       plan/memory_test.cc sampling/defaults_test.cc saved/full_disk_test.cc
                       saved/named_test.cc saved/processes_test.cc
                       serving/dispatcher_test.cc speculation/policy_test.cc text/spelling_test.cc

@@ -26,7 +26,8 @@ std::shared_ptr<Device> MakeDeviceUnderTest();
 // The type that a product rounds its inputs to.
 inline DType InputType(const std::string& backend, DType weights) {
   const bool rounds =
-      backend == "cuda" || (backend.starts_with("avx512_bf16") && weights == DType::kBf16);
+      backend == "cuda" ||
+      ((backend.starts_with("avx512_bf16") || backend == "amx") && weights == DType::kBf16);
   return rounds ? weights : DType::kF32;
 }
 

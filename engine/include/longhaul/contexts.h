@@ -28,6 +28,10 @@ std::vector<SavedContext> ListContexts(const Config& config);
 // The model that a named context last kept KV for.
 std::string ModelOfContext(const Config& config, const std::string& name);
 
+// `config`, with what a named context was read with: its model, if `config` names none, and each
+// setting that shaped that model's KV and that `config` leaves at its default.
+Config ConfigOfContext(Config config, const std::string& name);
+
 // By name or id. KV that another context has, or that a process is using, stays.
 void RemoveContext(const Config& config, const std::string& name);
 void RemoveUnnamedContexts(const Config& config);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,15 @@ struct Plan {
   double decode_tokens_per_s = 0;
   // Those of the text that an earlier read has saved. `read_s` is for the rest.
   int64_t saved_tokens = 0;
+
+  // The same figures with attention.exact_tokens set lower, so that the text is retrieved from.
+  struct Retrieving {
+    int64_t exact_tokens = 0;
+    int64_t kv_bytes = 0;
+    double read_s = 0;
+    double decode_tokens_per_s = 0;
+  };
+  std::optional<Retrieving> retrieving;  // Only for a long text that is exact by default.
 };
 
 }  // namespace longhaul

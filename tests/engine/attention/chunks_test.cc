@@ -83,7 +83,7 @@ TEST_F(Runs, SavedKvIsNotUsedUnderOtherRulesOfSelection) {
   const auto names = [&] {
     const std::unique_ptr<Core> core = Start();
     core->admission.Admit({std::ssize(tokens), 0});
-    return core->store.NameStripes(tokens);
+    return core->store.NameStripes(tokens, AttentionMode::kWindow);
   };
   const std::vector<uint64_t> first = names();
   EXPECT_EQ(names(), first);

@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "longhaul/engine.h"
 #include "tests/support/child.h"
 #include "tests/support/tiny_model.h"
 
@@ -228,6 +229,28 @@ TEST_F(Program, ANamedContextIsReadAskedRefreshedListedAndRemoved) {
   dir_.Write(".cache/longhaul/format", "longhaul store 7\n");
   ExpectFailure(Run({"ask", "-f", "page.txt", "Who?"}), 2, "format version 7");
   ExpectFailure(Run({"contexts", "list"}), 2, "format version 7");
+}
+
+TEST_F(Program, ANamedContextKeepsItsSettingsUnlessOthersAreGiven) {
+  One({"read", "-f", "page.txt", "--name", "page", "--set", "cache.kv=q8"});
+  const json kept = One({"ask", "--context", "page", "Who?"});
+  EXPECT_GT(kept.at("cached_tokens"), page_.size() - 32);
+  EXPECT_EQ(kept.at("logprobs"),
+            One({"ask", "-f", "page.txt", "--set", "cache.kv=q8", "Who?"}).at("logprobs"));
+  EXPECT_THAT(Run({"ask", "--context", "page", "--set", "cache.kv=auto", "Who?"}).err,
+              HasSubstr("are read again"));
+}
+
+TEST_F(Program, AChatHasTheLogitsOfTheLibrarys) {
+  const Words turns = {"Is no. 17 shut?", "And no. 3?", "Why?"};
+  const std::vector<json> answers =
+      RunJson({"chat", "-f", "page.txt"}, {.input = turns[0] + "\n" + turns[1] + "\n" + turns[2]});
+  Config config = Config::FromFile(dir_ / "tiny.toml");
+  config.cache.persist = false;
+  Chat chat = Engine(config, {.on_notice = [](auto) {}}).ReadText(page_).StartChat();
+  for (size_t i = 0; i < turns.size(); ++i) {
+    EXPECT_EQ(answers.at(i).at("logprobs").get<std::vector<float>>(), chat.Ask(turns[i]).logprobs);
+  }
 }
 
 TEST_F(Program, RemovingAContextThatIsInUseSaysWhatStays) {

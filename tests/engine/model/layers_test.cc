@@ -61,6 +61,7 @@ class Layers : public ::testing::Test {
 TEST_F(Layers, QueriesGrowWithWhatIsAttendedToAndNotWithTheText) {
   EXPECT_NE(Logprobs(Ministral("0.5", "160")), Logprobs(Ministral("0", "160")));
   RetrieveEarly();
+  config.attention.copy_heads = 1;  // Finding fewer takes exact attention, whose queries do grow.
   const std::vector<float> plain = Logprobs(Ministral("0", "160"));
   EXPECT_EQ(Logprobs(Ministral("0.5", "160")), plain);
   // Only a token that retrieves attends to more than 128.

@@ -62,7 +62,8 @@ Answer Recording::Replay(const std::string& isa) const {
 }
 
 ::testing::AssertionResult Recording::Matches(const Answer& answer, const std::string& isa) const {
-  const bool bf16_inputs = (isa == "avx512_bf16" || isa == "cuda") && tiny.type == DType::kBf16;
+  const bool bf16_inputs =
+      (isa == "avx512_bf16" || isa == "amx" || isa == "cuda") && tiny.type == DType::kBf16;
   const float tolerance = kHeadroom * (bf16_inputs ? bf16_input_error : f16_kv_error);
   const auto near = [&](float a, float b) { return std::abs(a - b) <= tolerance; };
   const auto differs = [&](const char* part, size_t at, float actual, float expected) {

@@ -408,5 +408,30 @@ TEST_F(Named, AStoreOfVersionOneOpensWhole) {
   EXPECT_THAT(notices, IsEmpty());
 }
 
+// The same holds for this one. One lane of two is far, and the second run starts at a checkpoint.
+TEST_F(Named, AStoreOfVersionTwoOpensWholeWithTheSettingsThatItKept) {
+  Write({.heads = 2, .kv_heads = 1, .head_dim = 64, .trained_tokens = 192});
+  config.model.isa = "portable";
+  config.attention.far_heads = "copy";
+  fs::copy("tests/engine/saved/data/store-2", config.cache.dir, fs::copy_options::recursive);
+  for (const std::string name : {"first", "second"}) {
+    const Config kept = ConfigOfContext({.cache = config.cache}, name);
+    EXPECT_EQ(kept.attention.window_tokens, config.attention.window_tokens);
+    const std::string text = Slurp(FileOfContext(".txt", name));
+    config.cache.persist = false;
+    const Answer expected = Ask(text);
+
+    config.cache.persist = true;
+    const std::shared_ptr<FileFaults> faults = UseFaultyDisk();
+    const std::unique_ptr<Core> core = Start();
+    const PinnedText context = ReadNamed(*core, PrepareOpen(core->store, name, false));
+    EXPECT_EQ(context.cached_tokens, text.size());
+    EXPECT_LT(faults->reads, 4) << "the index is loaded, not made again";
+    EXPECT_TRUE(Identical(longhaul::Ask(*core, context, "Who found the kettle?", {}, {}).logprobs,
+                          expected.logprobs));
+  }
+  EXPECT_THAT(notices, IsEmpty());
+}
+
 }  // namespace
 }  // namespace longhaul::testing

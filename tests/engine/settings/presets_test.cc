@@ -89,10 +89,13 @@ TEST(Presets, EveryShippedConfigLoadsAndIsPlanned) {
     config.cache.dir = dir / "cache";
     try {
       const Plan plan = PlanForTokens(config, kTokens);
+      const bool exact = model.trained_tokens > kTokens;
+      EXPECT_EQ(plan.retrieving.has_value(), exact);
       const int64_t kv_bytes =
           kTokens * model.layers * model.kv_heads * (model.hidden / model.heads) * 2 * 2;
-      EXPECT_GE(plan.kv_bytes, kv_bytes);
-      EXPECT_LT(plan.kv_bytes, kv_bytes + kv_bytes / 10);
+      // A quarter of the lanes, and the others for the first 8K tokens and 13 later windows.
+      const double share = exact ? 1 : 0.25 + 0.75 * (8 + 13) * 1024 / kTokens;
+      EXPECT_NEAR(static_cast<double>(plan.kv_bytes) / static_cast<double>(kv_bytes), share, 0.02);
       EXPECT_LE(plan.memory_bytes, plan.memory_allowed_bytes);
       EXPECT_LE(plan.disk_bytes, plan.disk_allowed_bytes);
     } catch (const Error& error) {
