@@ -13,7 +13,29 @@
 namespace longhaul {
 
 // A model's fingerprint has these numbers.
-enum class DType { kF32, kF16, kBf16, kQ8, kQ4, kQ5, kQ4K, kQ5K, kQ6K };
+enum class DType {
+  kF32,
+  kF16,
+  kBf16,
+  kQ8,
+  kQ4,
+  kQ5,
+  kQ4K,
+  kQ5K,
+  kQ6K,
+  kQ4Offset,
+  kQ5Offset,
+  kQ2K,
+  kQ3K,
+  kIq4Nl,
+  kIq4Xs,
+  kIq3S,
+  kIq3Xxs,
+  kIq2S,
+  kIq2Xs,
+  kIq2Xxs,
+  kMxfp4
+};
 
 struct TypeTraits {
   std::string_view name;  // As GGUF has it.
@@ -21,6 +43,32 @@ struct TypeTraits {
   int64_t block_bytes = 0;
   QuantFormat format;
 };
+
+template <size_t kLevels>
+constexpr QuantFormat Coded(Scaling scaling, const std::array<int, kLevels>& levels,
+                            float unit = 1) {
+  QuantFormat format = {std::countr_zero(kLevels), scaling, true, {.unit = unit}};
+  for (size_t i = 0; i < kLevels; ++i) {
+    format.codebook.codes[i] = static_cast<uint8_t>(levels[i] + Codebook::kZero);
+  }
+  return format;
+}
+
+// The upper half of the codes are the negatives of the lower.
+template <size_t kMagnitudes>
+constexpr std::array<int, 2 * kMagnitudes> WithSigns(const int (&magnitudes)[kMagnitudes]) {
+  std::array<int, 2 * kMagnitudes> levels = {};
+  for (size_t i = 0; i < kMagnitudes; ++i) {
+    levels[i] = magnitudes[i];
+    levels[kMagnitudes + i] = -magnitudes[i];
+  }
+  return levels;
+}
+
+inline constexpr std::array kIq4Levels = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                          1,    13,   25,  38,  53,  69,  89,  113};
+inline constexpr QuantFormat kIq2Format =
+    Coded(Scaling::kHalves, WithSigns({8, 25, 43, 0}), 0.125F);
 
 inline constexpr std::array kTypeTraits = {
     TypeTraits{"F32", 1, 4},
@@ -32,6 +80,21 @@ inline constexpr std::array kTypeTraits = {
     TypeTraits{"Q4_K", 256, 144, {4, Scaling::kMinimum}},
     TypeTraits{"Q5_K", 256, 176, {5, Scaling::kMinimum}},
     TypeTraits{"Q6_K", 256, 210, {6, Scaling::kHalves}},
+    TypeTraits{"Q4_1", 32, 20, {4, Scaling::kOffset}},
+    TypeTraits{"Q5_1", 32, 24, {5, Scaling::kOffset}},
+    TypeTraits{"Q2_K", 256, 84, {2, Scaling::kHalvesMinimum}},
+    TypeTraits{"Q3_K", 256, 110, {3, Scaling::kHalves}},
+    TypeTraits{"IQ4_NL", 32, 18, Coded(Scaling::kPlain, kIq4Levels)},
+    TypeTraits{"IQ4_XS", 256, 136, Coded(Scaling::kFactor, kIq4Levels)},
+    TypeTraits{"IQ3_S", 256, 110, Coded(Scaling::kFactor, WithSigns({1, 3, 5, 7, 9, 11, 13, 15}))},
+    TypeTraits{"IQ3_XXS", 256, 98,
+               Coded(Scaling::kFactor, WithSigns({4, 12, 20, 28, 36, 44, 52, 62}), 0.25F)},
+    TypeTraits{"IQ2_S", 256, 82, kIq2Format},
+    TypeTraits{"IQ2_XS", 256, 74, kIq2Format},
+    TypeTraits{"IQ2_XXS", 256, 66, kIq2Format},
+    // Its unit lets an f16 hold any scale from 2^-31 to 2^8.
+    TypeTraits{"MXFP4", 32, 17,
+               Coded(Scaling::kPlain, WithSigns({0, 1, 2, 3, 4, 6, 8, 12}), 0x1p-8F)},
 };
 
 constexpr const TypeTraits& TraitsOf(DType type) { return kTypeTraits[static_cast<size_t>(type)]; }

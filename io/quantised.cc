@@ -10,55 +10,6 @@ namespace longhaul {
 namespace {
 
 constexpr int kHalf = kQuantGroup / 2;
-using Codes = std::array<uint8_t, kQuantGroup>;
-
-template <typename T>
-T Read(const uint8_t* at) {
-  T value;
-  std::memcpy(&value, at, sizeof value);
-  return value;
-}
-
-// Bits [shift, shift + count) of 32 bytes become bits [to, to + count) of the codes.
-void AddBits(const uint8_t* from, int shift, int count, int to, Codes& codes) {
-  const auto bytes = Read<Codes>(from);
-  for (int i = 0; i < kQuantGroup; ++i) codes[i] |= (bytes[i] >> shift & ((1 << count) - 1)) << to;
-}
-
-// Byte i of 16 has code i in its low half, and code i + 16 in its high half.
-void AddNibbles(const uint8_t* from, Codes& codes) {
-  const auto bytes = Read<std::array<uint8_t, kHalf>>(from);
-  for (int i = 0; i < kHalf; ++i) {
-    codes[i] = bytes[i] & 15;
-    codes[kHalf + i] = bytes[i] >> 4;
-  }
-}
-
-// Q4_K and Q5_K: the scale, the minimum, sixteen 6-bit factors in 12 bytes, Q5_K's fifth bits, then
-// the nibbles of two groups in each 32 bytes.
-void ReadWithMinimum(const uint8_t* block, int index, bool five_bits, QuantGroup& group) {
-  group.scale = Read<uint16_t>(block);
-  group.minimum = Read<uint16_t>(block + 2);
-  const uint8_t* factors = block + 4 + index % 4;
-  const auto factor = [&](int which) {
-    const uint8_t own = factors[4 * which];
-    return static_cast<int8_t>(index < 4 ? own & 63
-                                         : (factors[8] >> 4 * which & 15) | own >> 6 << 4);
-  };
-  group.first = factor(0);
-  group.second = factor(1);
-  AddBits(block + (five_bits ? 48 : 16) + index / 2 * 32, index % 2 * 4, 4, 0, group.codes);
-  if (five_bits) AddBits(block + 16, index, 1, 4, group.codes);
-}
-
-// Q6_K: 128 bytes of nibbles, 64 of the two high bits, 16 factors, then the scale.
-void ReadHalves(const uint8_t* block, int index, QuantGroup& group) {
-  AddBits(block + index / 4 * 64 + index % 2 * 32, index / 2 % 2 * 4, 4, 0, group.codes);
-  AddBits(block + 128 + index / 4 * 32, index % 4 * 2, 2, 4, group.codes);
-  group.first = Read<int8_t>(block + 192 + 2 * index);
-  group.second = Read<int8_t>(block + 193 + 2 * index);
-  group.scale = Read<uint16_t>(block + 208);
-}
 
 // Of a group whose largest magnitude is this. The rest have codes of zero.
 bool IsEncodable(float largest) { return largest > 1e-30F && std::isfinite(largest); }
@@ -121,42 +72,22 @@ void EncodeQ4(const float* values, std::byte* block) {
 
 }  // namespace
 
-void QuantGroup::Decode(QuantFormat format, float* out) const {
-  const float unit = F16ToFloat(scale);
-  const bool plain = format.scaling == Scaling::kPlain;
-  const float offset =
-      format.scaling == Scaling::kMinimum ? F16ToFloat(minimum) * static_cast<float>(second) : 0;
+void QuantGroup::Decode(const QuantFormat& format, float* out) const {
+  const float unit = F16ToFloat(scale) * format.codebook.unit;
   for (int half = 0; half < 2; ++half) {
-    const int8_t factor = half == 1 && format.scaling == Scaling::kHalves ? second : first;
-    const float step = plain ? unit : unit * static_cast<float>(factor);
+    int factor = int{half == 1 && format.has_halves() ? second : first};
+    int minimums = format.has_minimum() ? int{second} : 0;
+    if (format.scaling == Scaling::kHalvesMinimum) {
+      minimums = factor >> 4 & 15;
+      factor &= 15;
+    }
+    const float step = unit * static_cast<float>(factor);
+    const float offset = minimums == 0 ? 0 : F16ToFloat(minimum) * static_cast<float>(minimums);
     for (int i = half * kHalf; i < (half + 1) * kHalf; ++i) {
-      out[i] = step * static_cast<float>(codes[i] - format.zero()) - offset;
+      const int code = format.has_codebook ? format.codebook.codes[codes[i]] : codes[i];
+      out[i] = step * static_cast<float>(code - format.zero()) - offset;
     }
   }
-}
-
-QuantGroup ReadGroup(DType type, const std::byte* row, int64_t group) {
-  const TypeTraits& traits = TraitsOf(type);
-  const int groups = traits.format.block_groups();
-  const auto* block = reinterpret_cast<const uint8_t*>(row) + group / groups * traits.block_bytes;
-  const auto index = static_cast<int>(group % groups);
-  QuantGroup result;
-  if (traits.format.scaling == Scaling::kMinimum) {
-    ReadWithMinimum(block, index, type == DType::kQ5K, result);
-  } else if (traits.format.scaling == Scaling::kHalves) {
-    ReadHalves(block, index, result);
-  } else if (type == DType::kQ8) {
-    result.codes = Read<Codes>(block + 2);
-    for (uint8_t& code : result.codes) code ^= 0x80;
-  } else if (type == DType::kQ4) {
-    AddNibbles(block + 2, result.codes);
-  } else {
-    AddNibbles(block + 6, result.codes);
-    const auto fifth = Read<uint32_t>(block + 2);
-    for (int i = 0; i < kQuantGroup; ++i) result.codes[i] |= (fifth >> i & 1) << 4;
-  }
-  if (traits.format.scaling == Scaling::kPlain) result.scale = Read<uint16_t>(block);
-  return result;
 }
 
 void DecodeRow(DType type, const std::byte* row, std::span<float> out) {

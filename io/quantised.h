@@ -17,10 +17,12 @@ struct QuantGroup {
   std::array<uint8_t, kQuantGroup> codes = {};
   uint16_t scale = 0;
   uint16_t minimum = 0;
-  int8_t first = 0;
-  int8_t second = 0;
+  // A type that lacks them keeps these values, with which kPlain is kFactor and kOffset is
+  // kMinimum.
+  int8_t first = 1;
+  int8_t second = -1;
 
-  void Decode(QuantFormat format, float* out) const;
+  void Decode(const QuantFormat& format, float* out) const;
 };
 
 // For magnitudes below 2^22. Unlike a cast, it is defined for any float.

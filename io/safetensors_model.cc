@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "io/check.h"
+#include "io/fp8.h"
 #include "io/safetensors.h"
 #include "longhaul/error.h"
 
@@ -25,7 +26,7 @@ class SafetensorsModel final : public ModelFiles {
   std::optional<fs::path> Find(const std::string& file) override { return source_->Find(file); }
 
   const TensorInfo* Tensor(const std::string& name) override {
-    if (!weights_) weights_ = OpenWeights();
+    Open();
     const auto found = weights_->tensors.find(name);
     if (found == weights_->tensors.end()) return nullptr;
     const Stored& stored = found->second;
@@ -39,7 +40,7 @@ class SafetensorsModel final : public ModelFiles {
   }
 
   std::vector<std::string> TensorNames() override {
-    if (!weights_) weights_ = OpenWeights();
+    Open();
     std::vector<std::string> names;
     for (const auto& [name, stored] : weights_->tensors) names.push_back(name);
     return names;
@@ -49,7 +50,11 @@ class SafetensorsModel final : public ModelFiles {
                   std::span<std::byte> bytes) override {
     LONGHAUL_CHECK(weights_ && weights_->files.contains(tensor.file));
     LONGHAUL_CHECK(offset_bytes >= 0 && std::ssize(bytes) <= tensor.bytes - offset_bytes);
-    weights_->files.at(tensor.file).ReadAt(tensor.offset + offset_bytes, bytes);
+    const File& file = weights_->files.at(tensor.file);
+    const auto scaled = weights_->fp8.find({tensor.file, tensor.offset});
+    if (scaled == weights_->fp8.end()) return file.ReadAt(tensor.offset + offset_bytes, bytes);
+    const Fp8Matrix& matrix = scaled->second;
+    matrix.Read(file, weights_->files.at(matrix.scales().file), offset_bytes, bytes);
   }
 
  private:
@@ -61,6 +66,7 @@ class SafetensorsModel final : public ModelFiles {
   struct Weights {
     std::map<fs::path, File> files;
     std::map<std::string, Stored> tensors;
+    std::map<std::pair<fs::path, int64_t>, Fp8Matrix> fp8;  // By where each starts.
 
     void Add(const fs::path& path) {
       File file = File::OpenToRead(path);
@@ -71,7 +77,35 @@ class SafetensorsModel final : public ModelFiles {
       }
       files.emplace(path, std::move(file));
     }
+
+    // An FP8 matrix and its scales become one tensor in bf16. Activations stay unquantised, so the
+    // scales for those go.
+    void ScaleFp8() {
+      constexpr std::string_view kWeight = "weight";
+      for (auto& [name, stored] : tensors) {
+        if (stored.unsupported_type != "'F8_E4M3'" || !name.ends_with(kWeight)) continue;
+        // Despite its name, the first is a multiplier too.
+        auto scales = tensors.find(name + "_scale_inv");
+        if (scales == tensors.end()) scales = tensors.find(name + "_scale");
+        if (scales == tensors.end() || !scales->second.unsupported_type.empty()) continue;
+        TensorInfo& info = stored.info;
+        fp8.emplace(std::pair(info.file, info.offset), Fp8Matrix(name, info, scales->second.info));
+        info.type = DType::kBf16;
+        info.bytes *= 2;
+        stored.unsupported_type.clear();
+        tensors.erase(scales);
+        const std::string stem = name.substr(0, name.size() - kWeight.size());
+        for (const char* unused : {"input_scale", "activation_scale"}) tensors.erase(stem + unused);
+      }
+    }
   };
+
+  void Open() {
+    if (weights_) return;
+    Weights weights = OpenWeights();
+    weights.ScaleFp8();
+    weights_ = std::move(weights);
+  }
 
   Weights OpenWeights() {
     // One file wins over shards, as in transformers, but isn't worth a trip to the network.

@@ -17,14 +17,11 @@ using Words = std::array<uint32_t, kQuads>;
 // bit `from`, which the line has from bit `shift`.
 template <typename Visit>
 void ForEachPiece(int bits, const Visit& visit) {
+  const int low = QuantPanel::LowBits(bits);
+  const int high = bits - low;
   for (int quad = 0; quad < kQuads; ++quad) {
-    if (bits == 8) {
-      visit(quad, 0, 8, quad, 0);
-      continue;
-    }
-    const int high = bits - 4;
-    visit(quad, 0, 4, quad / 2, quad % 2 * 4);
-    if (high > 0) visit(quad, 4, high, 4 + quad * high / 8, quad * high % 8);
+    visit(quad, 0, low, quad * low / 8, quad * low % 8);
+    if (high > 0) visit(quad, low, high, low + quad * high / 8, quad * high % 8);
   }
 }
 
@@ -40,7 +37,7 @@ struct Place {
     const int64_t start = block + layout.header_bytes + group % groups * layout.group_bytes;
     words = start + 4 * lane;
     factors = start + layout.format.bits * QuantPanel::kLineBytes + 2 * lane;
-    scale = groups > 1 ? block + 2 * lane : factors;
+    scale = layout.header_bytes > 0 ? block + 2 * lane : factors;
     minimum = scale + 2 * QuantPanel::kOutputs;
   }
 
@@ -72,6 +69,7 @@ void PackPanel(DType type, int64_t inputs, std::span<const std::byte> rows, std:
       std::memcpy(panel + place.scale, &group.scale, 2);
       if (layout.header_bytes == 0) continue;
       std::memcpy(panel + place.minimum, &group.minimum, 2);
+      if (layout.format.block_groups() == 1) continue;
       panel[place.factors] = static_cast<std::byte>(group.first);
       panel[place.factors + 1] = static_cast<std::byte>(group.second);
     }
@@ -90,8 +88,8 @@ void DecodePanelRow(DType type, const std::byte* panel, int lane, std::span<floa
     });
     QuantGroup group = {.codes = std::bit_cast<decltype(group.codes)>(quads)};
     std::memcpy(&group.scale, panel + place.scale, 2);
-    if (layout.header_bytes > 0) {
-      std::memcpy(&group.minimum, panel + place.minimum, 2);
+    if (layout.header_bytes > 0) std::memcpy(&group.minimum, panel + place.minimum, 2);
+    if (layout.format.block_groups() > 1) {
       group.first = static_cast<int8_t>(panel[place.factors]);
       group.second = static_cast<int8_t>(panel[place.factors + 1]);
     }

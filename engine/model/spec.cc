@@ -25,9 +25,15 @@ constexpr int64_t kHeadDimStep = 16;
 
 void RefuseQuantisation(const ConfigObject& config) {
   constexpr std::string_view kRemedy =
-      "quantised checkpoints are not supported; use the model's GGUF, bf16, f16 or f32 release";
+      "of quantised checkpoints, only FP8 is supported; use the model's GGUF, bf16, f16 or f32 "
+      "release";
   if (const std::optional<ConfigObject> quantization = config.Object("quantization_config")) {
-    if (quantization->Has("quant_method")) quantization->Reject("quant_method", kRemedy);
+    const std::optional<std::string> method = quantization->String("quant_method");
+    if (method == "fp8" || method == "fbgemm_fp8" ||
+        (method == "compressed-tensors" && quantization->String("format") == "float-quantized")) {
+      return;
+    }
+    if (method) quantization->Reject("quant_method", kRemedy);
     config.Reject("quantization_config", kRemedy);
   }
   if (config.IsObject("quantization")) config.Reject("quantization", kRemedy);  // MLX's spelling.

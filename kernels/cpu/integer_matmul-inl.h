@@ -5,9 +5,9 @@
 // The magnitude that a group's largest code stands for. A narrow dot product adds neighbouring
 // products in 16 bits, which hold 255 * 128. So against whole bytes, the codes of a pair of inputs
 // may add up to 128 at most, which costs a third of a bit.
-inline float RangeOf(const float* group, QuantFormat format) {
+inline float RangeOf(const float* group, const QuantFormat& format) {
   const float largest = LargestMagnitude(group, kQuantGroup);
-  if (kByteDot != ByteDot::kNarrow || format.bits < 8) return largest;
+  if (kByteDot != ByteDot::kNarrow || format.level_bits() < 8) return largest;
   float pairs[kQuantGroup];
   for (int i = 0; i < kQuantGroup; i += kLanes) {
     const Vec x = Load(group + i);
@@ -16,11 +16,12 @@ inline float RangeOf(const float* group, QuantFormat format) {
   return std::max(largest, LargestMagnitude(pairs, kQuantGroup) * (127.0F / 128));
 }
 
-inline void QuantiseRow(const float* in, int64_t width, QuantFormat format, InputGroup* out,
+inline void QuantiseRow(const float* in, int64_t width, const QuantFormat& format, InputGroup* out,
                         int64_t stride) {
   using Bytes = int8_t __attribute__((vector_size(kLanes)));
   constexpr int kVecs = kQuantGroup / kLanes;
-  const int zero = kByteDot == ByteDot::kSigned && format.bits == 8 ? 0 : format.zero();
+  const int zero = kByteDot == ByteDot::kSigned && format.level_bits() == 8 ? 0 : format.zero();
+  const int start = format.scaling == Scaling::kHalvesMinimum ? 1 : -zero;
   for (const float* end = in + width; in < end; in += kQuantGroup, out += stride) {
     const float largest = RangeOf(in, format);
     const float inverse = 127 / std::max(1e-30F, largest);
@@ -35,14 +36,15 @@ inline void QuantiseRow(const float* in, int64_t width, QuantFormat format, Inpu
     const int32_t sums = Fold<Plus>(both);
     const int first = static_cast<int16_t>(sums);
     const int second = (sums - first) >> 16;
-    out->scale = largest / 127;
+    out->scale = largest / 127 * format.codebook.unit;
     out->sum = out->scale * static_cast<float>(first + second);
-    out->starts[0] = -zero * (format.scaling == Scaling::kHalves ? first : first + second);
-    out->starts[1] = -zero * second;
+    out->starts[0] = start * (format.has_halves() ? first : first + second);
+    out->starts[1] = start * second;
   }
 }
 
-template <DType kType, int kRows, int kPanels>
+// Types that differ only in their codebooks share one.
+template <int kBits, Scaling kScaling, bool kCoded, int kRows, int kPanels>
 class IntegerTile {
  public:
   [[gnu::noinline]] static void Run(const Matmul& matmul, int64_t row, int64_t panel,
@@ -50,6 +52,7 @@ class IntegerTile {
     const InputRows inputs(matmul, row);
     const int64_t panel_bytes = PanelBytes(matmul.weights);
     const std::byte* block = matmul.weights.data + panel * panel_bytes;
+    const uint8_t* codebook = TraitsOf(matmul.weights.type).format.codebook.codes;
     const InputGroup* in = inputs.groups;
     Tile<kRows, kVecs> tile = {};
     for (const std::byte* end = block + panel_bytes; block < end; block += kLayout.block_bytes) {
@@ -57,7 +60,7 @@ class IntegerTile {
 #pragma GCC unroll 1
       for (int g = 0; g < kBlockGroups; ++g) {
         ahead.Fetch<kPanels>(group, panel_bytes, kLayout.group_bytes);
-        AddGroup({block, group, panel_bytes}, in, tile);
+        AddGroup({block, group, panel_bytes, codebook}, in, tile);
         group += kLayout.group_bytes;
         in += inputs.stride;
       }
@@ -68,20 +71,21 @@ class IntegerTile {
   }
 
  private:
-  static constexpr QuantFormat kFormat = TraitsOf(kType).format;
+  static constexpr QuantFormat kFormat = {kBits, kScaling, kCoded};
   static constexpr QuantPanel kLayout{kFormat};
   static constexpr int kBlockGroups = kFormat.block_groups();
   static constexpr int kVecs = kPanels * kPanelVecs;
   static constexpr bool kNarrow = kByteDot == ByteDot::kNarrow;
   // The quads that share a scale, and those whose sums are widened together.
-  static constexpr int kPart = QuantPanel::kQuads / (kFormat.scaling == Scaling::kHalves ? 2 : 1);
-  static constexpr int kRun = kNarrow ? std::clamp(128 >> kFormat.bits, 1, kPart) : kPart;
+  static constexpr int kPart = QuantPanel::kQuads / (kFormat.has_halves() ? 2 : 1);
+  static constexpr int kRun = kNarrow ? std::clamp(128 >> kFormat.level_bits(), 1, kPart) : kPart;
 
   // One group of neighbouring panels. `v` numbers their vectors.
   struct Group {
     const std::byte* block;
     const std::byte* lines;
     int64_t panel_bytes;
+    const uint8_t* codebook;
 
     [[gnu::always_inline]] const std::byte* At(const std::byte* base, int v, int size) const {
       return base + v / kPanelVecs * panel_bytes + v % kPanelVecs * kLanes * size;
@@ -92,29 +96,33 @@ class IntegerTile {
     [[gnu::always_inline]] Vec Halves(const std::byte* from, int v) const {
       return LoadF16(reinterpret_cast<const uint16_t*>(At(from, v, 2)));
     }
-    const std::byte* factors() const { return lines + kFormat.bits * QuantPanel::kLineBytes; }
+    const std::byte* factors() const { return lines + kBits * QuantPanel::kLineBytes; }
 
     [[gnu::always_inline]] IntVec Codes(int quad, int v) const {
-      constexpr int kHigh = kFormat.bits - 4;
-      UintVec codes = Line(kFormat.bits == 8 ? quad : quad / 2, v);
-      if constexpr (kFormat.bits < 8) {
-        codes = codes >> quad % 2 * 4 & 0x0F0F0F0F;
-        if constexpr (kHigh > 0) {
-          const UintVec line = Line(4 + quad * kHigh / 8, v);
-          const int shift = quad * kHigh % 8 - 4;
-          codes |= (shift < 0 ? line << -shift : line >> shift) & 0x10101010U * ((1 << kHigh) - 1);
-        }
-      } else if constexpr (kByteDot == ByteDot::kSigned) {
-        codes ^= 0x80808080;
+      constexpr int kLow = QuantPanel::LowBits(kBits);
+      constexpr int kHigh = kBits - kLow;
+      constexpr uint32_t kEachByte = 0x01010101;
+      UintVec codes = Line(quad * kLow / 8, v) >> quad * kLow % 8 & kEachByte * ((1 << kLow) - 1);
+      if constexpr (kHigh > 0) {
+        const UintVec line = Line(kLow + quad * kHigh / 8, v);
+        const int shift = quad * kHigh % 8 - kLow;
+        codes |=
+            (shift < 0 ? line << -shift : line >> shift) & kEachByte * (((1 << kHigh) - 1) << kLow);
       }
+      if constexpr (kCoded)
+        codes = reinterpret_cast<UintVec>(LookUp(codebook, reinterpret_cast<ByteVec>(codes)));
+      if constexpr (kFormat.level_bits() == 8 && kByteDot == ByteDot::kSigned) codes ^= 0x80808080;
       return reinterpret_cast<IntVec>(codes);
     }
 
     // The block's scale or minimum, times the group's first or second factor.
     [[gnu::always_inline]] Vec Scaled(int header, int factor, int v) const {
-      const IntVec factors16 = LoadHalfwords(At(factors(), v, 2));
-      return Halves(block + header * 2 * kPanel, v) *
-             ToFloat(ShiftLeft(factors16, 24 - 8 * factor) >> 24);
+      const Vec own = Halves(block + header * 2 * kPanel, v);
+      if constexpr (kScaling == Scaling::kOffset) return header == 0 ? own : -own;
+      const IntVec both = LoadHalfwords(At(factors(), v, 2));
+      if constexpr (kScaling == Scaling::kHalvesMinimum)
+        return own * ToFloat(both >> (8 * factor + 4 * header) & 15);
+      return own * ToFloat(ShiftLeft(both, 24 - 8 * factor) >> 24);
     }
   };
 
@@ -122,7 +130,7 @@ class IntegerTile {
 
   [[gnu::always_inline]] static void SumPart(const Group& group, const InputGroup* in, int part,
                                              Integers& totals) {
-    constexpr bool kCentred = kFormat.scaling != Scaling::kMinimum;
+    constexpr bool kCentred = !kFormat.has_minimum();
     Integers sums;
 #pragma GCC unroll 8
     for (int step = 0; step < kPart; ++step) {
@@ -156,13 +164,16 @@ class IntegerTile {
       SumPart(group, in, part, totals);
 #pragma GCC unroll 16
       for (int v = 0; v < kVecs; ++v) {
-        const Vec scale = kFormat.scaling == Scaling::kPlain ? group.Halves(group.factors(), v)
-                                                             : group.Scaled(0, part, v);
+        const Vec scale = kScaling == Scaling::kPlain ? group.Halves(group.factors(), v)
+                                                      : group.Scaled(0, part, v);
 #pragma GCC unroll 8
         for (int r = 0; r < kRows; ++r) {
           Vec& sum = tile.sums[r][v];
           sum = MulAdd(ToFloat(totals[r][v]), scale * in[r].scale, sum);
-          if constexpr (kFormat.scaling == Scaling::kMinimum) {
+          if constexpr (kScaling == Scaling::kHalvesMinimum) {
+            const float half_sum = in[r].scale * static_cast<float>(in[r].starts[part]);
+            sum = MulAdd(-group.Scaled(1, part, v), Splat(half_sum), sum);
+          } else if constexpr (kFormat.has_minimum()) {
             sum = MulAdd(-group.Scaled(1, 1, v), Splat(in[r].sum), sum);
           }
         }
@@ -172,31 +183,31 @@ class IntegerTile {
 };
 
 // Each sum has an integer beside it, so these tiles are half the size of the floating-point ones.
-template <DType kType>
+template <int kBits, Scaling kScaling, bool kCoded>
 struct IntegerTiling {
   static constexpr int kRows = std::clamp(kAccumulators / 2 / kPanelVecs, 1, kInputTileRows);
   static_assert(kInputTileRows % kRows == 0);
 
   static constexpr int Panels(int rows) { return TilePanels(2 * rows); }
-  static constexpr int64_t kStepBytes = QuantPanel{TraitsOf(kType).format}.group_bytes;
+  static constexpr int64_t kStepBytes = QuantPanel({kBits, kScaling}).group_bytes;
 
   template <int kTileRows, int kPanels>
-  static constexpr auto kRun = IntegerTile<kType, kTileRows, kPanels>::Run;
+  static constexpr auto kRun = IntegerTile<kBits, kScaling, kCoded, kTileRows, kPanels>::Run;
 };
 
-inline void MultiplyIntegers(const Matmul& matmul, Range rows, Range panels) {
-  switch (matmul.weights.type) {
-    case DType::kQ8:
-      return Cover<IntegerTiling<DType::kQ8>>(matmul, rows, panels);
-    case DType::kQ4:
-      return Cover<IntegerTiling<DType::kQ4>>(matmul, rows, panels);
-    case DType::kQ5:
-      return Cover<IntegerTiling<DType::kQ5>>(matmul, rows, panels);
-    case DType::kQ4K:
-      return Cover<IntegerTiling<DType::kQ4K>>(matmul, rows, panels);
-    case DType::kQ5K:
-      return Cover<IntegerTiling<DType::kQ5K>>(matmul, rows, panels);
-    default:
-      return Cover<IntegerTiling<DType::kQ6K>>(matmul, rows, panels);
+template <size_t kType = 0>
+void MultiplyIntegersFrom(const Matmul& matmul, Range rows, Range panels) {
+  constexpr QuantFormat kFormat = kTypeTraits[kType].format;
+  if constexpr (kFormat.bits > 0) {
+    if (matmul.weights.type == static_cast<DType>(kType)) {
+      return Cover<IntegerTiling<kFormat.bits, kFormat.scaling, kFormat.has_codebook>>(matmul, rows,
+                                                                                       panels);
+    }
   }
+  if constexpr (kType + 1 < kTypeTraits.size())
+    MultiplyIntegersFrom<kType + 1>(matmul, rows, panels);
+}
+
+inline void MultiplyIntegers(const Matmul& matmul, Range rows, Range panels) {
+  MultiplyIntegersFrom(matmul, rows, panels);
 }

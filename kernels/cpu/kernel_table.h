@@ -46,7 +46,7 @@ struct KernelTable {
   void (*round_row)(const float* in, int64_t width, uint16_t* out);
   void (*multiply)(const Matmul& matmul, Range rows, Range panels);
   // The same for quantised weights. Consecutive groups of the row go `stride` apart.
-  void (*quantise_row)(const float* in, int64_t width, QuantFormat format, InputGroup* out,
+  void (*quantise_row)(const float* in, int64_t width, const QuantFormat& format, InputGroup* out,
                        int64_t stride);
   void (*multiply_integers)(const Matmul& matmul, Range rows, Range panels);
 

@@ -31,8 +31,10 @@ constexpr int64_t PanelIndex(DType type, int64_t output, int64_t input) {
 struct InputGroup {
   int8_t codes[kQuantGroup];
   float scale;
-  float sum;          // Of the inputs, as the codes have them.
-  int32_t starts[2];  // What cancels the weights' zero, in the sum of the group or of each half.
+  float sum;  // Of the inputs, as the codes have them.
+  // What cancels the weights' zero, in the sum of the group or of each half. Against halves with a
+  // minimum, the sums of the halves' codes.
+  int32_t starts[2];
 };
 
 // The workspace has tiles of this many rows, each [group][row], so that a tile reads one stream.

@@ -56,7 +56,9 @@ TEST_F(Gguf, EveryQuantisedTypeDecodesAsTheGgufPackageDoes) {
     DecodeRow(tensor.type, bytes.data(), floats);
     return floats;
   };
-  for (const std::string name : {"Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K"}) {
+  for (const TypeTraits& traits : kTypeTraits) {
+    if (traits.format.bits == 0) continue;
+    const std::string name(traits.name);
     EXPECT_EQ(TraitsOf(header.tensors().at(name).type).name, name);
     EXPECT_EQ(values(name), values(name + ".decoded")) << name;
   }
@@ -102,8 +104,8 @@ TEST_F(Gguf, AHeaderThatLiesIsRefusedWithTheCause) {
                 f.tensors["b"].shape = {2, 16};
               }),
               Fails(kRefused, "rows of 16", "Q8_0"));
-  EXPECT_THAT(changed([](GgufFile& f) { f.tensors["b"].type_number = 11; }),
-              Fails(kRefused, "b has the type Q3_K", "Q4_K_M"));
+  EXPECT_THAT(changed([](GgufFile& f) { f.tensors["b"].type_number = 19; }),
+              Fails(kRefused, "b has the type IQ1_S", "Q4_K_M"));
   EXPECT_THAT(changed([](GgufFile& f) { f.tensors["b"].type_number = 999; }),
               Fails(kRefused, "type number 999"));
   EXPECT_THAT(changed([](GgufFile& f) { f.values["general.alignment"] = 0.0; }),

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "io/quantised.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
 
@@ -90,6 +91,36 @@ TEST_F(ModelFolder, AnotherTypeIsAnErrorOnlyWhenAskedFor) {
                                               "AAAABBBB"));
   EXPECT_EQ(Read(*Open(), "b"), "BBBB");
   EXPECT_THAT(Loading(), Fails(kBad, "tensor a", "F8_E4M3", "model.safetensors"));
+}
+
+TEST_F(ModelFolder, AnFp8MatrixIsItsCodesTimesTheirScalesInBf16) {
+  // In PyTorch's float8_e4m3fn: 1, -1.875, 448, 2^-9, 0, and 2^-6.
+  const std::string codes("\x38\xBF\x7E\x01\x00\x08", 6);
+  const auto write = [&](const std::string& name, const std::string& shape,
+                         const std::vector<float>& scales) {
+    const std::string bytes(reinterpret_cast<const char*>(scales.data()), 4 * scales.size());
+    dir_.Write(
+        "model.safetensors",
+        Safetensors("{" + Entry("a.weight", "F8_E4M3", "2,3", "0,6") + "," +
+                        Entry("a.input_scale", "F32", "", "6,10") + "," +
+                        Entry(name, "F32", shape, "10," + std::to_string(10 + bytes.size())) + "}",
+                    codes + "ssss" + bytes));
+  };
+  const auto values = [&](int64_t first = 0) {
+    const std::string bytes = Read(*Open(), "a.weight", 2 * first);
+    std::vector<float> floats(bytes.size() / 2);
+    DecodeRow(DType::kBf16, reinterpret_cast<const std::byte*>(bytes.data()), floats);
+    return floats;
+  };
+  write("a.weight_scale_inv", "", {2});
+  EXPECT_THAT(values(), ElementsAre(2, -3.75, 896, 0x1p-8, 0, 0x1p-5));
+  EXPECT_THAT(Open()->TensorNames(), ElementsAre("a.weight"));
+  write("a.weight_scale", "2,1", {1, 8});
+  EXPECT_THAT(values(1), ElementsAre(-1.875, 448, 0x1p-6, 0, 0x1p-3));
+  write("a.weight_scale_inv", "1,2", {1, 4});
+  EXPECT_THAT(values(), ElementsAre(1, -1.875, 1792, 0x1p-9, 0, 0x1p-4));
+  write("a.weight_scale_inv", "3,1", {1, 2, 3});
+  EXPECT_THAT(Loading(), Fails(kBad, "a.weight", "model.safetensors", "[3, 1]"));
 }
 
 TEST_F(ModelFolder, TheIndexDecidesBetweenShardsThatShareAName) {

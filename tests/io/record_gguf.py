@@ -16,6 +16,18 @@ HALVES = {
     Type.Q4_K: [0, 2],
     Type.Q5_K: [0, 2],
     Type.Q6_K: [208],
+    Type.Q4_1: [0, 2],
+    Type.Q5_1: [0, 2],
+    Type.Q2_K: [80, 82],
+    Type.Q3_K: [108],
+    Type.IQ4_NL: [0],
+    Type.IQ4_XS: [0],
+    Type.IQ3_S: [0],
+    Type.IQ3_XXS: [0],
+    Type.IQ2_S: [0],
+    Type.IQ2_XS: [0],
+    Type.IQ2_XXS: [0],
+    Type.MXFP4: [],
 }
 
 
@@ -34,6 +46,8 @@ def main() -> None:
         blocks = random.integers(0, 256, (2, gguf.GGML_QUANT_SIZES[kind][1]), dtype=np.uint8)
         for at in halves:
             blocks[:, at : at + 2] = random.normal(size=(2, 1)).astype(np.float16).view(np.uint8)
+        if kind == Type.MXFP4:
+            blocks[:, 0] = [96, 135]  # The ends of the range of exponents that is exact.
         row = blocks.reshape(1, -1)
         writer.add_tensor(kind.name, row, raw_dtype=kind)
         writer.add_tensor(f"{kind.name}.decoded", gguf.dequantize(row, kind))

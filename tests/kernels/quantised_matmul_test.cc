@@ -7,8 +7,12 @@
 namespace longhaul::testing {
 namespace {
 
-constexpr DType kQuantisedTypes[] = {DType::kQ8,  DType::kQ4,  DType::kQ5,
-                                     DType::kQ4K, DType::kQ5K, DType::kQ6K};
+constexpr auto kQuantisedTypes = [] {
+  constexpr auto kFirst = static_cast<size_t>(DType::kQ8);
+  std::array<DType, kTypeTraits.size() - kFirst> types = {};
+  for (size_t i = 0; i < types.size(); ++i) types[i] = static_cast<DType>(kFirst + i);
+  return types;
+}();
 
 class QuantisedMatmuls : public KernelTest {
  protected:
@@ -103,10 +107,7 @@ TEST_P(QuantisedMatmuls, DoNotOverflowAtTheLargestCodes) {
     // Every code and factor is all ones, or 127 for Q8_0, and every f16 is 2^-6.
     std::string blocks(BytesOf(type, 256), type == DType::kQ8 ? '\x7F' : '\xFF');
     for (size_t at = 0; at < blocks.size(); at += TraitsOf(type).block_bytes) {
-      auto* block = reinterpret_cast<std::byte*>(&blocks[at]);
-      WriteElement(DType::kF16, block, type == DType::kQ6K ? 104 : 0, 0x1p-6F);
-      if (TraitsOf(type).format.scaling == Scaling::kMinimum)
-        WriteElement(DType::kF16, block, 1, 0x1p-6F);
+      SetScale(type, 0x1p-6F, 0x1p-6F, reinterpret_cast<std::byte*>(&blocks[at]));
     }
     const Both matrix = Pack(type, 1, 256, blocks);
     for (const float x : {127.0F, -127.0F}) {

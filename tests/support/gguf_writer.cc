@@ -1,6 +1,8 @@
 #include "tests/support/gguf_writer.h"
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <type_traits>
 
 namespace longhaul::testing {
@@ -35,7 +37,9 @@ void Align(std::string& out) { out.resize((out.size() + 31) / 32 * 32); }
 }  // namespace
 
 std::string GgufFile::Bytes() const {
-  constexpr std::array kNumbers = {0, 1, 30, 8, 2, 6, 12, 13, 14};  // By DType.
+  // By DType.
+  constexpr std::array kNumbers = {0,  1,  30, 8,  2,  6,  12, 13, 14, 3, 7,
+                                   10, 11, 20, 23, 21, 18, 22, 17, 16, 39};
   std::string out = "GGUF";
   Put<uint32_t>(out, 3);
   Put<uint64_t>(out, tensors.size());
@@ -59,19 +63,38 @@ std::string GgufFile::Bytes() const {
   return out + data;
 }
 
+void SetScale(DType type, float scale, float minimum, std::byte* block) {
+  if (type == DType::kMxfp4) {
+    block[0] = static_cast<std::byte>(std::ilogb(scale) + 128);
+    return;
+  }
+  const bool last = type == DType::kQ6K || type == DType::kQ3K;
+  const int64_t at = last ? TraitsOf(type).block_bytes / 2 - 1 : type == DType::kQ2K ? 40 : 0;
+  WriteElement(DType::kF16, block, at, scale);
+  if (TraitsOf(type).format.has_minimum()) WriteElement(DType::kF16, block, at + 1, minimum);
+}
+
 std::string RandomBlocks(DType type, int64_t elements, float size, std::mt19937& random) {
   const TypeTraits& traits = TraitsOf(type);
-  const Scaling scaling = traits.format.scaling;
-  const auto levels = static_cast<float>(1 << traits.format.bits);
-  const float factor = scaling == Scaling::kPlain ? 1 : scaling == Scaling::kHalves ? 74 : 48;
+  const QuantFormat& format = traits.format;
+  // The span of the levels, and the usual size of a factor.
+  const float levels =
+      format.has_codebook
+          ? 2.0F * format.codebook.unit *
+                static_cast<float>(std::ranges::max(format.codebook.codes) - Codebook::kZero)
+          : static_cast<float>(1 << format.bits);
+  const float factor = type == DType::kMxfp4                 ? 1 / format.codebook.unit
+                       : format.block_groups() == 1          ? 1
+                       : type == DType::kQ6K                 ? 74
+                       : format.scaling == Scaling::kMinimum ? 48
+                                                             : 18;
+  const float sign = format.scaling == Scaling::kOffset ? -1 : 1;
   std::uniform_real_distribution<float> spread(2, 4);
   std::string bytes(BytesOf(type, elements), '\0');
   for (char& byte : bytes) byte = static_cast<char>(random());
   for (size_t at = 0; at < bytes.size(); at += traits.block_bytes) {
-    auto* block = reinterpret_cast<std::byte*>(&bytes[at]);
     const float scale = size * spread(random) / levels / factor;
-    WriteElement(DType::kF16, block, scaling == Scaling::kHalves ? 104 : 0, scale);
-    if (scaling == Scaling::kMinimum) WriteElement(DType::kF16, block, 1, scale * levels / 2);
+    SetScale(type, scale, sign * scale * levels / 2, reinterpret_cast<std::byte*>(&bytes[at]));
   }
   return bytes;
 }

@@ -30,4 +30,8 @@ struct GgufFile {
 // Blocks of a quantised type with random codes and factors, whose weights have about this size.
 std::string RandomBlocks(DType type, int64_t elements, float size, std::mt19937& random);
 
+// Of one block. MXFP4's scale is rounded down to a power of two, and only some types have a
+// minimum.
+void SetScale(DType type, float scale, float minimum, std::byte* block);
+
 }  // namespace longhaul::testing

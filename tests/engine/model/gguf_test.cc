@@ -114,8 +114,10 @@ TEST_F(GgufModels, AnswerAsTheirFolderDoesWholeOrSplitUnderAnyName) {
 TEST_F(GgufModels, OfMixedTypesComputeWhatTheirDecodedWeightsDo) {
   GgufFile quantised = Tiny({.hidden = 256, .intermediate = 256, .head_dim = 64});
   GgufFile decoded = quantised;
-  constexpr std::array kTypes = {DType::kQ4K, DType::kQ6K, DType::kQ8, DType::kQ5K,
-                                 DType::kQ4,  DType::kQ5,  DType::kQ4K};
+  constexpr std::array kTypes = {DType::kQ4K,   DType::kQ6K,      DType::kQ8,   DType::kQ5K,
+                                 DType::kQ4,    DType::kQ5,       DType::kQ4K,  DType::kIq4Xs,
+                                 DType::kQ3K,   DType::kQ5Offset, DType::kIq3S, DType::kQ2K,
+                                 DType::kIq2Xs, DType::kMxfp4};
   std::mt19937 random(1);
   size_t count = 0;
   for (auto& [name, tensor] : quantised.tensors) {

@@ -123,7 +123,8 @@ TEST(ModelSpec, VariantsThatComputeOtherwiseAreRefusedByKey) {
   ExpectRefused("mistral3", R"("text_config": {"model_type": "mistral4"})", "mistral4");
   ExpectRefused(
       "mistral3",
-      R"("text_config": {"head_dim": 128}, "quantization_config": {"quant_method": "fp8"})", "fp8");
+      R"("text_config": {"head_dim": 128}, "quantization_config": {"quant_method": "gptq"})",
+      "gptq");
   ExpectRefused("phi3", R"("partial_rotary_factor": 0.1)", "9 channels of 96");
   ExpectRefused("phi3", R"("rope_scaling": {"type": "linear", "factor": 2})", "longrope");
   ExpectRefused("phi3", R"("rope_scaling": {"type": "su", "short_factor": [1, 2]})",

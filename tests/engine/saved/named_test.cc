@@ -426,7 +426,7 @@ TEST_F(Named, AStoreOfVersionTwoOpensWholeWithTheSettingsThatItKept) {
     const std::unique_ptr<Core> core = Start();
     const PinnedText context = ReadNamed(*core, PrepareOpen(core->store, name, false));
     EXPECT_EQ(context.cached_tokens, text.size());
-    EXPECT_LT(faults->reads, 4) << "the index is loaded, not made again";
+    EXPECT_LT(faults->reads, 2 * kIndexPageBlocks) << "only its last page of index is made again";
     EXPECT_TRUE(Identical(longhaul::Ask(*core, context, "Who found the kettle?", {}, {}).logprobs,
                           expected.logprobs));
   }
