@@ -84,6 +84,13 @@ class Backend {
   virtual void Scale(const Gain& gain) = 0;
 
   virtual void Multiply(const Matmul& matmul) = 0;
+  // Matmuls of one shape and type, none of them prefill, whose outputs don't overlap. They have the
+  // same workspace, which is sized for all their rows together.
+  virtual void MultiplyEach(std::span<const Matmul> matmuls) {
+    for (const Matmul& matmul : matmuls) Multiply(matmul);
+  }
+
+  virtual void Mix(const RowMix& mix) = 0;
 
   // out[rows][width] = activation(gate) * up, for in[rows][gate, up][width].
   virtual void Gate(Activation activation, const float* in, int64_t rows, int64_t width,

@@ -41,6 +41,23 @@ struct Matmul {
   int64_t stride() const { return out_stride > 0 ? out_stride : weights.outputs; }
 };
 
+// out[i] = the sum, in order, of weight * in[row] over row i's terms (+ out[i], with `accumulate`).
+struct RowMix {
+  struct Term {
+    int32_t row = 0;
+    float weight = 1;
+  };
+
+  int64_t rows() const { return std::ssize(terms) / terms_per_row; }
+
+  const float* in = nullptr;
+  int64_t width = 0;
+  std::span<const Term> terms;
+  int64_t terms_per_row = 1;
+  float* out = nullptr;
+  bool accumulate = false;
+};
+
 enum class Activation {
   kSilu,
   kGeluTanh,  // GELU, with a tanh in place of the normal distribution.

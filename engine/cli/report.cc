@@ -23,15 +23,17 @@ Json TierJson(const TierStats& tier) {
 }
 
 Json StatsJson(const Stats& stats) {
-  return {{"read_tokens_per_s", stats.read_tokens_per_s},
-          {"first_token_s", stats.first_token_s},
-          {"decode_tokens_per_s", stats.decode_tokens_per_s},
-          {"drafted", stats.drafted},
-          {"accepted", stats.accepted},
-          {"disk_reads", stats.disk_reads},
-          {"device", TierJson(stats.device)},
-          {"host", TierJson(stats.host)},
-          {"disk", TierJson(stats.disk)}};
+  Json json = {{"read_tokens_per_s", stats.read_tokens_per_s},
+               {"first_token_s", stats.first_token_s},
+               {"decode_tokens_per_s", stats.decode_tokens_per_s},
+               {"drafted", stats.drafted},
+               {"accepted", stats.accepted},
+               {"disk_reads", stats.disk_reads},
+               {"device", TierJson(stats.device)},
+               {"host", TierJson(stats.host)},
+               {"disk", TierJson(stats.disk)}};
+  if (stats.experts.peak_bytes > 0) json["experts"] = TierJson(stats.experts);
+  return json;
 }
 
 }  // namespace
@@ -100,6 +102,8 @@ std::string PlanJson(const Plan& plan) {
                {"device_memory_bytes", plan.device_memory_bytes},
                {"device_memory_allowed_bytes", plan.device_memory_allowed_bytes},
                {"streamed_layers", plan.streamed_layers},
+               {"experts", plan.experts},
+               {"experts_in_memory", plan.experts_in_memory},
                {"kv_bytes", plan.kv_bytes},
                {"disk_bytes", plan.disk_bytes},
                {"disk_allowed_bytes", plan.disk_allowed_bytes},
@@ -166,6 +170,11 @@ std::string PlanTable(const Plan& plan) {
   itemise("memory", plan.memory, plan.memory_bytes, plan.memory_allowed_bytes);
   if (plan.streamed_layers > 0) {
     row("streamed", fmt::format("{} layers, from memory in every step", plan.streamed_layers));
+  }
+  if (plan.experts_in_memory < plan.experts) {
+    row("experts",
+        fmt::format("{} of each layer's {} in memory; the times below leave out reading the others",
+                    plan.experts_in_memory, plan.experts));
   }
   row("disk", plan.disk_bytes == 0 ? "none needed"
                                    : fmt::format("{} of {} allowed", ShowBytes(plan.disk_bytes),

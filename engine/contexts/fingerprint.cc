@@ -42,6 +42,8 @@ std::string Departures(const ModelSpec& spec) {
     if (norms.epsilon != spec.norm_epsilon) text += fmt::format(" {}:epsilon {}", i, norms.epsilon);
     if (norms.post) text += fmt::format(" {}:post", i);
     if (mlp.activation == Activation::kGeluTanh) text += fmt::format(" {}:gelu", i);
+    if (mlp.experts.count > 0)
+      text += fmt::format(" {}:experts {} {}", i, mlp.experts.active, mlp.experts.normalised);
   }
   return text;
 }

@@ -1,2 +1,2 @@
-target_sources(longhaul_engine PRIVATE attention_layer.cc layer_spec.cc mlp_layer.cc
+target_sources(longhaul_engine PRIVATE attention_layer.cc expert_layer.cc layer_spec.cc mlp_layer.cc
                                        residual_stream.cc)

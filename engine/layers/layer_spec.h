@@ -51,11 +51,19 @@ struct NormSpec {
   bool post = false;  // Each also has one on its output, before that joins the residual stream.
 };
 
+// A router scores `count` MLPs. A token goes through the best few, weighted by a softmax.
+struct ExpertsSpec {
+  int64_t count = 0;  // 0 is one MLP, with no router.
+  int64_t active = 0;
+  bool normalised = true;  // The softmax is over those few, and not over all.
+};
+
 // down(activation(gate(x)) * up(x))
 struct MlpSpec {
-  int64_t width = 0;
+  int64_t width = 0;  // Of each expert, if it has those.
   Activation activation = Activation::kSilu;
   bool bias = false;
+  ExpertsSpec experts;
 };
 
 struct LayerSpec {

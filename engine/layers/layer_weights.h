@@ -16,7 +16,13 @@ struct Linear {
   const float* bias = nullptr;
 };
 
-// A post norm is null unless NormSpec has it.
+struct MlpWeights {
+  Linear gate_up;
+  Linear down;
+};
+
+// A post norm is null unless NormSpec has it. A layer has an MLP, or a router and experts that are
+// kept apart.
 struct LayerWeights {
   const float* attention_norm = nullptr;
   Linear qkv;
@@ -24,8 +30,8 @@ struct LayerWeights {
   Linear output;
   const float* attention_post_norm = nullptr;
   const float* mlp_norm = nullptr;
-  Linear gate_up;
-  Linear down;
+  MlpWeights mlp;
+  Linear router;
   const float* mlp_post_norm = nullptr;
 };
 

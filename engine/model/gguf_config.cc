@@ -50,8 +50,12 @@ std::string GgufConfig::Translate(const GgufHeader& header, ModelFiles& tensors,
                                   const Family& family) {
   nlohmann::json config = {{"model_type", family.model_type}, {"num_key_value_heads", nullptr}};
   GgufConfig file(header, tensors, family, config);
-  if (file.Setting("expert_count").value_or(0) > 0) {
-    header.Refuse("it is a mixture of experts, and only dense models are supported");
+  if (family.gguf.has_experts) {
+    file.Require("expert_count", "num_local_experts");
+    file.Require("expert_used_count", "num_experts_per_tok");
+  } else if (file.Setting("expert_count").value_or(0) > 0) {
+    header.Refuse(fmt::format("it is a mixture of experts, and only dense {} models are supported",
+                              family.gguf.architecture));
   }
   if (file.Setting("attention.causal") == 0) {
     file.Refuse("attention.causal", "is false, and only causal models are supported");
@@ -123,14 +127,16 @@ void GgufConfig::Refuse(std::string_view key, std::string_view reason) const {
   header_.Refuse(fmt::format("{}.{} {}", family_.gguf.architecture, key, reason));
 }
 
+void GgufConfig::Require(std::string_view key, std::string_view path) {
+  const std::optional<double> value = Setting(key);
+  if (!value) header_.Refuse(fmt::format("it has no {}.{}", family_.gguf.architecture, key));
+  Set(path, *value);
+}
+
 void GgufConfig::AddSizes() {
   for (size_t i = 0; i < kKeys.size(); ++i) {
     const auto& [key, path] = kKeys[i];
-    if (const std::optional<double> value = Setting(key)) {
-      Set(path, *value);
-    } else if (i < kRequiredKeys) {
-      header_.Refuse(fmt::format("it has no {}.{}", family_.gguf.architecture, key));
-    }
+    if (i < kRequiredKeys || Setting(key)) Require(key, path);
   }
   if (!Has("head_dim")) Set("head_dim", Size("hidden_size") / Size("num_attention_heads"));
   const TensorInfo* embedding = tensors_.Tensor(fmt::format("{}.weight", TensorNames::kEmbedding));

@@ -45,6 +45,7 @@ class GgufConfig {
   GgufConfig(const GgufHeader& header, ModelFiles& tensors, const Family& family,
              nlohmann::json& config);
 
+  void Require(std::string_view key, std::string_view path);
   void AddSizes();
   void AddRope();
 

@@ -27,8 +27,9 @@ int64_t PartialsBytes(const Setup& setup, int64_t rows) {
 int64_t WorkspaceBytes(const Setup& setup, int64_t rows) {
   const ModelSpec& spec = setup.spec;
   return setup.backend().MatmulWorkspaceBytes(
-      rows, std::max({spec.hidden, spec.WidestMlp(), spec.heads * spec.head_dim}),
-      std::max({spec.hidden, 2 * spec.WidestMlp(), setup.shape.row_floats()}));
+      std::max(rows, ExpertLayer::Sizes(spec.layers, rows).visits),
+      std::max({spec.hidden, spec.WidestMlp(), spec.heads * spec.head_dim}),
+      std::max({spec.hidden, 2 * spec.WidestMlp(), setup.shape.row_floats(), spec.Experts()}));
 }
 
 }  // namespace
@@ -38,6 +39,7 @@ ModelRunner::Scratch::Scratch(Arena& arena, const Setup& setup, int64_t rows)
       normed(arena.Take<float>(rows * setup.spec.hidden)),
       attention(arena, setup.shape, rows, PartialsBytes(setup, rows)),
       mlp(arena, rows, setup.spec.WidestMlp()),
+      experts(arena, {setup.spec.layers, rows}, setup.spec.hidden),
       logits(arena.Take<float>(SliceRows(rows) * setup.spec.vocab)),
       workspace(arena.Take<std::byte>(WorkspaceBytes(setup, rows))),
       spare_stripes(arena.Take<std::byte>(RoomFor(setup, rows).branches * setup.geometry.lanes *
@@ -65,6 +67,7 @@ int64_t ModelRunner::DeviceBytes(const Setup& setup, int64_t step_rows, int64_t 
 
 int64_t ModelRunner::HostBytes(const Setup& setup, int64_t step_rows) {
   return setup.spec.vocab * int64_t{sizeof(float)} +
+         ExpertLayer::Sizes(setup.spec.layers, step_rows).HostBytes() +
          Selector::HostBytes(setup.shape, setup.policy, setup.spec.layer_count(), step_rows,
                              RoomFor(setup, step_rows)) +
          BlockAttention::HostBytes(setup.shape, setup.policy, step_rows);
@@ -85,6 +88,7 @@ ModelRunner::ModelRunner(const Setup& setup, Weights weights, int64_t step_rows)
       selector_(setup.device(), backend_, setup.layer_shapes, setup.policy, batch_),
       attention_(backend_, setup.shape, setup.policy, batch_, selector_, scratch_.attention,
                  step_rows),
+      experts_(setup.device(), {setup.spec.layers, step_rows}, scratch_.experts),
       host_logits_(setup.spec.vocab) {}
 
 int64_t ModelRunner::MostRows(int64_t position, bool prefill) const {
@@ -146,7 +150,11 @@ void ModelRunner::RunLayers(const ResidualStream& stream, bool whole, CopyProbe*
     attention_.StoreKv(layer, stream);
     if (!whole && i + 1 == spec.layer_count()) break;
     attention_.Attend(layer, stream, probe);
-    scratch_.mlp.Forward(layer.spec, layer.weights, stream);
+    if (layer.spec.mlp.experts.count > 0) {
+      experts_.Forward(i, layer.spec, layer.weights, weights_.experts(), stream);
+    } else {
+      scratch_.mlp.Forward(layer.spec, layer.weights, stream);
+    }
   }
 }
 

@@ -10,6 +10,7 @@
 #include "engine/attention/selector.h"
 #include "engine/common/memory_needs.h"
 #include "engine/layers/attention_layer.h"
+#include "engine/layers/expert_layer.h"
 #include "engine/layers/mlp_layer.h"
 #include "engine/model/setup.h"
 #include "engine/model/weights.h"
@@ -32,6 +33,7 @@ class ModelRunner {
   int64_t MostRows(int64_t position, bool prefill) const;
   uint64_t weights_checksum() const { return weights_.checksum(); }
   Weights& weights() { return weights_; }
+  const Weights& weights() const { return weights_; }
 
   // Makes room for retrieving from a text of `stripes`.
   void ReserveSelection(int64_t stripes) { selector_.Reserve(stripes); }
@@ -58,6 +60,7 @@ class ModelRunner {
     float* normed;
     AttentionLayer::Scratch attention;
     MlpLayer mlp;
+    ExpertLayer::Scratch experts;
     float* logits;
     std::byte* workspace;
     std::byte* spare_stripes;
@@ -76,6 +79,7 @@ class ModelRunner {
   BatchLayout batch_;
   Selector selector_;
   AttentionLayer attention_;
+  ExpertLayer experts_;
   std::vector<float> host_logits_;
 
   // Of the last step.

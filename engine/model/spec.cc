@@ -132,6 +132,12 @@ int64_t ModelSpec::WidestMlp() const {
   return width;
 }
 
+int64_t ModelSpec::Experts() const {
+  int64_t count = 0;
+  for (const LayerSpec& layer : layers) count = std::max(count, layer.mlp.experts.count);
+  return count;
+}
+
 std::vector<int64_t> ModelSpec::SlidingWindows() const {
   std::vector<int64_t> windows;
   windows.reserve(layers.size());

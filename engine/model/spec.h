@@ -17,12 +17,15 @@ class ModelFiles;
 // Far above any published model, and low enough that no product of sizes nears 2^63.
 inline constexpr int64_t kMaxLayers = 1 << 10;
 inline constexpr int64_t kMaxMlpWidth = 1 << 20;
+inline constexpr int64_t kMaxExperts = 1 << 10;
+inline constexpr int64_t kMaxActiveExperts = 32;
 
 // Sizes are positive and bounded: the bytes of all weights, and of the KV of `trained_tokens`
 // tokens, are each far inside int64_t.
 struct ModelSpec {
   int64_t layer_count() const { return std::ssize(layers); }
   int64_t WidestMlp() const;
+  int64_t Experts() const;                      // Of each layer that has any.
   std::vector<int64_t> SlidingWindows() const;  // By layer.
 
   std::string family;  // The model_type, of the text model if there are others.

@@ -6,6 +6,7 @@
 #include <array>
 #include <set>
 #include <string>
+#include <utility>
 
 #include "io/checksum.h"
 #include "io/quantised.h"
@@ -60,7 +61,9 @@ void NoticeUnquantised(const Setup& setup, std::span<const Placement> all, Repor
   if (setup.config.model.weights == "auto") return;
   std::array<int, 2> counts = {};
   for (const Placement& placement : all) {
-    if (placement.matrix.type != placement.tensor->type || placement.matrix.outputs == 0) continue;
+    if (placement.matrix.type != placement.tensor->type || placement.matrix.outputs == 0 ||
+        placement.keeps_type)
+      continue;
     ++counts[IsQuantised(placement.matrix.type) ? 0 : 1];
   }
   for (const int kind : {0, 1}) {
@@ -83,12 +86,12 @@ void SpreadRotatedPairs(std::span<std::byte> head, int64_t firsts_bytes) {
 
 TensorLoader::TensorLoader(const Setup& setup, std::span<const Placement> all, Reporter& reporter)
     : setup_(setup),
-      reporter_(reporter),
+      reporter_(&reporter),
       progress_{.stage = Progress::Stage::kLoad, .name = setup.files->name()} {
   std::set<std::string> used;
   for (const Placement& placement : all) {
     used.insert(placement.name);
-    progress_.total += placement.tensor->bytes;
+    progress_.total += placement.rows * placement.row_bytes();
   }
   NoticeUnused(setup, used, reporter);
   NoticeUnquantised(setup, all, reporter);
@@ -107,14 +110,16 @@ void TensorLoader::Load(const Placement& placement) {
     return setup_.device().CopyIn(placement.floats, floats.data(), 4 * std::ssize(floats));
   }
   const Matrix& matrix = placement.matrix;
-  const int64_t rows = tensor.shape.front();
-  const int64_t row_bytes = tensor.bytes / rows;
+  const int64_t rows = placement.rows;
+  const int64_t row_bytes = placement.row_bytes();
   const int64_t dim = setup_.spec.head_dim;
   // A piece is whole panels, and whole heads if their rows are to move.
   const int64_t unit = 2 * (placement.partial_heads > 0 ? dim : QuantPanel::kOutputs);
   const int64_t step = RoundUp(CeilDiv(kPieceBytes, row_bytes), unit);
   for (int64_t row = 0; row < rows; row += step) {
-    Read(tensor, matrix.type, row * row_bytes, std::min(step, rows - row) * row_bytes);
+    Read(tensor, matrix.type, (placement.first_row + row) * row_bytes,
+         std::min(step, rows - row) * row_bytes);
+    if (matrix.data == nullptr) continue;
     for (int64_t at = row; at < std::min(row + step, placement.partial_heads * dim); at += dim) {
       SpreadRotatedPairs(std::span(stored_).subspan((at - row) * row_bytes, dim * row_bytes),
                          placement.rotated_pairs * row_bytes);
@@ -124,15 +129,24 @@ void TensorLoader::Load(const Placement& placement) {
   }
 }
 
+uint64_t TensorLoader::LoadApart(std::span<const Placement> placements) {
+  const uint64_t before = std::exchange(checksum_, 0);
+  for (const Placement& placement : placements) Load(placement);
+  const uint64_t own = checksum_;
+  checksum_ = Checksum(std::as_bytes(std::span(&own, 1)), before);
+  return own;
+}
+
 void TensorLoader::Read(const TensorInfo& tensor, DType type, int64_t offset_bytes, int64_t bytes) {
-  reporter_.ThrowIfCancelled();
   stored_.resize(bytes);
   setup_.files->ReadTensor(tensor, offset_bytes, stored_);
   const bool rounded = IsQuantised(type) && type != tensor.type;
   checksum_ = Checksum(stored_, checksum_ + static_cast<uint64_t>(tensor.type) +
                                     (rounded ? static_cast<uint64_t>(type) << 8 : 0));
+  if (reporter_ == nullptr) return;
   progress_.done += bytes;
-  reporter_.Report(progress_);
+  reporter_->Report(progress_);
+  reporter_->ThrowIfCancelled();
 }
 
 std::span<const std::byte> TensorLoader::Convert(DType stored, const Matrix& matrix) {

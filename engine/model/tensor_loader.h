@@ -16,7 +16,13 @@ class TensorLoader {
   // `all` is every tensor that will be loaded. It gives the notices that they call for.
   TensorLoader(const Setup& setup, std::span<const Placement> all, Reporter& reporter);
 
+  // With no notices and no progress.
+  explicit TensorLoader(const Setup& setup) : setup_(setup) {}
+
+  // A matrix that has no memory is only read, for the checksum.
   void Load(const Placement& placement);
+  // Gives a checksum of these alone.
+  uint64_t LoadApart(std::span<const Placement> placements);
 
   // Of every tensor's bytes so far, and of the type that it was given.
   uint64_t checksum() const { return checksum_; }
@@ -29,7 +35,7 @@ class TensorLoader {
   std::span<const std::byte> Convert(DType stored, const Matrix& matrix);
 
   const Setup& setup_;
-  Reporter& reporter_;
+  Reporter* reporter_ = nullptr;
   Progress progress_;
   uint64_t checksum_ = 0;
   std::vector<std::byte> stored_;

@@ -25,7 +25,10 @@ std::string TensorNames::FromGguf(const std::string& name) const {
         Names{"attn_k_norm", key_norm}, Names{"attn_output", output},
         Names{"post_attention_norm", attention_post_norm}, Names{"ffn_norm", mlp_norm},
         Names{fused_gate_up() ? "ffn_up" : "ffn_gate", gate_up[0]}, Names{"ffn_up", gate_up[1]},
-        Names{"ffn_down", down}, Names{"post_ffw_norm", mlp_post_norm}}) {
+        Names{"ffn_down", down}, Names{"post_ffw_norm", mlp_post_norm},
+        Names{"ffn_gate_inp", router}, Names{"ffn_gate_exps", experts_gate_up[0]},
+        Names{"ffn_up_exps", experts_gate_up[1]}, Names{"ffn_gate_up_exps", experts_fused},
+        Names{"ffn_down_exps", experts_down}}) {
     if (ours.empty() || stem.substr(dot + 1) != theirs) continue;
     return fmt::format("model.layers{}.{}{}", stem.substr(3, dot - 3), ours, name.substr(last_dot));
   }

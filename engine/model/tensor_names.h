@@ -27,6 +27,13 @@ struct TensorNames {
   std::array<std::string_view, 2> gate_up = {"mlp.gate_proj", "mlp.up_proj"};
   std::string_view down = "mlp.down_proj";
   std::string_view mlp_post_norm;
+  std::string_view router = "mlp.gate";
+  // Experts may be stacked in one tensor for each part, or with their gate and up together.
+  // Otherwise each has the parts "mlp.experts.N.gate_proj" and so on.
+  std::array<std::string_view, 2> experts_gate_up = {"mlp.experts.gate_proj",
+                                                     "mlp.experts.up_proj"};
+  std::string_view experts_fused = "mlp.experts.gate_up_proj";
+  std::string_view experts_down = "mlp.experts.down_proj";
 
   bool fused_qkv() const { return qkv[1].empty(); }
   bool fused_gate_up() const { return gate_up[1].empty(); }

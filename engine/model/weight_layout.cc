@@ -55,15 +55,45 @@ LayerWeights WeightLayout::PlaceLayer(int64_t layer) {
                      norm(attention.qk_norm, names.key_norm, spec.head_dim), norms.epsilon},
       .output = Stack(prefix, {{names.output, spec.hidden}}, queries, attention.output_bias),
       .attention_post_norm = norm(norms.post, names.attention_post_norm, spec.hidden),
-      .mlp_norm = norm(true, names.mlp_norm, spec.hidden),
-      .gate_up = Stack(prefix, gate_up, spec.hidden, mlp.bias),
-      .down = Stack(prefix, {{names.down, spec.hidden}}, mlp.width, mlp.bias),
-      .mlp_post_norm = norm(norms.post, names.mlp_post_norm, spec.hidden),
-  };
+      .mlp_norm = norm(true, names.mlp_norm, spec.hidden)};
+  if (mlp.experts.count > 0) {
+    weights.router =
+        Stack(prefix, {{names.router, mlp.experts.count}}, spec.hidden, false, Role::kRouter);
+  } else {
+    weights.mlp = {Stack(prefix, gate_up, spec.hidden, mlp.bias),
+                   Stack(prefix, {{names.down, spec.hidden}}, mlp.width, mlp.bias)};
+  }
+  weights.mlp_post_norm = norm(norms.post, names.mlp_post_norm, spec.hidden);
   if (setup_.shape.q8 && weights.qkv.bias != nullptr && !attention.qk_norm) {
     weights.head_norms.key_bias = weights.qkv.bias + queries;
   }
   return weights;
+}
+
+MlpWeights WeightLayout::PlaceExpert(int64_t layer, int64_t expert) {
+  const ModelSpec& spec = setup_.spec;
+  const TensorNames& names = spec.tensors;
+  const int64_t width = spec.layers[layer].mlp.width;
+  const std::string prefix = fmt::format("model.layers.{}.", layer);
+  const auto has = [&](std::string_view stem) {
+    const std::string name = fmt::format("{}{}.weight", prefix, stem);
+    ModelFiles& files = *setup_.files;
+    return headers_ &&
+           files.Tensor(spec.multimodal ? NameInMultimodal(files, name) : name) != nullptr;
+  };
+  if (!has(names.experts_down)) {
+    const std::string own = fmt::format("{}mlp.experts.{}.", prefix, expert);
+    return {Stack(own, {{"gate_proj", width}, {"up_proj", width}}, spec.hidden, false),
+            Stack(own, {{"down_proj", spec.hidden}}, width, false)};
+  }
+  const auto part = [&](std::string_view name, int64_t outputs) {
+    return Projection{name, outputs, spec.layers[layer].mlp.experts.count, expert};
+  };
+  std::vector<Projection> gate_up = {part(names.experts_fused, 2 * width)};
+  if (has(names.experts_gate_up[0]))
+    gate_up = {part(names.experts_gate_up[0], width), part(names.experts_gate_up[1], width)};
+  return {Stack(prefix, gate_up, spec.hidden, false),
+          Stack(prefix, {part(names.experts_down, spec.hidden)}, width, false)};
 }
 
 Linear WeightLayout::PlaceQkv(const std::string& prefix, const AttentionSpec& attention) {
@@ -98,7 +128,7 @@ Placement& WeightLayout::Add(std::string name, const std::vector<int64_t>& shape
                             tensor->file.string(), name, fmt::join(tensor->shape, ", "),
                             fmt::join(shape, ", ")));
   }
-  return placements_.emplace_back(Placement{std::move(name), tensor});
+  return placements_.emplace_back(Placement{.name = std::move(name), .tensor = tensor, .rows = 1});
 }
 
 const float* WeightLayout::Norm(const std::string& name, int64_t width, float gain) {
@@ -109,19 +139,26 @@ const float* WeightLayout::Norm(const std::string& name, int64_t width, float ga
 }
 
 Matrix WeightLayout::Table(std::string_view name) {
-  return Stack("", {{name, setup_.spec.vocab}}, setup_.spec.hidden, false, true).matrices.front();
+  return Stack("", {{name, setup_.spec.vocab}}, setup_.spec.hidden, false, Role::kTable)
+      .matrices.front();
 }
 
 Linear WeightLayout::Stack(const std::string& prefix, const std::vector<Projection>& parts,
-                           int64_t inputs, bool biased, bool is_table) {
+                           int64_t inputs, bool biased, Role role) {
   Linear linear;
   std::vector<size_t> matrix_of_part;
   const size_t first = placements_.size();
   for (const Projection& part : parts) {
-    Placement& placement =
-        Add(fmt::format("{}{}.weight", prefix, part.name), {part.outputs, inputs});
+    std::vector<int64_t> shape = {part.outputs, inputs};
+    if (part.stacked > 0) shape.insert(shape.begin(), part.stacked);
+    Placement& placement = Add(fmt::format("{}{}.weight", prefix, part.name), shape);
+    placement.first_row = part.index * part.outputs;
+    placement.rows = part.outputs;
+    // A small error in a score would send a token to another expert.
+    placement.keeps_type = role == Role::kRouter;
     const DType stored = headers_ ? placement.tensor->type : setup_.spec.stored_type;
-    const DType type = TypeInMemory(type_, stored, inputs, is_table);
+    const DType type =
+        placement.keeps_type ? stored : TypeInMemory(type_, stored, inputs, role == Role::kTable);
     if (linear.matrices.empty() || !CanGrow(linear.matrices.back(), type)) {
       linear.matrices.push_back({.type = type, .inputs = inputs});
     }
@@ -155,7 +192,8 @@ std::vector<int64_t> StreamingOrder(int64_t layers) {
   return order;
 }
 
-WeightSizes::WeightSizes(const Setup& setup, bool headers, std::string_view type) {
+WeightSizes::WeightSizes(const Setup& setup, bool headers, std::string_view type)
+    : device(&setup.device()), experts(setup.spec.Experts()) {
   headers = headers || setup.files->HasFetchedWeights();
   WeightLayout shared(setup, headers, nullptr, type);
   step_bytes = setup.backend().MatrixBytes(shared.PlaceShared().head);
@@ -163,20 +201,30 @@ WeightSizes::WeightSizes(const Setup& setup, bool headers, std::string_view type
   std::vector<int64_t> in_order;
   for (int64_t layer = 0; layer < setup.spec.layer_count(); ++layer) {
     WeightLayout layout(setup, headers, nullptr, type);
-    usual_type = layout.PlaceLayer(layer).gate_up.matrices.front().type;
+    MlpWeights mlp = layout.PlaceLayer(layer).mlp;
     in_order.push_back(setup.device().Footprint(layout.bytes()));
     step_bytes += layout.bytes();
+    if (const int64_t active = setup.spec.layers[layer].mlp.experts.active; active > 0) {
+      WeightLayout expert(setup, headers, nullptr, type);
+      mlp = expert.PlaceExpert(layer, 0);
+      expert_bytes.push_back(expert.bytes());
+      step_bytes += active * expert.bytes();
+    }
+    usual_type = mlp.gate_up.matrices.front().type;
   }
   for (const int64_t layer : StreamingOrder(setup.spec.layer_count())) {
     layer_bytes.push_back(in_order[layer]);
   }
 }
 
-int64_t WeightSizes::DeviceBytes(int64_t streamed_layers) const {
+int64_t WeightSizes::DeviceBytes(int64_t streamed_layers, int64_t expert_slots) const {
+  int64_t held_bytes = 0;
+  for (const int64_t bytes : expert_bytes)
+    held_bytes += device->Footprint(bytes * std::min(experts, expert_slots));
   const int64_t slot_bytes =
       streamed_layers > 0 ? *std::max_element(layer_bytes.begin(), layer_bytes.end()) : 0;
   return std::accumulate(layer_bytes.begin() + streamed_layers, layer_bytes.end(),
-                         shared_bytes + 2 * slot_bytes);
+                         shared_bytes + 2 * slot_bytes + held_bytes);
 }
 
 int64_t WeightSizes::HostBytes(int64_t streamed_layers) const {

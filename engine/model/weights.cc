@@ -7,8 +7,11 @@
 
 namespace longhaul {
 
-Weights::Weights(const Setup& setup, Reporter& reporter, int64_t streamed_layers)
-    : setup_(setup), layers_(setup.spec.layer_count()) {
+Weights::Weights(const Setup& setup, Reporter& reporter, int64_t streamed_layers,
+                 int64_t expert_slots)
+    : setup_(setup),
+      layers_(setup.spec.layer_count()),
+      experts_(std::make_unique<ExpertCache>(setup, expert_slots)) {
   WeightLayout all(setup, true, nullptr);
   std::vector<int64_t> ends;
   all.PlaceShared();
@@ -16,6 +19,10 @@ Weights::Weights(const Setup& setup, Reporter& reporter, int64_t streamed_layers
   for (int64_t i = 0; i < setup.spec.layer_count(); ++i) {
     all.PlaceLayer(i);
     ends.push_back(all.bytes());
+  }
+  for (int64_t i = 0; i < setup.spec.layer_count(); ++i) {
+    for (int64_t expert = 0; expert < setup.spec.layers[i].mlp.experts.count; ++expert)
+      all.PlaceExpert(i, expert);
   }
   TensorLoader loader(setup, all.placements(), reporter);
 
@@ -35,6 +42,7 @@ Weights::Weights(const Setup& setup, Reporter& reporter, int64_t streamed_layers
     layer.views[0] = layout.PlaceLayer(i);
     for (const Placement& placement : layout.placements()) loader.Load(placement);
     if (std::ranges::find(streamed, i) != streamed.end()) MoveToHost(layer);
+    experts_->Load(i, loader);
   }
   for (const Placement& placement : ends_of_model.subspan(1)) loader.Load(placement);
   checksum_ = loader.checksum();

@@ -6,9 +6,11 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "engine/common/reporter.h"
+#include "engine/model/expert_cache.h"
 #include "engine/model/setup.h"
 #include "engine/model/weight_layout.h"
 #include "kernels/device.h"
@@ -17,7 +19,8 @@ namespace longhaul {
 
 class Weights {
  public:
-  Weights(const Setup& setup, Reporter& reporter, int64_t streamed_layers = 0);
+  Weights(const Setup& setup, Reporter& reporter, int64_t streamed_layers = 0,
+          int64_t expert_slots = kMaxExperts);
 
   const SharedWeights& shared() const { return shared_; }
   // Of every tensor's bytes, and of the type that it was given.
@@ -25,6 +28,8 @@ class Weights {
 
   // For the kernels that are started from now until the next call.
   const LayerWeights& Use(int64_t layer);
+
+  ExpertCache& experts() const { return *experts_; }
 
   int64_t streamed_layers() const { return streamed_layers_; }
   // Takes layers off the device until this many are streamed. After a failure, it must succeed
@@ -54,6 +59,7 @@ class Weights {
   std::vector<Layer> layers_;
   // After the layers, since freeing a slot waits for the transfer that may be reading one.
   std::array<Slot, 2> slots_;
+  std::unique_ptr<ExpertCache> experts_;
   int64_t streamed_layers_ = 0;
   uint64_t checksum_ = 0;
 };

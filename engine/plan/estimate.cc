@@ -101,7 +101,8 @@ double TimeUpload(const Setup& setup) {
 int64_t LayerParameters(const ModelSpec& spec) {
   int64_t outputs = 0;
   for (const LayerSpec& layer : spec.layers) {
-    outputs += 2 * (spec.heads + spec.kv_heads) * spec.head_dim + 3 * layer.mlp.width;
+    outputs += 2 * (spec.heads + spec.kv_heads) * spec.head_dim +
+               3 * layer.mlp.width * std::max<int64_t>(1, layer.mlp.experts.active);
   }
   return spec.hidden * outputs;
 }

@@ -103,6 +103,15 @@ Planner::Limits Planner::LimitsNow() const {
   return {cache.device, cache.host, DiskBytes(cache.disk), FreeDiskBytes()};
 }
 
+int64_t Planner::MostExperts(const Demand& demand) const {
+  const int64_t setting = setup_.config.cache.experts;
+  return std::min({weights_.experts, demand.expert_slots, setting > 0 ? setting : kMaxExperts});
+}
+
+int64_t Planner::LeastExperts(const Demand& demand) const {
+  return setup_.config.cache.experts > 0 ? MostExperts(demand) : 1;
+}
+
 int64_t Planner::FreeDiskBytes() const {
   try {
     store_.RequireWritable();
@@ -184,7 +193,9 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
   MemoryNeeds needs(plan, on_gpu_);
   const WeightSizes& weights = limits.weights != nullptr ? *limits.weights : weights_;
   plan.streamed_layers = demand.streamed_layers;
-  needs.OnDevice("weights", weights.DeviceBytes(plan.streamed_layers));
+  plan.experts = weights.experts;
+  plan.experts_in_memory = MostExperts(demand);
+  needs.OnDevice("weights", weights.DeviceBytes(plan.streamed_layers, plan.experts_in_memory));
   if (plan.streamed_layers > 0) needs.OnHost("weights", weights.HostBytes(plan.streamed_layers));
   const Workload workload = {.step_rows = step_rows,
                              .sequences = demand.sequences(),
@@ -323,9 +334,23 @@ std::optional<Sizing> Planner::FitAsPlaced(const Demand& demand, const Limits& l
   return std::nullopt;
 }
 
+// A quarter of the room that they could have is left to wider steps and to the KV.
+std::optional<Sizing> Planner::FitWithFewerExperts(Demand demand, const Limits& limits,
+                                                   std::optional<int64_t> step_rows) const {
+  const int64_t least = LeastExperts(demand);
+  for (demand.expert_slots = MostExperts(demand) - 1; demand.expert_slots >= least;
+       demand.expert_slots -= CeilDiv(demand.expert_slots, 16)) {
+    if (!FitAsPlaced(demand, limits, step_rows)) continue;
+    demand.expert_slots -= demand.expert_slots / 4;
+    return FitAsPlaced(demand, limits, step_rows);
+  }
+  return std::nullopt;
+}
+
 std::optional<Sizing> Planner::FitWithin(const Demand& demand, const Limits& limits,
                                          std::optional<int64_t> step_rows) const {
   std::optional<Sizing> best = FitAsPlaced(demand, limits, step_rows);
+  if (!best) best = FitWithFewerExperts(demand, limits, step_rows);
   if (best || !on_gpu_) return best;
   // Streaming costs the same for a step of any width, so it is worth a few more layers to have a
   // wider one, or a cache that holds a token's blocks. Each slows decoding, though.
@@ -334,7 +359,9 @@ std::optional<Sizing> Planner::FitWithin(const Demand& demand, const Limits& lim
   };
   const int64_t layers = std::ssize(setup_.layer_shapes);
   int64_t most = layers;
-  for (Demand more = demand; ++more.streamed_layers <= most;) {
+  Demand more = demand;
+  more.expert_slots = LeastExperts(demand);
+  while (++more.streamed_layers <= most) {
     std::optional<Sizing> sizing = FitAsPlaced(more, limits, step_rows);
     if (!sizing) continue;
     if (!best) most = std::min(layers, more.streamed_layers + CeilDiv(layers, 4));

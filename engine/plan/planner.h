@@ -46,7 +46,8 @@ struct Demand {
   int64_t text_bytes = 0;       // Of the prompt, if it is still to be tokenised or was just now.
   int64_t saved_bytes = 0;      // Of the KV of all those tokens, what is in the store already.
   Prefilled prefilled;
-  int64_t other_blocks = 0;  // Of `other_tokens`.
+  int64_t expert_slots = kMaxExperts;  // The most of each layer's experts that can be held.
+  int64_t other_blocks = 0;            // Of `other_tokens`.
 };
 
 struct TierSizing {
@@ -93,9 +94,9 @@ class Planner {
   int64_t FreeDiskBytes() const;
 
   // Throws kDoesNotFit, itemised, with a setting that would fit. Unless `step_rows` is given, takes
-  // the widest step that fits. If none does, it streams more layers.
+  // the widest step that fits. If none does, it holds fewer experts, and then streams more layers.
   Sizing Fit(const Demand& demand, std::optional<int64_t> step_rows = std::nullopt) const;
-  // Gives nothing in place of a refusal, of a crowded plan, or of streaming more layers.
+  // Gives nothing in place of a refusal, of a crowded plan, or of moving weights.
   std::optional<Sizing> TryFit(const Demand& demand, std::optional<int64_t> step_rows) const;
 
  private:
@@ -116,9 +117,14 @@ class Planner {
   Planner(const Planner& other, const Setup& setup);
 
   Limits LimitsNow() const;
+  // As many as the demand allows, or as few as the settings do.
+  int64_t MostExperts(const Demand& demand) const;
+  int64_t LeastExperts(const Demand& demand) const;
   int64_t DiskBytes(const Capacity& disk) const;
   std::optional<Sizing> FitWithin(const Demand& demand, const Limits& limits,
                                   std::optional<int64_t> step_rows) const;
+  std::optional<Sizing> FitWithFewerExperts(Demand demand, const Limits& limits,
+                                            std::optional<int64_t> step_rows) const;
   std::optional<Sizing> FitAsPlaced(const Demand& demand, const Limits& limits,
                                     std::optional<int64_t> step_rows) const;
   Sizing Size(const Demand& demand, const Limits& limits, int64_t step_rows) const;
@@ -132,8 +138,8 @@ class Planner {
   // In refusal.cc.
   [[noreturn]] void Refuse(const Demand& demand, const Limits& limits,
                            std::optional<int64_t> step_rows) const;
-  bool FitsWithQ8Kv(const Demand& demand, const Limits& limits,
-                    std::optional<int64_t> step_rows) const;
+  bool FitsWith(std::string_view key, std::string_view value, const Demand& demand,
+                const Limits& limits, std::optional<int64_t> step_rows) const;
   std::optional<std::string> Remedy(const Demand& demand, const Limits& limits,
                                     std::optional<int64_t> step_rows) const;
 

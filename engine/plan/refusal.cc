@@ -28,11 +28,10 @@ std::optional<int64_t> Largest(int64_t most, const Fits& fits) {
 
 }  // namespace
 
-bool Planner::FitsWithQ8Kv(const Demand& demand, const Limits& limits,
-                           std::optional<int64_t> step_rows) const {
-  if (setup_.shape.q8) return false;
+bool Planner::FitsWith(std::string_view key, std::string_view value, const Demand& demand,
+                       const Limits& limits, std::optional<int64_t> step_rows) const {
   Config config = setup_.config;
-  config.cache.kv = "q8";
+  config.Set(key, value);
   Platform platform = setup_.platform;
   platform.files = setup_.files;
   Reporter silent({.on_notice = [](std::string_view /*text*/) {}});
@@ -97,9 +96,10 @@ void Planner::Refuse(const Demand& demand, const Limits& limits,
                      std::optional<int64_t> step_rows) const {
   // What is short once the GPU has been given all the relief that it needs, or that there is.
   const int64_t rows = step_rows.value_or(kNarrowestRows);
-  Plan plan = Size(demand, limits, rows).plan;
-  for (Demand more = demand;
-       !FitsDevice(plan) && ++more.streamed_layers <= std::ssize(setup_.layer_shapes);) {
+  Demand more = demand;
+  more.expert_slots = LeastExperts(demand);
+  Plan plan = Size(more, limits, rows).plan;
+  while (!FitsDevice(plan) && ++more.streamed_layers <= std::ssize(setup_.layer_shapes)) {
     Plan other = Size(more, limits, rows).plan;
     if (other.device_memory_bytes < plan.device_memory_bytes) plan = std::move(other);
   }
@@ -143,7 +143,10 @@ void Planner::Refuse(const Demand& demand, const Limits& limits,
       FitWithin(retrieving, limits, step_rows)) {
     offer(fmt::format("attention.exact_tokens={}", setup_.policy.exact_tokens));
   }
-  if (FitsWithQ8Kv(demand, limits, step_rows)) offer("cache.kv=q8");
+  if (setup_.config.cache.experts > 0 && FitsWith("cache.experts", "0", demand, limits, step_rows))
+    offer("cache.experts=0");
+  if (!setup_.shape.q8 && FitsWith("cache.kv", "q8", demand, limits, step_rows))
+    offer("cache.kv=q8");
   const char* otherwise =
       on_gpu_ ? "free some memory, use a smaller model, or try --device cpu"
               : "no setting would make it fit: free some memory, or use a smaller model";

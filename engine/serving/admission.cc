@@ -39,6 +39,7 @@ Demand Admission::DemandOf(const Claim& claim, Resident resident,
       .streamed_layers = worker_.loaded() ? worker_.runner().weights().streamed_layers() : 0,
       .text_bytes = claim.text_bytes};
   demand.prefilled = claim.prefilled;
+  if (worker_.loaded()) demand.expert_slots = worker_.runner().weights().experts().slots();
   const auto blocks_in = [&](const Claim& of, int64_t tokens) {
     return of.prefilled.Blocks(setup_, CeilDiv(tokens, block_tokens));
   };

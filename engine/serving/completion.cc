@@ -115,6 +115,7 @@ void Completion::Close() {
   stats.device = Since(tiers.device, tiers_before_.device);
   stats.host = Since(tiers.host, tiers_before_.host);
   stats.disk = Since(tiers.disk, tiers_before_.disk);
+  stats.experts = Since(tiers.experts, tiers_before_.experts);
   stats.disk_reads = tiers.disk_reads - tiers_before_.disk_reads;
 }
 

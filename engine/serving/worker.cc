@@ -36,6 +36,7 @@ Stats Worker::TierTotals() const {
   if (device_cache_) stats.device = of(*device_cache_);
   stats.host = of(host_cache_);
   stats.disk = {stats.host.misses, 0, store_.disk().peak_bytes()};
+  if (loaded()) stats.experts = runner_->weights().experts().stats();
   stats.disk_reads = host_cache_.counters().reads;
   return stats;
 }
@@ -53,7 +54,7 @@ void Worker::Configure(const Demand& demand, const Sizing& sizing) {
   store_.disk().SetCapacity(disk_bytes,
                             setup_.config.cache.disk == Capacity{} ? disk_bytes / 2 : disk_bytes);
   store_.disk().set_scratch_in_memory(sizing.scratch_in_memory);
-  Load(sizing.step_rows, sizing.plan.streamed_layers);
+  Load(sizing.step_rows, sizing.plan);
   for (const std::unique_ptr<DraftModel>& draft : drafts_) {
     draft->SetLimits(sizing.step_rows, demand.sequences(), demand.longest_tokens());
   }
@@ -73,11 +74,21 @@ void Worker::Configure(const Demand& demand, const Sizing& sizing) {
 }
 
 // After a failure, it goes on from where it was.
-void Worker::Load(int64_t step_rows, int64_t streamed_layers) {
+void Worker::Load(int64_t step_rows, const Plan& plan) {
+  const int64_t streamed_layers = plan.streamed_layers;
   if (!runner_) {
     runner_ = std::make_unique<ModelRunner>(
-        setup_, Weights(setup_, model_.reporter(), streamed_layers), step_rows);
+        setup_, Weights(setup_, model_.reporter(), streamed_layers, plan.experts_in_memory),
+        step_rows);
     store_.set_weights_checksum(runner_->weights_checksum());
+  }
+  runner_->weights().experts().Limit(plan.experts_in_memory);
+  if (plan.experts_in_memory < plan.experts && setup_.config.cache.experts == 0) {
+    model_.reporter().Notice(
+        fmt::format("{} of each layer's {} experts fit {}, so the others are read from the model's "
+                    "files as they are needed, which is slower",
+                    plan.experts_in_memory, plan.experts,
+                    setup_.on_gpu() ? setup_.device().name() : "in memory"));
   }
   runner_->weights().Stream(streamed_layers);
   if (streamed_layers > 0) {

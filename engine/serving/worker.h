@@ -73,7 +73,7 @@ class Worker {
   const BlockCache& host_cache() const { return host_cache_; }
 
  private:
-  void Load(int64_t step_rows, int64_t streamed_layers);
+  void Load(int64_t step_rows, const Plan& plan);
   void FindCopyHeads();
   std::vector<float> CopyScores();
 

@@ -71,6 +71,9 @@ std::vector<Setting> SettingsOf(Config& config) {
        "The type of stored keys and values. auto is 16 bits, and q8 half that."},
       {"cache.persist", FlagField(cache.persist),
        "Keeps every read on disk, for later runs. With false, nothing is left behind."},
+      {"cache.experts", CountField(cache.experts, 0),
+       "For a mixture of experts, how many of each layer stay in memory. The others are read from "
+       "the model's files as they are needed. 0 is as many as fit."},
 
       {"speculation.mode", ChoiceField(speculation.mode, {"auto", "off", "lookup", "draft"}),
        "Who guesses tokens ahead. auto uses every drafter, as far as it pays. lookup and draft "

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
 #include "kernels/cpu/index_build.h"
 #include "kernels/cpu/kernel_table.h"
@@ -133,36 +134,57 @@ class CpuBackend final : public Backend {
   }
 
   void Multiply(const Matmul& matmul) override {
-    const int64_t inputs = matmul.weights.inputs;
-    const bool quantised = IsQuantised(matmul.weights.type);
-    if (quantised) {
-      ForRows(matmul.rows, [&](int64_t row) {
-        const InputRows place(matmul, row);
-        kernels_.quantise_row(matmul.in + row * inputs, inputs,
-                              TraitsOf(matmul.weights.type).format, place.groups, place.stride);
-      });
-    } else if (kernels_.round_row != nullptr && matmul.weights.type == DType::kBf16) {
-      auto* rounded = reinterpret_cast<uint16_t*>(matmul.workspace);
-      ForRows(matmul.rows, [&](int64_t row) {
-        kernels_.round_row(matmul.in + row * inputs, inputs, rounded + row * RoundUp(inputs, 2));
-      });
-    }
+    if (RoundsInputs(matmul)) ForRows(matmul.rows, [&](int64_t row) { RoundInputs(matmul, row); });
     // Many rows are bound by arithmetic, and small tasks even out the finish. A single tile of rows
     // is bound by memory, where long runs of weights matter more.
     constexpr int64_t kTileRows = kInputTileRows;
     static_assert(kMostMatmulRows % kTileRows == 0);
-    const int64_t row_unit =
-        matmul.weights.type == DType::kBf16 ? kernels_.bf16_tile_rows : kTileRows;
-    const int64_t row_parts = CeilDiv(matmul.rows, RoundDown(kMostMatmulRows, row_unit));
+    const int64_t row_parts = RowParts(matmul);
     const int64_t panels = CeilDiv(matmul.weights.outputs, kPanel);
     const int64_t tasks_per_thread = matmul.rows > kTileRows || panels > 512 ? 16 : 1;
     const int64_t unit = panels >= 16 * pool_.threads() ? 4 : 1;
     const int64_t panel_parts =
         std::min(CeilDiv(panels, unit), CeilDiv(pool_.threads() * tasks_per_thread, row_parts));
-    const auto multiply = quantised ? kernels_.multiply_integers : kernels_.multiply;
     pool_.ForEach(row_parts * panel_parts, [&](int64_t task) {
-      multiply(matmul, PartOf(matmul.rows, row_unit, row_parts, task / panel_parts),
-               PartOf(panels, unit, panel_parts, task % panel_parts));
+      MultiplyPart(matmul, task / panel_parts,
+                   PartOf(panels, unit, panel_parts, task % panel_parts));
+    });
+  }
+
+  // An expert's matmul is too small to be worth a loop of its own.
+  void MultiplyEach(std::span<const Matmul> matmuls) override {
+    each_.assign(matmuls.begin(), matmuls.end());
+    const Matrix& shape = each_.front().weights;
+    for (size_t i = 1; i < each_.size(); ++i) {
+      each_[i].workspace =
+          each_[i - 1].workspace + MatmulWorkspaceBytes(each_[i - 1].rows, shape.inputs, 0);
+    }
+    const int64_t count = std::ssize(each_);
+    if (RoundsInputs(each_.front())) {
+      pool_.ForEach(count, [&](int64_t i) {
+        for (int64_t row = 0; row < each_[i].rows; ++row) RoundInputs(each_[i], row);
+      });
+    }
+    constexpr int64_t kUnit = 4;
+    const int64_t panels = CeilDiv(shape.outputs, kPanel);
+    const int64_t parts = std::min(CeilDiv(panels, kUnit), CeilDiv(4 * pool_.threads(), count));
+    pool_.ForEach(count * parts, [&](int64_t task) {
+      const Matmul& matmul = each_[task / parts];
+      for (int64_t part = 0; part < RowParts(matmul); ++part) {
+        MultiplyPart(matmul, part, PartOf(panels, kUnit, parts, task % parts));
+      }
+    });
+  }
+
+  void Mix(const RowMix& mix) override {
+    ForRows(mix.rows(), [&](int64_t row) {
+      float* out = mix.out + row * mix.width;
+      if (!mix.accumulate) std::fill_n(out, mix.width, 0.0F);
+      for (const auto [from, weight] :
+           mix.terms.subspan(row * mix.terms_per_row, mix.terms_per_row)) {
+        const float* in = mix.in + from * mix.width;
+        for (int64_t i = 0; i < mix.width; ++i) out[i] += weight * in[i];
+      }
     });
   }
 
@@ -227,6 +249,38 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  // Whether the kernel takes its inputs from the workspace, in fewer bits.
+  bool RoundsInputs(const Matmul& matmul) const {
+    const DType type = matmul.weights.type;
+    return IsQuantised(type) || (kernels_.round_row != nullptr && type == DType::kBf16);
+  }
+
+  void RoundInputs(const Matmul& matmul, int64_t row) const {
+    const int64_t inputs = matmul.weights.inputs;
+    const float* in = matmul.in + row * inputs;
+    if (!IsQuantised(matmul.weights.type)) {
+      auto* rounded = reinterpret_cast<uint16_t*>(matmul.workspace);
+      return kernels_.round_row(in, inputs, rounded + row * RoundUp(inputs, 2));
+    }
+    const InputRows place(matmul, row);
+    kernels_.quantise_row(in, inputs, TraitsOf(matmul.weights.type).format, place.groups,
+                          place.stride);
+  }
+
+  int64_t RowUnit(const Matmul& matmul) const {
+    return matmul.weights.type == DType::kBf16 ? kernels_.bf16_tile_rows : kInputTileRows;
+  }
+
+  int64_t RowParts(const Matmul& matmul) const {
+    return CeilDiv(matmul.rows, RoundDown(kMostMatmulRows, RowUnit(matmul)));
+  }
+
+  void MultiplyPart(const Matmul& matmul, int64_t row_part, Range panels) const {
+    const auto multiply =
+        IsQuantised(matmul.weights.type) ? kernels_.multiply_integers : kernels_.multiply;
+    multiply(matmul, PartOf(matmul.rows, RowUnit(matmul), RowParts(matmul), row_part), panels);
+  }
+
   void SelectOne(const HeadShape& shape, const Selection& selection, std::byte* workspace) {
     Arena arena(workspace);
     const SelectWorkspace work(arena, shape, selection.blocks);
@@ -266,6 +320,7 @@ class CpuBackend final : public Backend {
 
   const KernelTable& kernels_;
   ThreadPool pool_;
+  std::vector<Matmul> each_;
 };
 
 }  // namespace

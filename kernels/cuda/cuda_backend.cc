@@ -245,6 +245,18 @@ class CudaBackend final : public Backend {
     Check(LaunchDeliver(args, work.sums + first * matmul.weights.outputs, stream()), "multiplying");
   }
 
+  void Mix(const RowMix& mix) override {
+    static_assert(sizeof(MixArgs::Term) == sizeof(RowMix::Term));
+    LONGHAUL_CHECK(std::ssize(mix.terms) <= kMostItems<RowMix::Term>);
+    table_.Begin(table_memory_.data());
+    const auto* terms = reinterpret_cast<const MixArgs::Term*>(table_.Add(mix.terms));
+    table_.Send(*device_);
+    Check(LaunchMix({mix.in, Narrow(mix.width), terms, Narrow(mix.terms_per_row), mix.out,
+                     mix.accumulate},
+                    Narrow(mix.rows()), stream()),
+          "mixing rows");
+  }
+
   void Gate(Activation activation, const float* in, int64_t rows, int64_t width,
             float* out) override {
     Check(LaunchGate(activation == Activation::kGeluTanh, in, Narrow(rows), Narrow(width), out,

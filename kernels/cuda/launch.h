@@ -59,6 +59,23 @@ cudaError_t LaunchRmsNorm(const float* in, int rows, int width, const float* wei
 cudaError_t LaunchGate(bool gelu, const float* in, int rows, int width, float* out,
                        cudaStream_t stream);
 
+// The members of RowMix.
+struct MixArgs {
+  struct Term {
+    int row;
+    float weight;
+  };
+
+  const float* in;
+  int width;
+  const Term* terms;
+  int terms_per_row;
+  float* out;
+  bool accumulate;
+};
+
+cudaError_t LaunchMix(const MixArgs& args, int rows, cudaStream_t stream);
+
 // The members of Gain.
 struct ScaleArgs {
   float* data;

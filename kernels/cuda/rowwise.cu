@@ -62,6 +62,18 @@ __global__ __launch_bounds__(kThreads) void Scale(ScaleArgs args) {
   args.data[int64_t{blockIdx.y} * args.stride + i] *= args.factor;
 }
 
+__global__ __launch_bounds__(kThreads) void Mix(MixArgs args) {
+  const MixArgs::Term* terms = args.terms + int64_t{blockIdx.x} * args.terms_per_row;
+  float* out = args.out + int64_t{blockIdx.x} * args.width;
+  for (int i = ThreadIndex(); i < args.width; i += kThreads) {
+    float sum = args.accumulate ? out[i] : 0;
+    for (int term = 0; term < args.terms_per_row; ++term) {
+      sum = fmaf(terms[term].weight, args.in[int64_t{terms[term].row} * args.width + i], sum);
+    }
+    out[i] = sum;
+  }
+}
+
 // Both activations are x times a sigmoid, since (1 + tanh(y)) / 2 is the sigmoid of 2y.
 __global__ __launch_bounds__(kThreads) void Gate(bool gelu, const float* in, int width,
                                                  float* out) {
@@ -169,6 +181,10 @@ cudaError_t LaunchRmsNorm(const float* in, int rows, int width, const float* wei
 
 cudaError_t LaunchScale(const ScaleArgs& args, cudaStream_t stream) {
   return Launch(Scale, {dim3(Pieces(args.width, kThreads), args.rows), kThreads}, stream, args);
+}
+
+cudaError_t LaunchMix(const MixArgs& args, int rows, cudaStream_t stream) {
+  return Launch(Mix, {dim3(rows), kThreads}, stream, args);
 }
 
 cudaError_t LaunchGate(bool gelu, const float* in, int rows, int width, float* out,

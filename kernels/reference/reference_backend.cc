@@ -187,6 +187,18 @@ class ReferenceBackend final : public Backend {
     }
   }
 
+  void Mix(const RowMix& mix) override {
+    for (int64_t row = 0; row < mix.rows(); ++row) {
+      float* out = mix.out + row * mix.width;
+      VectorXd sum = mix.accumulate ? Read(out, mix.width) : VectorXd::Zero(mix.width);
+      for (const auto [from, weight] :
+           mix.terms.subspan(row * mix.terms_per_row, mix.terms_per_row)) {
+        sum += weight * Read(mix.in + from * mix.width, mix.width);
+      }
+      Write(sum, out);
+    }
+  }
+
   void Gate(Activation activation, const float* in, int64_t rows, int64_t width,
             float* out) override {
     for (int64_t row = 0; row < rows; ++row) {

@@ -1,4 +1,5 @@
 // The CUDA back end, as the shared kernel suite takes it.
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -98,6 +99,15 @@ class MirroredBackend final : public Backend {
     Call([&, copy = gain](Mirror& m) mutable {
       copy.data = m.InOut(gain.data, (gain.rows - 1) * gain.stride + gain.width);
       real_.Scale(copy);
+    });
+  }
+
+  void Mix(const RowMix& mix) override {
+    Call([&, copy = mix](Mirror& m) mutable {
+      copy.in =
+          m.In(mix.in, (std::ranges::max(mix.terms, {}, &RowMix::Term::row).row + 1) * mix.width);
+      copy.out = m.InOut(mix.out, mix.rows() * mix.width);
+      real_.Mix(copy);
     });
   }
 

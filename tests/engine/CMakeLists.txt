@@ -14,7 +14,7 @@ add_subdirectory(search)
 # Compiled once, and linked for each device.
 add_library(
   longhaul_engine_suite OBJECT
-  capacity_test.cc serving/batch_test.cc serving/requests_test.cc quantisation_test.cc
+  capacity_test.cc experts_test.cc serving/batch_test.cc serving/requests_test.cc quantisation_test.cc
   attention/retrieval_test.cc attention/chunks_test.cc saved/checkpoints_test.cc saved/saved_test.cc
   speculation/draft_model_test.cc speculation/speculation_test.cc)
 target_link_libraries(longhaul_engine_suite PUBLIC longhaul_rig longhaul_reference)

@@ -177,6 +177,21 @@ TEST_P(Matmuls, AccumulatingNormAddsWhatTheNormGives) {
   }
 }
 
+TEST_P(Matmuls, MixSumsEachRowsTermsOrCopiesIt) {
+  constexpr int64_t kWidth = 301;
+  const Floats in = Normal(5 * kWidth);
+  const std::vector<RowMix::Term> terms = {{4, 0.25F}, {0, 0.75F}, {2, 1}, {2, -3}};
+  Floats ours = Normal(2 * kWidth);
+  Floats theirs = ours;
+  backend().Mix({in.data(), kWidth, terms, 2, ours.data(), true});
+  reference().Mix({in.data(), kWidth, terms, 2, theirs.data(), true});
+  EXPECT_TRUE(Near(ours, theirs, 32 * kEpsilon));
+
+  Floats copy(kWidth, NAN);
+  backend().Mix({in.data(), kWidth, std::span(terms).subspan(2, 1), 1, copy.data()});
+  EXPECT_TRUE(Near(copy, std::span(in).subspan(2 * kWidth, kWidth), 0));
+}
+
 TEST_P(Matmuls, GainScalesItsColumnsAndNoOthers) {
   constexpr int64_t kStride = 301;
   const Floats in = Normal(40 * kStride);

@@ -50,7 +50,7 @@ std::vector<Tensor> ListTensors(const TinyModel& model, const Json& config) {
   const bool llama = model.family == "llama" || model.family == "granite";
   const bool gemma = model.family == "gemma3_text";
   const bool phi = model.family == "phi3";
-  const bool qwen3 = model.family == "qwen3";
+  const bool qwen3 = model.family.starts_with("qwen3");
   const bool output_bias = (llama || qwen3) && is_set("attention_bias");
   const bool qkv_bias = output_bias || model.family == "qwen2";
   const bool mlp_bias = llama && is_set("mlp_bias");
@@ -94,6 +94,30 @@ std::vector<Tensor> ListTensors(const TinyModel& model, const Json& config) {
       const int64_t width = config.at("shared_intermediate_size");
       linear(at + "shared_mlp.input_linear", 2 * width, hidden, false);
       linear(at + "shared_mlp.output_linear", hidden, width, false);
+      continue;
+    }
+    if (model.family == "granitemoe") {
+      const int64_t experts = config.at("num_local_experts");
+      linear(at + "block_sparse_moe.router.layer", experts, hidden, false);
+      tensors.push_back({at + "block_sparse_moe.input_linear.weight",
+                         {experts, 2 * model.intermediate, hidden},
+                         Spread(1, hidden)});
+      tensors.push_back({at + "block_sparse_moe.output_linear.weight",
+                         {experts, hidden, model.intermediate},
+                         Spread(1, model.intermediate)});
+      continue;
+    }
+    const std::vector<int64_t> dense = config.value("mlp_only_layers", std::vector<int64_t>());
+    if (model.family == "qwen3_moe" && std::ranges::count(dense, layer) == 0) {
+      const int64_t experts = config.at("num_experts");
+      const int64_t width = config.at("moe_intermediate_size");
+      linear(at + "mlp.gate", experts, hidden, false);
+      for (int64_t expert = 0; expert < experts; ++expert) {
+        const std::string own = fmt::format("{}mlp.experts.{}.", at, expert);
+        linear(own + "gate_proj", width, hidden, false);
+        linear(own + "up_proj", width, hidden, false);
+        linear(own + "down_proj", hidden, width, false);
+      }
       continue;
     }
     if (phi) {

@@ -34,8 +34,8 @@ struct TinyModel {
   bool tied = false;
   uint64_t seed = 1;
   // A JSON object whose keys replace those of config.json; nulls are kept. Of the tensors, it
-  // decides only whether there are biases, through attention_bias and mlp_bias, and the
-  // width of Granite 4's MLP.
+  // decides only whether there are biases, through attention_bias and mlp_bias, the
+  // width of Granite 4's MLP, and the experts.
   std::string config_patch;
   std::vector<std::string> omit_keys;  // Of config.json.
   std::vector<std::string> omit_tensors;

@@ -31,6 +31,7 @@ struct Stats {
   TierStats device;        // All 0 on the CPU.
   TierStats host;
   TierStats disk;
+  TierStats experts;  // Of a mixture of experts: each step's use of each one counts.
 };
 
 enum class FinishReason {

@@ -60,6 +60,7 @@ struct CacheSettings {
   std::string io = "auto";
   std::string kv = "auto";
   bool persist = true;
+  int64_t experts = 0;
 
   // Whether reads are kept on disk.
   bool persists() const {

@@ -42,6 +42,10 @@ struct Plan {
     double decode_tokens_per_s = 0;
   };
   std::optional<Retrieving> retrieving;  // Only for a long text that is exact by default.
+
+  // Of each layer of a mixture of experts. The others are read from the model's files when needed.
+  int64_t experts = 0;
+  int64_t experts_in_memory = 0;
 };
 
 }  // namespace longhaul

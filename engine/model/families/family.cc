@@ -13,9 +13,10 @@
 namespace longhaul {
 namespace {
 
-constexpr std::array kFamilies = {
-    &kGemma3Family,     &kGraniteFamily, &kGraniteHybridFamily, &kPhi3Family,  &kSmolLm3Family,
-    &kMinistral3Family, &kLlamaFamily,   &kMistralFamily,       &kQwen2Family, &kQwen3Family};
+constexpr std::array kFamilies = {&kGemma3Family,        &kGraniteFamily,    &kGraniteMoeFamily,
+                                  &kGraniteHybridFamily, &kQwen3MoeFamily,   &kPhi3Family,
+                                  &kSmolLm3Family,       &kMinistral3Family, &kLlamaFamily,
+                                  &kMistralFamily,       &kQwen2Family,      &kQwen3Family};
 
 // One of a family's names, which is empty if it has none of that kind.
 using NameOf = std::string_view (*)(const Family&);

@@ -36,6 +36,7 @@ struct GgufDialect {
   bool interleaved = false;
   // With SentencePiece, the tokens that mark turns take in the white space after them.
   bool markers_strip_space = false;
+  bool has_experts = false;
   void (*translate)(GgufConfig& file) = nullptr;  // Adds the keys that only this family has.
 };
 
@@ -61,12 +62,14 @@ struct Family {
 extern const Family kGemma3Family;
 extern const Family kGraniteFamily;
 extern const Family kGraniteHybridFamily;
+extern const Family kGraniteMoeFamily;
 extern const Family kLlamaFamily;
 extern const Family kMinistral3Family;
 extern const Family kMistralFamily;
 extern const Family kPhi3Family;
 extern const Family kQwen2Family;
 extern const Family kQwen3Family;
+extern const Family kQwen3MoeFamily;
 extern const Family kSmolLm3Family;
 
 struct TextModel {

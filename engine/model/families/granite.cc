@@ -1,4 +1,4 @@
-// The dense Granite models: a Llama with multipliers on its embeddings, scores, layers and logits.
+// Granite: a Llama with multipliers on its embeddings, scores, layers and logits.
 // Granite 4 has the model_type of its hybrid siblings, even where every layer is attention.
 #include <fmt/core.h>
 
@@ -44,10 +44,19 @@ void DescribeGranite(const ConfigObject& config, ModelSpec& spec) {
   ReadMultipliers(config, spec);
 }
 
+void DescribeGraniteMoe(const ConfigObject& config, ModelSpec& spec) {
+  ReadRope(config, spec);
+  ReadAttentionBias(config, spec);
+  ReadMultipliers(config, spec);
+  const ExpertsSpec experts = ReadExperts(config, "num_local_experts", {8, 2});
+  for (LayerSpec& layer : spec.layers) layer.mlp.experts = experts;
+}
+
 // Left out, these keys mean Mamba in every layer and eight experts.
 void RefuseMambaAndExperts(const ConfigObject& config, int64_t layers) {
   if (config.Integer("num_local_experts", 0, 1 << 20) != 0) {
-    config.Reject("num_local_experts", "it must be 0: mixtures of experts are not supported");
+    config.Reject("num_local_experts",
+                  "it must be 0: experts beside a shared MLP are not supported");
   }
   const char* key = config.Has("layers_block_type") ? "layers_block_type" : "layer_types";
   const std::vector<std::string> types = config.Strings(key);
@@ -84,7 +93,28 @@ void TranslateGranite(GgufConfig& file) {
   }
 }
 
+void TranslateGraniteMoe(GgufConfig& file) {
+  if (file.Setting("expert_shared_feed_forward_length").value_or(0) > 0) {
+    file.Refuse("expert_shared_feed_forward_length",
+                "is set, and experts beside a shared MLP are not supported");
+  }
+  TranslateGranite(file);
+}
+
 }  // namespace
+
+constinit const Family kGraniteMoeFamily = {
+    .model_type = "granitemoe",
+    .architecture = "GraniteMoeForCausalLM",
+    .defaults = {.end_token = 2},
+    .tensors = {.router = "block_sparse_moe.router.layer",
+                .experts_fused = "block_sparse_moe.input_linear",
+                .experts_down = "block_sparse_moe.output_linear"},
+    .gguf = {.architecture = "granitemoe",
+             .interleaved = true,
+             .has_experts = true,
+             .translate = TranslateGraniteMoe},
+    .describe = DescribeGraniteMoe};
 
 constinit const Family kGraniteFamily = {
     .model_type = "granite",

@@ -63,4 +63,15 @@ void ReadWindowOfUpperLayers(const ConfigObject& config, ModelSpec& spec) {
   }
 }
 
+ExpertsSpec ReadExperts(const ConfigObject& config, const char* count_key,
+                        const ExpertsSpec& usual) {
+  const int64_t count = config.Integer(count_key, 1, kMaxExperts).value_or(usual.count);
+  const int64_t active =
+      config.Integer("num_experts_per_tok", 1, kMaxActiveExperts).value_or(usual.active);
+  if (active > count)
+    config.Reject("num_experts_per_tok",
+                  fmt::format("a token can't use {} of {} experts", active, count));
+  return {count, active, usual.normalised};
+}
+
 }  // namespace longhaul

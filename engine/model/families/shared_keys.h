@@ -28,4 +28,8 @@ bool ReadLayerTypes(const ConfigObject& config, int64_t window, ModelSpec& spec)
 void ReadWindowOfEveryLayer(const ConfigObject& config, ModelSpec& spec);
 void ReadWindowOfUpperLayers(const ConfigObject& config, ModelSpec& spec);
 
+// The experts of a layer that has them, whose number is under `count_key`.
+ExpertsSpec ReadExperts(const ConfigObject& config, const char* count_key,
+                        const ExpertsSpec& usual);
+
 }  // namespace longhaul

@@ -84,6 +84,9 @@ TEST(Tolerance, CatchesAnyOneWrongParameterOfAFamily) {
       {"Phi3ShortFactors", R"({"rope_scaling": null})"},
       {"Phi4PartialRotary", R"({"rope_scaling": {"attention_factor": 1}})"},
       {"Phi4WideHeads", R"({"partial_rotary_factor": 0.5})"},
+      {"GraniteMoe", R"({"num_experts_per_tok": 3})"},
+      {"Qwen3Moe", R"({"norm_topk_prob": false})"},
+      {"Qwen3MoeWithADenseLayer", R"({"norm_topk_prob": true})"},
       {"Ministral3", R"({"rope_parameters": {"llama_4_scaling_beta": 0}})"},
       {"Ministral3", R"({"rope_parameters": {"mscale_all_dim": 0}})"},
   };

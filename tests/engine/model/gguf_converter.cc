@@ -23,7 +23,8 @@ std::string GgufArchitecture(const std::string& family) {
   const std::map<std::string, std::string> others = {{"mistral", "llama"},
                                                      {"granitemoehybrid", "granite"},
                                                      {"gemma3_text", "gemma3"},
-                                                     {"ministral3", "mistral3"}};
+                                                     {"ministral3", "mistral3"},
+                                                     {"qwen3_moe", "qwen3moe"}};
   return others.contains(family) ? others.at(family) : family;
 }
 
@@ -38,6 +39,9 @@ std::string GgufName(std::string name, bool gemma) {
            {"pre_feedforward_layernorm", "ffn_norm"},
            {"post_feedforward_layernorm", "post_ffw_norm"},
            {"shared_mlp.output_linear", "ffn_down"},
+           {"block_sparse_moe.output_linear", "ffn_down_exps"},
+           {"block_sparse_moe.router.layer", "ffn_gate_inp"},
+           {"mlp.gate.", "ffn_gate_inp."},
            {"gate_up", "up"},
            {"o_proj", "output"},
            {"self_attn.", "attn_"},
@@ -86,7 +90,12 @@ class Converter {
     Copy("attention.layer_norm_rms_epsilon", "rms_norm_eps");
     Set("attention.sliding_window", static_cast<double>(std::ranges::max(spec_.SlidingWindows())));
     AddRope();
-    if (architecture_ == "granite") AddGraniteKeys();
+    if (architecture_.starts_with("granite")) AddGraniteKeys();
+    if (spec_.Experts() > 0) {
+      Set("expert_count", static_cast<double>(spec_.Experts()));
+      Copy("expert_used_count", "num_experts_per_tok");
+      Copy("expert_feed_forward_length", "moe_intermediate_size");
+    }
     if (architecture_ == "gemma3") AddGemmaKeys();
     if (config_.contains("no_rope_layers")) {
       Set("attention.rope_pattern", config_["no_rope_layers"].get<std::vector<double>>());
@@ -145,7 +154,7 @@ class Converter {
     Copy("embedding_scale", "embedding_multiplier");
     Copy("residual_scale", "residual_multiplier");
     Copy("logit_scale", "logits_scaling");
-    if (spec_.family == "granite") return;
+    if (spec_.family != "granitemoehybrid") return;
     Copy("expert_shared_feed_forward_length", "shared_intermediate_size");
     Copy("expert_count", "num_local_experts");
     Set("attention.head_count_kv",
@@ -166,7 +175,7 @@ class Converter {
     GgufFile::Tensor tensor = {info.type, info.shape, std::string(info.bytes, '\0')};
     files_->ReadTensor(info, 0, std::as_writable_bytes(std::span(tensor.bytes)));
     const bool gemma = architecture_ == "gemma3";
-    const bool interleaves = architecture_ == "llama" || architecture_ == "granite" ||
+    const bool interleaves = architecture_ == "llama" || architecture_.starts_with("granite") ||
                              architecture_ == "smollm3" || architecture_ == "mistral3";
     if (interleaves && (name.find("q_proj") != name.npos || name.find("k_proj") != name.npos)) {
       tensor.bytes = Interleaved(tensor.bytes, info.shape[0], spec_.head_dim);
@@ -178,17 +187,33 @@ class Converter {
       tensor = FloatTensor(weights);
     }
     const std::string renamed = GgufName(name, gemma);
-    const size_t at = renamed.find("shared_mlp.input_linear");
-    if (at == renamed.npos) {
-      file_.tensors[renamed] = tensor;
+    const std::string block = renamed.substr(0, renamed.find('.', 4) + 1);
+    if (name.ends_with("input_linear.weight")) return AddHalves(block, tensor);
+    if (const size_t at = name.find(".experts."); at != name.npos) {
+      const size_t dot = name.find('.', at + 9);
+      const std::string part = name.substr(dot + 1, name.find('_', dot) - dot - 1);
+      GgufFile::Tensor& stack = file_.tensors[block + "ffn_" + part + "_exps.weight"];
+      stack.type = info.type;
+      stack.shape = {spec_.Experts(), info.shape[0], info.shape[1]};
+      stack.bytes.resize(spec_.Experts() * info.bytes);
+      stack.bytes.replace(std::stoi(name.substr(at + 9)) * info.bytes, info.bytes, tensor.bytes);
       return;
     }
-    const size_t half = tensor.bytes.size() / 2;
-    tensor.shape[0] /= 2;
-    file_.tensors[renamed.substr(0, at) + "ffn_gate.weight"] = {info.type, tensor.shape,
-                                                                tensor.bytes.substr(0, half)};
-    file_.tensors[renamed.substr(0, at) + "ffn_up.weight"] = {info.type, tensor.shape,
-                                                              tensor.bytes.substr(half)};
+    file_.tensors[renamed] = tensor;
+  }
+
+  // Of each matrix, the first half of the rows is the gate.
+  void AddHalves(const std::string& block, const GgufFile::Tensor& both) {
+    const bool stacked = both.shape.size() == 3;
+    const size_t size = both.bytes.size() / (stacked ? 2 * both.shape[0] : 2);
+    for (const size_t half : {0, 1}) {
+      GgufFile::Tensor tensor = {both.type, both.shape};
+      tensor.shape[stacked ? 1 : 0] /= 2;
+      for (size_t at = half * size; at < both.bytes.size(); at += 2 * size)
+        tensor.bytes += both.bytes.substr(at, size);
+      file_.tensors[block + (half == 0 ? "ffn_gate" : "ffn_up") +
+                    (stacked ? "_exps.weight" : ".weight")] = tensor;
+    }
   }
 
   std::unique_ptr<ModelFiles> files_;

@@ -80,6 +80,8 @@ TEST_F(GgufModels, OfEveryFamilyMatchTransformers) {
     if (recording.name == "WindowOnUpperLayers" || recording.name == "WindowByLayerType") continue;
     // Nor has it a key for Gemma's scale of scores.
     if (recording.name == "Gemma3QueryScalar") continue;
+    // Its Qwen3 has experts in every layer or in none.
+    if (recording.name == "Qwen3MoeWithADenseLayer") continue;
     config.sampling.max_tokens = recording.max_tokens;
     const Answer answer = Engine(With(Tiny(recording.tiny)), monitor)
                               .Generate(recording.prompt, {}, {.prompt_logprobs = true});

@@ -85,6 +85,7 @@ GRANITE_4 = GRANITE | {
     "num_experts_per_tok": 0,
     "shared_intermediate_size": 80,
 }
+QWEN3_MOE = {"num_experts": 6, "num_experts_per_tok": 3, "moe_intermediate_size": 32}
 GEMMA = {"rope_theta": 1e6, "sliding_window": 70, "query_pre_attn_scalar": 16}
 MINISTRAL_ROPE = {
     "rope_type": "yarn",
@@ -207,6 +208,13 @@ CASES = {
     "Ministral3": TinyModel(
         "ministral3", seed=10, trained_tokens=1968, config_patch={"rope_parameters": MINISTRAL_ROPE}
     ),
+    "GraniteMoe": TinyModel(
+        "granitemoe", config_patch=GRANITE | {"num_local_experts": 5, "num_experts_per_tok": 2}
+    ),
+    "Qwen3Moe": TinyModel("qwen3_moe", config_patch=QWEN3_MOE | {"norm_topk_prob": True}),
+    "Qwen3MoeWithADenseLayer": TinyModel(
+        "qwen3_moe", config_patch=QWEN3_MOE | {"mlp_only_layers": [1]} | windowed(70)
+    ),
 }
 
 
@@ -258,7 +266,7 @@ def make_weights(model: TinyModel) -> dict[str, torch.Tensor]:
             linear(at + "self_attn.k_proj", keys, hidden, qkv_bias, QUERY_KEY_GAIN)
             linear(at + "self_attn.v_proj", keys, hidden, qkv_bias)
         linear(at + "self_attn.o_proj", hidden, queries, output_bias)
-        if model.family == "qwen3" or gemma:
+        if model.family.startswith("qwen3") or gemma:
             norm(at + "self_attn.q_norm", model.head_dim, QUERY_KEY_GAIN)
             norm(at + "self_attn.k_norm", model.head_dim, QUERY_KEY_GAIN)
         norm(at + "post_attention_layernorm", hidden)
@@ -269,6 +277,23 @@ def make_weights(model: TinyModel) -> dict[str, torch.Tensor]:
             width = model.config_patch["shared_intermediate_size"]
             linear(at + "shared_mlp.input_linear", 2 * width, hidden, False)
             linear(at + "shared_mlp.output_linear", hidden, width, False)
+            continue
+        if model.family == "granitemoe":
+            experts, width = model.config_patch["num_local_experts"], model.intermediate
+            at += "block_sparse_moe."
+            linear(at + "router.layer", experts, hidden, False)
+            add(at + "input_linear.weight", (experts, 2 * width, hidden), math.sqrt(3 / hidden))
+            add(at + "output_linear.weight", (experts, hidden, width), math.sqrt(3 / width))
+            continue
+        dense = model.config_patch.get("mlp_only_layers", [])
+        if model.family == "qwen3_moe" and layer not in dense:
+            experts = model.config_patch["num_experts"]
+            width = model.config_patch["moe_intermediate_size"]
+            linear(at + "mlp.gate", experts, hidden, False)
+            for expert in range(experts):
+                linear(f"{at}mlp.experts.{expert}.gate_proj", width, hidden, False)
+                linear(f"{at}mlp.experts.{expert}.up_proj", width, hidden, False)
+                linear(f"{at}mlp.experts.{expert}.down_proj", hidden, width, False)
             continue
         if phi:
             linear(at + "mlp.gate_up_proj", 2 * model.intermediate, hidden, False)

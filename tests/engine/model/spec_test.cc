@@ -109,7 +109,9 @@ TEST(ModelSpec, VariantsThatComputeOtherwiseAreRefusedByKey) {
   ExpectRefused("granitemoehybrid", hybrid, "layer_types is not set", "Mamba");
   ExpectRefused("granitemoehybrid", R"("num_local_experts": 64)", "is 64", "experts");
   ExpectRefused("granitemoehybrid", "", "num_local_experts is not set");
-  ExpectRefused("granitemoe", "", "\"granitemoe\"");
+  ExpectRefused("granitemoeshared", "", "granitemoeshared");
+  ExpectRefused("granitemoe", R"("num_experts_per_tok": 9)", "9 of 8 experts");
+  ExpectRefused("qwen3_moe", R"("num_experts": 1e9)", "num_experts");
   ExpectRefused("granite", R"("position_embedding_type": "alibi")", "alibi");
   ExpectRefused("granite", R"("residual_multiplier": 0)", "residual_multiplier is 0");
   ExpectRefused("smollm3", R"("no_rope_layers": [1, 0])", "no_rope_layers", "36 layers");

@@ -425,7 +425,7 @@ TEST_F(Named, AStoreOfVersionTwoOpensWholeWithTheSettingsThatItKept) {
     const std::shared_ptr<FileFaults> faults = UseFaultyDisk();
     const std::unique_ptr<Core> core = Start();
     const PinnedText context = ReadNamed(*core, PrepareOpen(core->store, name, false));
-    EXPECT_EQ(context.cached_tokens, text.size());
+    EXPECT_EQ(context.cached_tokens, context.tokens());
     EXPECT_LT(faults->reads, 2 * kIndexPageBlocks) << "only its last page of index is made again";
     EXPECT_TRUE(Identical(longhaul::Ask(*core, context, "Who found the kettle?", {}, {}).logprobs,
                           expected.logprobs));
