@@ -11,7 +11,6 @@
 #include "bench/limits.h"
 #include "bench/measure.h"
 #include "engine/api/blocking.h"
-#include "engine/plan/estimate.h"
 #include "io/disk_speed.h"
 #include "io/system.h"
 
@@ -31,7 +30,7 @@ constexpr std::array kDepthQuestions = {"Who is the oldest person here?",
 // are made.
 double ReadFlops(const ModelSpec& spec, int64_t tokens) {
   const int64_t layer =
-      2 * LayerParameters(spec) / spec.layer_count() + 2 * tokens * spec.heads * spec.head_dim;
+      2 * spec.LayerParameters() / spec.layer_count() + 2 * tokens * spec.heads * spec.head_dim;
   const int64_t projections = 2 * spec.hidden * (spec.heads + 2 * spec.kv_heads) * spec.head_dim;
   return static_cast<double>((spec.layer_count() - 1) * layer + projections);
 }

@@ -67,7 +67,7 @@ Plan MakePlan(const Config& config, const Monitor& monitor, int64_t tokens,
     tokens = std::ssize(tokenizer->EncodeText(document.text()).ids);
     found = FindSaved(setup, *tokenizer, disk, reporter, std::move(document));
   }
-  auto [saved, mode] = found.value_or(SavedPart{0, setup.policy.PrefillMode(tokens)});
+  auto [saved, mode] = found.value_or(SavedPart{0, setup.policy.TextMode(tokens)});
   // The two counts differ by a token or so where the text meets the template.
   if (saved > 0 && saved > tokens - setup.policy.block_tokens / 2) saved = tokens;
   if (tokens > 0) AddSearchOwners(setup, planner);

@@ -11,8 +11,16 @@ namespace longhaul {
 namespace {
 
 constexpr int64_t kExactStartTokens = 8192;
+// A model with fewer answers far better from passages alone than with a long text in view, and one
+// with more does not. docs/benchmarks.md has a model on each side.
+constexpr int64_t kLeastWholeTextParameters = 1'000'000'000;
 constexpr int64_t kStatisticsTokens = 512;
 constexpr int64_t kCalibrationTokens = 512;
+
+bool FollowsModel(const AttentionSettings& settings) {
+  return settings.exact_tokens == AttentionSettings::kAuto ||
+         settings.exact_tokens == AttentionSettings::kTrained;
+}
 
 // The longest distance that any layer was trained on.
 int64_t TrainedReach(const ModelOutline& model) {
@@ -23,9 +31,8 @@ int64_t TrainedReach(const ModelOutline& model) {
 }  // namespace
 
 AttentionPolicy::AttentionPolicy(const AttentionSettings& settings, const ModelOutline& model)
-    : exact_tokens(settings.exact_tokens == AttentionSettings::kAuto
-                       ? std::min(model.trained_tokens, kExactStartTokens)
-                       : settings.exact_tokens),
+    : exact_tokens(FollowsModel(settings) ? std::min(model.trained_tokens, kExactStartTokens)
+                                          : settings.exact_tokens),
       block_tokens(settings.block_tokens),
       tail_tokens(settings.tail_tokens),
       reread_tokens(settings.reread_tokens),
@@ -59,8 +66,9 @@ AttentionPolicy::AttentionPolicy(const AttentionSettings& settings, const ModelO
   if (settings.read == "retrieve" && top_k > 0 && exact_tokens != AttentionSettings::kAll) {
     first_chunk = RoundUp(exact_tokens, kChunkTokens);
   }
-  const bool follows_model = settings.exact_tokens == AttentionSettings::kAuto && !first_chunk;
-  whole_tokens = follows_model ? model.trained_tokens : exact_tokens;
+  whole_tokens = FollowsModel(settings) && !first_chunk ? model.trained_tokens : exact_tokens;
+  whole_texts = settings.exact_tokens == AttentionSettings::kTrained ||
+                model.layer_parameters >= kLeastWholeTextParameters;
   // No more than the window, so that they exist by the time a block leaves it.
   statistics_stripes = std::min(window, kStatisticsTokens / block_tokens);
   for (const int64_t tokens : model.sliding_windows) {
@@ -93,8 +101,8 @@ CheckpointSchedule AttentionPolicy::ScheduleFor(int64_t end_stripe, bool every_h
           .tail_stripe = end_stripe - 2 * retention.window_stripes};
 }
 
-AttentionMode AttentionPolicy::PrefillMode(int64_t document_tokens) const {
-  const bool fits = document_tokens + QuestionAllowance(document_tokens) <= whole_tokens;
+AttentionMode AttentionPolicy::PromptMode(int64_t tokens) const {
+  const bool fits = tokens + QuestionAllowance(tokens) <= whole_tokens;
   return fits && whole_tokens > exact_tokens ? AttentionMode::kWhole : AttentionMode::kWindow;
 }
 

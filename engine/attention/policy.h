@@ -37,6 +37,7 @@ struct ModelOutline {
   int64_t trained_tokens = 0;
   int64_t kv_heads = 0;
   std::vector<int64_t> sliding_windows;  // By layer. 0 is full attention.
+  int64_t layer_parameters = 0;          // That a token goes through.
 };
 
 struct AttentionPolicy {
@@ -57,8 +58,13 @@ struct AttentionPolicy {
     return top_k > 0 && Candidates(position) > 2 * top_k;
   }
 
-  // What a document's tokens want: kWhole if it fits whole_tokens with a question, or kWindow.
-  AttentionMode PrefillMode(int64_t document_tokens) const;
+  // What the tokens of a raw prompt want: kWhole if it fits whole_tokens with some to spare, or
+  // kWindow.
+  AttentionMode PromptMode(int64_t tokens) const;
+  // The same for a text that will be asked about.
+  AttentionMode TextMode(int64_t tokens) const {
+    return whole_texts ? PromptMode(tokens) : AttentionMode::kWindow;
+  }
 
   // What a plan allows for a question, its passages and the template around them.
   int64_t QuestionAllowance(int64_t document_tokens) const;
@@ -89,6 +95,7 @@ struct AttentionPolicy {
   // It is throughout a text that fits this length. A longer one would pay dearly for so long an
   // exact start, and its questions would see no more of it.
   int64_t whole_tokens = 0;
+  bool whole_texts = false;  // Else only raw prompts are.
   int64_t block_tokens = 0;
   Retention retention;
   int64_t top_k = 0;

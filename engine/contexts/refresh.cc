@@ -111,7 +111,7 @@ Refresh PlanRefresh(const Document& saved, Document now, const Tokenizer& tokeni
       Appended(saved, now, tokenizer, retention.sink_stripes * policy.block_tokens, window_tokens);
   const Cost fresh(now, saved, tokenizer);
   const Cost patched(appended, saved, tokenizer);
-  const bool patches = fresh.tokens > policy.ExactEnd(policy.PrefillMode(fresh.tokens)) &&
+  const bool patches = fresh.tokens > policy.ExactEnd(policy.TextMode(fresh.tokens)) &&
                        2 * patched.retired <= patched.tokens &&
                        fresh.unread > patched.unread + window_tokens;
   refresh.tokens_to_read = patches ? patched.unread : fresh.unread;

@@ -132,6 +132,15 @@ int64_t ModelSpec::WidestMlp() const {
   return width;
 }
 
+int64_t ModelSpec::LayerParameters() const {
+  int64_t outputs = 0;
+  for (const LayerSpec& layer : layers) {
+    outputs += 2 * (heads + kv_heads) * head_dim +
+               3 * layer.mlp.width * std::max<int64_t>(1, layer.mlp.experts.active);
+  }
+  return hidden * outputs;
+}
+
 int64_t ModelSpec::Experts() const {
   int64_t count = 0;
   for (const LayerSpec& layer : layers) count = std::max(count, layer.mlp.experts.count);

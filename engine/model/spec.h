@@ -25,6 +25,8 @@ inline constexpr int64_t kMaxActiveExperts = 32;
 struct ModelSpec {
   int64_t layer_count() const { return std::ssize(layers); }
   int64_t WidestMlp() const;
+  // The weights that a token is multiplied by in the layers, which leaves out the vocabulary's.
+  int64_t LayerParameters() const;
   int64_t Experts() const;                      // Of each layer that has any.
   std::vector<int64_t> SlidingWindows() const;  // By layer.
 

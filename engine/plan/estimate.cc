@@ -98,22 +98,13 @@ double TimeUpload(const Setup& setup) {
 
 }  // namespace
 
-int64_t LayerParameters(const ModelSpec& spec) {
-  int64_t outputs = 0;
-  for (const LayerSpec& layer : spec.layers) {
-    outputs += 2 * (spec.heads + spec.kv_heads) * spec.head_dim +
-               3 * layer.mlp.width * std::max<int64_t>(1, layer.mlp.experts.active);
-  }
-  return spec.hidden * outputs;
-}
-
 Speeds::Speeds(const Setup& setup, const WeightSizes& weights, const Plan& plan)
     : setup_(setup), step_bytes_(weights.step_bytes) {
   const ModelSpec& spec = setup.spec;
   const DType type = weights.usual_type;
   const int64_t weights_bytes = ItemBytes(plan, "weights");
   const int64_t sample_bytes = plan.device_memory.empty() ? 4 << 20 : 64 << 20;
-  token_s_ = static_cast<double>(LayerParameters(spec)) *
+  token_s_ = static_cast<double>(spec.LayerParameters()) *
              TimeMatmul(setup, type, PrefillRows(setup), std::min(weights_bytes, sample_bytes));
   key_s_ = TimeAttention(setup) * static_cast<double>(spec.layer_count());
   byte_s_ = TimeMatmul(setup, type, 1, std::min(weights_bytes, kMatrixBytes)) *

@@ -8,9 +8,6 @@
 
 namespace longhaul {
 
-// The weights that a token is multiplied by in the layers, which leaves out the vocabulary's.
-int64_t LayerParameters(const ModelSpec& spec);
-
 // How fast the back end is, from running it for a moment on made-up data.
 class Speeds {
  public:

@@ -139,7 +139,7 @@ void Planner::Refuse(const Demand& demand, const Limits& limits,
   };
   Demand retrieving = demand;
   retrieving.prefilled.every_head = false;
-  if (setup_.policy.PrefillMode(demand.prefilled.tokens) == AttentionMode::kWhole &&
+  if (setup_.policy.PromptMode(demand.prefilled.tokens) == AttentionMode::kWhole &&
       FitWithin(retrieving, limits, step_rows)) {
     offer(fmt::format("attention.exact_tokens={}", setup_.policy.exact_tokens));
   }

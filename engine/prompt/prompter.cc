@@ -99,7 +99,7 @@ int64_t Prompter::document_tokens() const {
 
 // Exact attention would see what has been retired.
 AttentionMode Prompter::PrefillMode() const {
-  return retired_blocks_.empty() ? tools_.setup.policy.PrefillMode(std::ssize(head()))
+  return retired_blocks_.empty() ? tools_.setup.policy.TextMode(std::ssize(head()))
                                  : AttentionMode::kWindow;
 }
 

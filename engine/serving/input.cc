@@ -44,7 +44,7 @@ std::span<const int32_t> Input::ToPrefill(const AttentionPolicy& policy) const {
 
 AttentionMode Input::PrefillMode(const AttentionPolicy& policy) const {
   if (text != nullptr) return text->prompter->PrefillMode();
-  return kind == Kind::kRead ? AttentionMode::kWindow : policy.PrefillMode(std::ssize(tokens));
+  return kind == Kind::kRead ? AttentionMode::kWindow : policy.PromptMode(std::ssize(tokens));
 }
 
 }  // namespace longhaul

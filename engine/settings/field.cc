@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <utility>
 
@@ -138,27 +139,35 @@ Field CountChoiceField(int64_t& member, const std::vector<int64_t>& choices) {
 }
 
 Field ExactTokensField(int64_t& member) {
-  static constexpr int64_t kAuto = AttentionSettings::kAuto;
-  static constexpr int64_t kAll = AttentionSettings::kAll;
-  return {.accepts = AnyOf({Quote("auto"), Quote("all"), CountRange(0, kMaxCount)}),
-          .store =
-              [&member](const SettingValue& value) {
-                if (const auto* word = std::get_if<std::string>(&value)) {
-                  if (*word != "auto" && *word != "all") return false;
-                  member = *word == "auto" ? kAuto : kAll;
-                  return true;
-                }
-                // The numbers that stand for the two words are not for users to write.
-                return value != SettingValue(kAuto) && value != SettingValue(kAll) &&
-                       StoreIfHeld(value, member);
-              },
-          .valid = [&member] { return member == kAll || (member >= kAuto && member <= kMaxCount); },
-          .show =
-              [&member] {
-                if (member == kAuto || member == kAll)
-                  return Quote(member == kAll ? "all" : "auto");
-                return std::to_string(member);
-              }};
+  using Word = std::pair<std::string_view, int64_t>;
+  static constexpr std::array kWords = {Word{"auto", AttentionSettings::kAuto},
+                                        Word{"trained", AttentionSettings::kTrained},
+                                        Word{"all", AttentionSettings::kAll}};
+  const auto word_for = [](int64_t value) {
+    return std::ranges::find(kWords, value, &Word::second);
+  };
+  return {
+      .accepts = AnyOf({Quote("auto"), Quote("trained"), Quote("all"), CountRange(0, kMaxCount)}),
+      .store =
+          [&member](const SettingValue& value) {
+            for (const auto& [word, number] : kWords) {
+              // The numbers that stand for the words are not for users to write.
+              if (value == SettingValue(number)) return false;
+              if (value != SettingValue(std::string(word))) continue;
+              member = number;
+              return true;
+            }
+            return StoreIfHeld(value, member);
+          },
+      .valid =
+          [=, &member] {
+            return word_for(member) != kWords.end() || (member >= 0 && member <= kMaxCount);
+          },
+      .show =
+          [=, &member] {
+            const auto* word = word_for(member);
+            return word != kWords.end() ? Quote(word->first) : std::to_string(member);
+          }};
 }
 
 Field SeedField(uint64_t& member) {

@@ -25,8 +25,9 @@ std::vector<Setting> SettingsOf(Config& config) {
        "amx."},
 
       {"attention.exact_tokens", ExactTokensField(attention.exact_tokens),
-       "Attention is the model's own up to this length. auto is the trained length, or at most "
-       "8192 in a text that is longer than that. all never retrieves."},
+       "Attention is the model's own up to this length. trained is throughout a text that fits the "
+       "trained length, and for at most 8192 tokens of a longer one. auto is the same, but a small "
+       "model is asked about any text as about a longer one. all never retrieves."},
       {"attention.block_tokens", CountChoiceField(attention.block_tokens, {16, 32, 64, 128}),
        "Tokens in a block, the unit of retrieval, caching and disk reads."},
       {"attention.sink_tokens", CountField(attention.sink_tokens, 0),

@@ -30,6 +30,7 @@ struct ModelSettings {
 
 struct AttentionSettings {
   static constexpr int64_t kAuto = -1;
+  static constexpr int64_t kTrained = std::numeric_limits<int64_t>::min();
   static constexpr int64_t kAll = std::numeric_limits<int64_t>::max();
 
   int64_t exact_tokens = kAuto;

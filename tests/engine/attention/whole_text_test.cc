@@ -19,7 +19,7 @@ class WholeText : public Rig {
   WholeText() {
     Write(
         {.hidden = 32, .intermediate = 32, .heads = 1, .kv_heads = 1, .trained_tokens = kTrained});
-    config.attention.exact_tokens = AttentionSettings::kAuto;
+    config.attention.exact_tokens = AttentionSettings::kTrained;
     config.attention.far_heads = "copy";
   }
 
@@ -43,6 +43,15 @@ TEST_F(WholeText, IsExactWhateverTheCacheAndTheDraftsAndItsAnswerMayOutgrowThat)
   const Answer answer = Engine(config, monitor).Generate(fitting_);
   EXPECT_TRUE(Identical(answer.logprobs, expected.logprobs));
   EXPECT_GT(answer.stats.drafted, 0);
+}
+
+TEST_F(WholeText, ByDefaultASmallModelIsSoOnlyForARawPrompt) {
+  config.attention.exact_tokens = AttentionSettings::kAuto;
+  Engine engine(config, monitor);
+  EXPECT_TRUE(
+      Identical(engine.Generate(fitting_).logprobs, ExactTo(kTrained).Generate(fitting_).logprobs));
+  EXPECT_TRUE(Identical(engine.ReadText(fitting_).Ask("Who?").logprobs,
+                        ExactTo(kExactStart).ReadText(fitting_).Ask("Who?").logprobs));
 }
 
 TEST_F(WholeText, SharesOnlyItsStartWithALongerTextInMemoryAndOnDisk) {
@@ -86,7 +95,7 @@ TEST_F(WholeText, ThatAStoreOfVersionOneHasInWindowsStaysSo) {
     ledger.WriteAt(1016, std::as_bytes(std::span(&checksum, 1)));
   }
 
-  config.attention.exact_tokens = AttentionSettings::kAuto;
+  config.attention.exact_tokens = AttentionSettings::kTrained;
   EXPECT_EQ(PlanForFiles(config, {dir.Write("text", fitting_)}).saved_tokens, fitting_.size());
   Context context = Engine(config, monitor).ReadText(fitting_);
   EXPECT_EQ(context.cached_tokens(), context.tokens());
