@@ -26,6 +26,13 @@ set_property(TARGET longhaul_kernels PROPERTY LONGHAUL_APART ON)
 # Unoptimised kernels would make even the tests of a debug build take minutes.
 if(LONGHAUL_SANITIZE)
   target_compile_options(longhaul_kernels PRIVATE -O1)
+  # Each instruction set takes a minute to instrument, and all have the same source. Which memory
+  # a thread touches doesn't depend on the set, and a tile's edges only on its number of lanes.
+  set(plain cpu/avx2_vnni.cc cpu/avx512.cc cpu/avx512_vnni.cc)
+  if(LONGHAUL_SANITIZE STREQUAL thread)
+    list(APPEND plain cpu/avx2.cc cpu/avx512_bf16.cc)
+  endif()
+  set_source_files_properties(${plain} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 else()
   target_compile_options(longhaul_kernels PRIVATE -O3)
 endif()

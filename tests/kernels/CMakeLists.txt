@@ -5,7 +5,10 @@ target_include_directories(longhaul_cpu_backends SYSTEM PRIVATE ${SIMDE_INCLUDE_
 target_link_libraries(longhaul_cpu_backends PUBLIC longhaul_kernels)
 set_property(TARGET longhaul_cpu_backends PROPERTY LONGHAUL_APART ON)
 # Its wide vectors never cross a file's edge, so their calling convention is of no concern.
-target_compile_options(longhaul_cpu_backends PRIVATE -Og -Wno-psabi ${sanitizer_flags})
+target_compile_options(longhaul_cpu_backends PRIVATE -Og -Wno-psabi)
+if(NOT LONGHAUL_SANITIZE STREQUAL thread)
+  target_compile_options(longhaul_cpu_backends PRIVATE ${sanitizer_flags})
+endif()
 
 # Compiled once, and linked for each device.
 add_library(longhaul_kernel_suite OBJECT attention_test.cc index_test.cc matmul_test.cc

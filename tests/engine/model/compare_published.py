@@ -14,7 +14,7 @@ import transformers
 from record_smollm2 import PROMPTS, QUESTIONS
 
 TEXTS = ["docs/examples/the-salt-road.txt", "engine/attention/policy.cc", __file__]
-OPTIONS = "--json --temperature 0 --max-tokens 32 --set cache.persist=false".split()
+OPTIONS = ["--json", "--temperature", "0", "--max-tokens", "32", "--set", "cache.persist=false"]
 
 
 def run(*arguments: str) -> oracle.Record:

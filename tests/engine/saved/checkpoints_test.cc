@@ -117,6 +117,7 @@ TEST_F(Checkpoints, PromptsOfABatchThatPartBetweenCheckpointsGetTheirAnswersAlon
 }
 
 TEST_F(Checkpoints, ACancelledPrefillEndsWithOneAndItsRetryReplaysNothing) {
+  config.attention.window_tokens = 80;  // So that no back end's steps end at a fixed one.
   const std::string text = Prose(1400);
   const Answer expected = Whole(text);
   for (const bool saves : {false, true}) {
@@ -129,7 +130,7 @@ TEST_F(Checkpoints, ACancelledPrefillEndsWithOneAndItsRetryReplaysNothing) {
     loop.Submit(first);
     while (first.progress().done < 300) loop.Step();
     const int64_t done = RoundDown(first.progress().done, kBlockTokens);
-    ASSERT_NE(done % 256, 0);
+    ASSERT_NE(done % 320, 0);
     loop.Cancel(first);
     RequestState retry(input);
     loop.Submit(retry);

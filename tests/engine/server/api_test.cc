@@ -319,6 +319,7 @@ TEST_F(Api, RepliesUnderLoadEqualThoseAlone) {
   };
   Connect();
   std::vector<std::future<json>> together;
+  together.reserve(12);
   for (uint32_t i = 0; i < 12; ++i) together.push_back(std::async(std::launch::async, ask, i));
   for (const std::future<json>& reply : together) reply.wait();
   Stop();
