@@ -41,11 +41,19 @@ int64_t DecodeBytes(const Setup& setup, int64_t tokens) {
 }
 
 // One engine that has read the text to the greatest depth.
+// Every depth stands for a place in a longer text, even one that would be exact throughout.
+Config Retrieving(Config config, const Session& session) {
+  Reporter reporter(session.monitor);
+  config.attention.exact_tokens = Setup(config, reporter, {}).policy.exact_tokens;
+  return config;
+}
+
 class Course {
  public:
   Course(const Session& session, const Config& config, const SpeedOptions& options)
       : options_(options),
-        core_(config, session.monitor, PlatformFor(options)),
+        core_(options.random ? config : Retrieving(config, session), session.monitor,
+              PlatformFor(options)),
         setup_(core_.model.setup()),
         limits_(setup_, std::min<int64_t>(DecodeBytes(setup_, 0), 1 << 30)) {
     const int64_t deepest = std::ranges::max(options.depths);
