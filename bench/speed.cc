@@ -40,7 +40,6 @@ int64_t DecodeBytes(const Setup& setup, int64_t tokens) {
   return WeightSizes(setup, true).step_bytes + tokens * setup.geometry.token_bytes();
 }
 
-// One engine that has read the text to the greatest depth.
 // Every depth stands for a place in a longer text, even one that would be exact throughout.
 Config Retrieving(Config config, const Session& session) {
   Reporter reporter(session.monitor);
@@ -48,6 +47,7 @@ Config Retrieving(Config config, const Session& session) {
   return config;
 }
 
+// One engine that has read the text to the greatest depth.
 class Course {
  public:
   Course(const Session& session, const Config& config, const SpeedOptions& options)
