@@ -49,6 +49,22 @@ class Named : public Rig {
     }
     return {};
   }
+
+  // Expects nothing to be read again, and the answer of a fresh read. Gives its tokens.
+  int64_t OpenWhole(const std::string& name, int64_t reads_limit) {
+    config.cache.persist = false;
+    const Answer expected = Ask(Slurp(FileOfContext(".txt", name)));
+
+    config.cache.persist = true;
+    const std::shared_ptr<FileFaults> faults = UseFaultyDisk();
+    const std::unique_ptr<Core> core = Start();
+    const PinnedText context = ReadNamed(*core, PrepareOpen(core->store, name, false));
+    EXPECT_EQ(context.cached_tokens, context.tokens());
+    EXPECT_LT(faults->reads, reads_limit) << "the index is loaded, not made again";
+    EXPECT_TRUE(Identical(longhaul::Ask(*core, context, "Who found the kettle?", {}, {}).logprobs,
+                          expected.logprobs));
+    return context.cached_tokens;
+  }
 };
 
 TEST_F(Named, OpensWithoutItsFilesAndOutlastsTheCap) {
@@ -392,18 +408,7 @@ TEST_F(Named, AStoreOfVersionOneOpensWhole) {
   EXPECT_THAT(ListContexts(config), ElementsAre(Field(&SavedContext::name, "first"),
                                                 Field(&SavedContext::name, "second")));
   for (const std::string name : {"first", "second"}) {
-    const std::string text = Slurp(FileOfContext(".txt", name));
-    config.cache.persist = false;
-    const Answer expected = Ask(text);
-
-    config.cache.persist = true;
-    const std::shared_ptr<FileFaults> faults = UseFaultyDisk();
-    const std::unique_ptr<Core> core = Start();
-    const PinnedText context = ReadNamed(*core, PrepareOpen(core->store, name, false));
-    EXPECT_EQ(context.cached_tokens, text.size());
-    EXPECT_LT(faults->reads, 4) << "the index is loaded, not made again";
-    EXPECT_TRUE(Identical(longhaul::Ask(*core, context, "Who found the kettle?", {}, {}).logprobs,
-                          expected.logprobs));
+    EXPECT_EQ(OpenWhole(name, 4), Slurp(FileOfContext(".txt", name)).size());
   }
   EXPECT_THAT(notices, IsEmpty());
 }
@@ -417,18 +422,7 @@ TEST_F(Named, AStoreOfVersionTwoOpensWholeWithTheSettingsThatItKept) {
   for (const std::string name : {"first", "second"}) {
     const Config kept = ConfigOfContext({.cache = config.cache}, name);
     EXPECT_EQ(kept.attention.window_tokens, config.attention.window_tokens);
-    const std::string text = Slurp(FileOfContext(".txt", name));
-    config.cache.persist = false;
-    const Answer expected = Ask(text);
-
-    config.cache.persist = true;
-    const std::shared_ptr<FileFaults> faults = UseFaultyDisk();
-    const std::unique_ptr<Core> core = Start();
-    const PinnedText context = ReadNamed(*core, PrepareOpen(core->store, name, false));
-    EXPECT_EQ(context.cached_tokens, context.tokens());
-    EXPECT_LT(faults->reads, 2 * kIndexPageBlocks) << "only its last page of index is made again";
-    EXPECT_TRUE(Identical(longhaul::Ask(*core, context, "Who found the kettle?", {}, {}).logprobs,
-                          expected.logprobs));
+    OpenWhole(name, 2 * kIndexPageBlocks);  // Its last page of index is made again.
   }
   EXPECT_THAT(notices, IsEmpty());
 }
