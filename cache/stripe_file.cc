@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cache/disk_store.h"
+#include "cache/trace.h"
 #include "io/check.h"
 #include "io/checksum.h"
 
@@ -93,12 +94,7 @@ void StripeFile::FinishAppend() {
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kDoesNotFit) throw;
     const int64_t missing = saved_ ? std::ssize(saved_->names) - stripes_ : stripes;
-    const auto is_whole = [&](int64_t stripe) {
-      return stripe < first_stripe_ || layout_.schedule.IsWhole(stripe);
-    };
-    const int64_t kept =
-        saved_ ? LastCheckpoint(first_stripe_ + stripes_, layout_.schedule.window_stripes, is_whole)
-               : 0;
+    const int64_t kept = saved_ ? LastCheckpointOf(saved_->ledger.header(), stripes_) : 0;
     throw store_.Full(BytesOf(stripes_, stripes_ + missing), error.what(), kept);
   }
   store_.Count(BytesOf(stripes_, stripes_ + stripes), !saved_);
