@@ -14,8 +14,8 @@ constexpr uint64_t kGap = uint64_t{1} << 36;
 
 }  // namespace
 
-const Range& GlobalMemory::Allocate(Range::Kind kind, uint64_t size) {
-  Range range{.kind = kind, .size = size};
+const Range& GlobalMemory::Allocate(Range::Kind kind, uint64_t size, int owner) {
+  Range range{.kind = kind, .size = size, .owner = owner};
   size_t room = size + kAlignment;
   range.storage = std::make_unique_for_overwrite<std::byte[]>(room);
   void* data = range.storage.get();
@@ -32,13 +32,14 @@ const Range& GlobalMemory::Allocate(Range::Kind kind, uint64_t size) {
   return ranges_[address] = std::move(range);
 }
 
-bool GlobalMemory::Register(void* host, uint64_t size) {
+bool GlobalMemory::Register(void* host, uint64_t size, int owner) {
   const auto address = reinterpret_cast<uint64_t>(host);
   const auto next = ranges_.lower_bound(address);
   if (Find(address) != nullptr || (next != ranges_.end() && next->first - address < size)) {
     return false;
   }
-  ranges_[address] = {Range::Kind::kRegistered, address, size, static_cast<std::byte*>(host)};
+  ranges_[address] = {Range::Kind::kRegistered,      address, size,
+                      static_cast<std::byte*>(host), nullptr, owner};
   return true;
 }
 
@@ -55,7 +56,14 @@ const Range* GlobalMemory::Find(uint64_t address) const {
 
 const Range& GlobalMemory::Require(uint64_t address, uint64_t bytes, int lane) const {
   const Range* range = Find(address);
-  if (range != nullptr && range->Holds(address, bytes)) return *range;
+  if (range != nullptr && range->Holds(address, bytes)) {
+    if (range->owner == kAnyDevice || range->owner == user_) return *range;
+    throw Fault{cudaErrorIllegalAddress,
+                "wrong device: " + Hex(address) + " belongs to device " +
+                    std::to_string(range->owner) + ", and is used on device " +
+                    std::to_string(user_),
+                lane};
+  }
   std::string message = "out of bounds: " + std::to_string(bytes) + " bytes at " + Hex(address);
   auto near = ranges_.upper_bound(IsDeviceAddress(address) ? address + kGap / 2 : address);
   if (near != ranges_.begin()) {

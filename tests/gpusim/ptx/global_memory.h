@@ -9,6 +9,7 @@
 namespace gpusim {
 
 inline constexpr int kPoison = 0xFF;
+inline constexpr int kAnyDevice = -1;
 
 struct Range {
   enum class Kind { kDevice, kVariable, kRegistered, kHostAlloc };
@@ -24,6 +25,7 @@ struct Range {
   uint64_t size = 0;
   std::byte* data = nullptr;
   std::unique_ptr<std::byte[]> storage;  // null where the memory is the caller's
+  int owner = kAnyDevice;                // the one device that may use it
 };
 
 class GlobalMemory {
@@ -31,16 +33,19 @@ class GlobalMemory {
   static bool IsDeviceAddress(uint64_t address) { return address >> 60 == kDeviceBase >> 60; }
 
   // Poisoned. Device addresses are never reused, so a stale pointer always faults.
-  const Range& Allocate(Range::Kind kind, uint64_t size);
+  const Range& Allocate(Range::Kind kind, uint64_t size, int owner = kAnyDevice);
   // False if it overlaps another range.
-  bool Register(void* host, uint64_t size);
+  bool Register(void* host, uint64_t size, int owner);
   void Remove(uint64_t address) { ranges_.erase(address); }
   // Keeps the modules' variables, whose addresses are part of decoded kernels.
   void Reset();
 
   // The range that holds this byte, or null.
   const Range* Find(uint64_t address) const;
-  // The range that holds all these bytes. Throws a Fault that blames `lane` if there is none.
+  // The device whose work runs next.
+  void set_user(int device) { user_ = device; }
+  // The range that holds all these bytes. Throws a Fault that blames `lane` if there is none, or
+  // if it is another device's.
   const Range& Require(uint64_t address, uint64_t bytes, int lane = -1) const;
 
  private:
@@ -49,6 +54,7 @@ class GlobalMemory {
 
   std::map<uint64_t, Range> ranges_;
   uint64_t next_ = kDeviceBase;
+  int user_ = 0;
 };
 
 }  // namespace gpusim

@@ -1,6 +1,7 @@
 // The device's state, its settings, and how errors are kept.
 #include "tests/gpusim/runtime/device.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cstdio>
 #include <cstdlib>
@@ -25,7 +26,7 @@ struct State {
     control.pinned_limit_bytes = Setting("GPUSIM_PINNED", std::numeric_limits<int64_t>::max());
     control.first_failure = Setting("GPUSIM_FAIL_ALLOC", 0) - 1;
     control.failures = control.first_failure >= 0 ? 1 : 0;
-    control.devices = Setting("GPUSIM_DEVICES", 1) != 0 ? 1 : 0;
+    control.devices = std::min<int64_t>(Setting("GPUSIM_DEVICES", 1), kMostDevices);
     control.drop_waits_of_stream = -1;
     device.random.seed(seed);
     const char* table = std::getenv("GPUSIM_PROFILE");
@@ -86,6 +87,32 @@ cudaError_t Run(State& state, const std::function<void(Device&)>& body) {
 
 }  // namespace
 
+int& Selected() {
+  thread_local int selected = 0;
+  return selected;
+}
+
+void Device::RequireDevice(const Stream* stream, int device, const char* what) {
+  if (OwnerOf(stream) == device) return;
+  std::fprintf(stderr, "gpusim: wrong device: %s of device %d is put on a stream of device %d\n",
+               what, device, OwnerOf(stream));
+  throw Refusal{cudaErrorInvalidResourceHandle};
+}
+
+Point Device::Enqueue(Stream* stream, std::function<void()> run) {
+  Operation operation;
+  if (run) {
+    ++control.operations;
+    operation.run = [this, user = OwnerOf(stream), run = std::move(run)] {
+      memory.set_user(user);
+      run();
+    };
+  }
+  Point end = streams.Enqueue(stream, std::move(operation));
+  control.longest_chain = std::max(control.longest_chain, end.chain);
+  return end;
+}
+
 Stream* Device::StreamOf(cudaStream_t handle) const {
   if (handle == nullptr || handle == cudaStreamLegacy) return streams.default_stream();
   Stream* stream = streams.Find(handle);
@@ -135,6 +162,8 @@ cudaError_t cudaDeviceReset() {
   device.executables.clear();
   device.memory.Reset();
   device.control.live_bytes = device.control.pinned_bytes = 0;
+  device.control.device_live_bytes = {};
+  device.control.longest_chain = 0;
   return device.sticky = last_error = cudaSuccess;
 }
 

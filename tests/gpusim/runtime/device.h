@@ -1,5 +1,5 @@
-// The one simulated device. Every call of the runtime holds its lock from start to end, and device
-// work runs inside the call that waits for it.
+// The state of all the simulated devices. Every call of the runtime holds its lock from start to
+// end, and device work runs inside the call that waits for it.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -39,23 +39,36 @@ inline void Require(bool condition, cudaError_t code = cudaErrorInvalidValue) {
 // A graph, or an executable copy of one. Its kernels run in order.
 struct Graph {
   std::vector<std::function<void()>> kernels;
+  int device = 0;
   Point last_launch;
 };
+
+struct Event {
+  int device = 0;
+  Point point;
+};
+
+// The calling thread's device.
+int& Selected();
 
 struct Device {
   Stream* StreamOf(cudaStream_t handle) const;
   // The stream, for `what`, which can't be captured. A capture refuses it with `code`.
   Stream* QueueOf(cudaStream_t handle, const char* what, cudaError_t code = cudaErrorNotSupported);
-  Point Enqueue(Stream* stream, std::function<void()> run) {
-    return streams.Enqueue(stream, {std::move(run)});
+  static int OwnerOf(const Stream* stream) {
+    return stream->is_default() ? Selected() : stream->device;
   }
+  // Refuses `what` unless it is of the stream's device.
+  static void RequireDevice(const Stream* stream, int device, const char* what);
+  // The work may use only the memory of the stream's device.
+  Point Enqueue(Stream* stream, std::function<void()> run);
   void Wait(const Point& point) { streams.RunUntil(point, random); }
-  void WaitForAll() { streams.RunAll(random); }
+  void WaitForDevice(int device) { streams.RunAll(device, random); }
 
   Control control{};
   GlobalMemory memory;
   Streams streams;
-  std::map<const void*, std::unique_ptr<Point>> events;
+  std::map<const void*, std::unique_ptr<Event>> events;
   Captures captures;
   std::map<const void*, std::unique_ptr<Graph>> graphs, executables;
   std::mt19937_64 random;

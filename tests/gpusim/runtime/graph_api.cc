@@ -51,7 +51,8 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* pGraph) {
                 capture.thread == std::this_thread::get_id(),
             cudaErrorStreamCaptureWrongThread);
     Require(!capture.invalidated, cudaErrorStreamCaptureInvalidated);
-    *pGraph = static_cast<cudaGraph_t>(Add(device.graphs, {std::move(capture.kernels)}));
+    *pGraph =
+        static_cast<cudaGraph_t>(Add(device.graphs, {std::move(capture.kernels), found->device}));
   });
 }
 
@@ -76,9 +77,10 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
   return Call([&](Device& device) {
     Graph& graph = GraphOf(device.executables, graphExec);
     Stream* queue = device.QueueOf(stream, "a graph's launch");
+    Device::RequireDevice(queue, graph.device, "a graph");
     graph.last_launch = device.streams.Enqueue(queue, {.after = {graph.last_launch}});
     for (const auto& kernel : graph.kernels) {
-      graph.last_launch = device.streams.Enqueue(queue, {kernel});
+      graph.last_launch = device.Enqueue(queue, kernel);
     }
     ++device.control.graph_launches;
     device.control.graph_kernels += std::ssize(graph.kernels);

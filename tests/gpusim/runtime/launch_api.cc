@@ -3,6 +3,7 @@
 #include <fatbinary_section.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -30,7 +31,7 @@ struct Function {
   Binary* binary;
   std::string name;
   std::optional<Kernel> kernel;
-  int64_t max_dynamic_bytes = 0;
+  std::array<int64_t, kMostDevices> max_dynamic_bytes = {};
 };
 
 // It has a lock of its own, because programs register kernels even where there is no device.
@@ -70,7 +71,8 @@ Function& Load(Device& device, const void* stub) {
     fault.message += "\n  kernel " + function.name;
     throw;
   }
-  function.max_dynamic_bytes = kSharedBytes - static_cast<int64_t>(function.kernel->shared_bytes);
+  function.max_dynamic_bytes.fill(kSharedBytes -
+                                  static_cast<int64_t>(function.kernel->shared_bytes));
   return function;
 }
 
@@ -90,8 +92,8 @@ void CheckLimits(const Function& function, const Launch& launch) {
   const int threads = launch.block[0] * launch.block[1] * launch.block[2];
   check("the thread count", threads, 1, kMaxThreads, cudaErrorInvalidConfiguration);
   check("the thread count", threads, 1, kernel.max_threads, cudaErrorInvalidValue);
-  check("dynamic shared memory", launch.dynamic_shared_bytes, 0, function.max_dynamic_bytes,
-        cudaErrorInvalidValue);
+  check("dynamic shared memory", launch.dynamic_shared_bytes, 0,
+        function.max_dynamic_bytes[Selected()], cudaErrorInvalidValue);
   check("the parameters' size", kernel.parameter_bytes, 0, kMaxParameterBytes,
         cudaErrorInvalidValue);
 }
@@ -141,6 +143,7 @@ cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void
                              size_t sharedMem, cudaStream_t stream) {
   return Call([&](Device& device) {
     const Configuration configuration{gridDim, blockDim, sharedMem, stream};
+    Device::RequireDevice(device.StreamOf(stream), Selected(), "a launch");
     Capture* capture = device.captures.Find(device.StreamOf(stream));
     if (capture == nullptr) {
       device.Enqueue(device.QueueOf(stream, "a launch"),
@@ -167,7 +170,7 @@ cudaError_t cudaFuncSetAttribute(const void* func, cudaFuncAttribute attr, int v
     if (attr == cudaFuncAttributePreferredSharedMemoryCarveout) return;  // a hint
     Require(attr == cudaFuncAttributeMaxDynamicSharedMemorySize, cudaErrorNotSupported);
     Require(value >= 0 && value + function.kernel->shared_bytes <= kOptInSharedBytes);
-    function.max_dynamic_bytes = value;
+    function.max_dynamic_bytes[Selected()] = value;
   });
 }
 
@@ -178,7 +181,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* func) {
     attr->sharedSizeBytes = function.kernel->shared_bytes;
     attr->localSizeBytes = function.kernel->local_bytes;
     attr->maxThreadsPerBlock = function.kernel->max_threads;
-    attr->maxDynamicSharedSizeBytes = function.max_dynamic_bytes;
+    attr->maxDynamicSharedSizeBytes = function.max_dynamic_bytes[Selected()];
     attr->ptxVersion = attr->binaryVersion = 80;
   });
 }

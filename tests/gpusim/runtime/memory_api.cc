@@ -18,6 +18,10 @@ bool Fits(size_t size, int64_t used, int64_t limit) {
   return used <= limit && size <= static_cast<uint64_t>(limit - used);
 }
 
+int64_t UsedBytes(const Control& control) {
+  return control.device_live_bytes[Selected()] + control.taken_bytes[Selected()];
+}
+
 // Gives the size that the range had.
 int64_t Release(Device& device, const void* pointer, Kind kind, cudaError_t otherwise) {
   const Range* range = device.memory.Find(AddressOf(pointer));
@@ -100,7 +104,7 @@ extern "C" {
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   return Call([&](Device& device) {
     *total = device.control.memory_bytes;
-    *free = std::max<int64_t>(device.control.memory_bytes - device.control.live_bytes, 0);
+    *free = std::max<int64_t>(device.control.memory_bytes - UsedBytes(device.control), 0);
   });
 }
 
@@ -112,12 +116,14 @@ cudaError_t cudaMalloc(void** devPtr, size_t size) {
     const int64_t since_first = control.allocations++ - control.first_failure;
     const bool fails =
         control.first_failure >= 0 && since_first >= 0 && since_first < control.failures;
-    Require(!fails && Fits(size, control.live_bytes, control.memory_bytes),
+    Require(!fails && Fits(size, UsedBytes(control), control.memory_bytes),
             cudaErrorMemoryAllocation);
     if (size == 0) return;
-    *devPtr = std::bit_cast<void*>(device.memory.Allocate(Kind::kDevice, size).address);
+    *devPtr = std::bit_cast<void*>(device.memory.Allocate(Kind::kDevice, size, Selected()).address);
     control.live_bytes += size;
     control.peak_bytes = std::max(control.peak_bytes, control.live_bytes);
+    int64_t& peak = control.device_peak_bytes[Selected()];
+    peak = std::max(peak, control.device_live_bytes[Selected()] += size);
   });
 }
 
@@ -126,8 +132,13 @@ cudaError_t cudaFree(void* devPtr) {
     if (devPtr == nullptr) return;
     device.captures.CheckUnsafeCall("cudaFree");
     ++device.control.waits;
-    device.WaitForAll();
-    device.control.live_bytes -= Release(device, devPtr, Kind::kDevice, cudaErrorInvalidValue);
+    const Range* range = device.memory.Find(AddressOf(devPtr));
+    Require(range != nullptr && range->kind == Kind::kDevice);
+    const int owner = range->owner;
+    device.WaitForDevice(owner);
+    const int64_t size = Release(device, devPtr, Kind::kDevice, cudaErrorInvalidValue);
+    device.control.live_bytes -= size;
+    device.control.device_live_bytes[owner] -= size;
   });
 }
 
@@ -149,12 +160,12 @@ cudaError_t cudaFreeHost(void* ptr) {
     if (ptr == nullptr) return;
     device.captures.CheckUnsafeCall("cudaFreeHost");
     ++device.control.waits;
-    device.WaitForAll();
+    device.WaitForDevice(Selected());
     device.control.pinned_bytes -= Release(device, ptr, Kind::kHostAlloc, cudaErrorInvalidValue);
   });
 }
 
-cudaError_t cudaHostRegister(void* ptr, size_t size, unsigned) {
+cudaError_t cudaHostRegister(void* ptr, size_t size, unsigned flags) {
   return Call([&](Device& device) {
     Control& control = device.control;
     device.captures.CheckUnsafeCall("cudaHostRegister");
@@ -162,7 +173,8 @@ cudaError_t cudaHostRegister(void* ptr, size_t size, unsigned) {
     Require(ptr != nullptr && size != 0 && !GlobalMemory::IsDeviceAddress(AddressOf(ptr)));
     Require(Fits(size, control.pinned_bytes, control.pinned_limit_bytes),
             cudaErrorMemoryAllocation);
-    Require(device.memory.Register(ptr, size), cudaErrorHostMemoryAlreadyRegistered);
+    const int owner = (flags & cudaHostRegisterPortable) != 0 ? kAnyDevice : Selected();
+    Require(device.memory.Register(ptr, size, owner), cudaErrorHostMemoryAlreadyRegistered);
     control.pinned_bytes += size;
   });
 }
@@ -191,6 +203,23 @@ cudaError_t cudaMemcpy(void* dst, const void* src, size_t count, cudaMemcpyKind 
 cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   return CallCopy(dst, src, count, kind, stream, true);
+}
+
+cudaError_t cudaMemcpyPeerAsync(void* dst, int dstDevice, const void* src, int srcDevice,
+                                size_t count, cudaStream_t stream) {
+  return Call([&](Device& device) {
+    if (count == 0) return;
+    const Place to(device, dst, count);
+    const Place from(device, src, count);
+    Require(to.on_device && from.on_device);
+    device.control.bytes_between_devices += count;
+    device.Enqueue(device.QueueOf(stream, "a copy"), [&device, to, from, dstDevice, srcDevice] {
+      device.memory.set_user(srcDevice);
+      const void* bytes = from.Bytes(device);
+      device.memory.set_user(dstDevice);
+      std::memmove(to.Bytes(device), bytes, to.size);
+    });
+  });
 }
 
 cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t stream) {

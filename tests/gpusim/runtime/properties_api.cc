@@ -1,4 +1,5 @@
 // What the runtime says of the device, of itself and of its errors.
+#include <cstdio>
 #include <cstring>
 
 #include "tests/gpusim/runtime/device.h"
@@ -82,6 +83,10 @@ ErrorText TextOf(cudaError_t code) {
   return {code, "unrecognized error code", "unrecognized error code"};
 }
 
+void RequireOrdinal(const Device& state, int device) {
+  Require(device >= 0 && device < state.control.devices, cudaErrorInvalidDevice);
+}
+
 }  // namespace
 
 extern "C" {
@@ -98,20 +103,23 @@ cudaError_t cudaDriverGetVersion(int* version) { return cudaRuntimeGetVersion(ve
 
 cudaError_t cudaGetDeviceCount(int* count) {
   *count = 0;
-  return Call([&](Device&) { *count = 1; });
+  return Call([&](Device& state) { *count = state.control.devices; });
 }
 
 cudaError_t cudaSetDevice(int device) {
-  return Call([&](Device&) { Require(device == 0, cudaErrorInvalidDevice); });
+  return Call([&](Device& state) {
+    RequireOrdinal(state, device);
+    Selected() = device;
+  });
 }
 
 cudaError_t cudaGetDevice(int* device) {
-  return Call([&](Device&) { *device = 0; });
+  return Call([&](Device&) { *device = Selected(); });
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) {
   return Call([&](Device& state) {
-    Require(device == 0, cudaErrorInvalidDevice);
+    RequireOrdinal(state, device);
     if (attr == cudaDevAttrIntegrated) {
       *value = state.control.integrated ? 1 : 0;
       return;
@@ -127,8 +135,9 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) 
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
   return Call([&](Device& state) {
-    Require(device == 0, cudaErrorInvalidDevice);
+    RequireOrdinal(state, device);
     *prop = {.name = "gpusim"};
+    if (state.control.unlike) std::snprintf(prop->name, sizeof prop->name, "gpusim %d", device);
     prop->major = 8;
     prop->totalGlobalMem = state.control.memory_bytes;
     prop->multiProcessorCount = kProcessors;

@@ -11,7 +11,9 @@ namespace {
 
 // A fault sticks, and the program's next call reports it.
 void RunQueuedWork() {
-  Call([](Device& device) { device.WaitForAll(); });
+  Call([](Device& device) {
+    for (int each = 0; each < device.control.devices; ++each) device.WaitForDevice(each);
+  });
 }
 
 }  // namespace

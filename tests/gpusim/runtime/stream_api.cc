@@ -6,7 +6,7 @@
 namespace gpusim {
 namespace {
 
-Point& EventOf(Device& device, cudaEvent_t event) {
+Event& EventOf(Device& device, cudaEvent_t event) {
   const auto found = device.events.find(event);
   Require(found != device.events.end(), cudaErrorInvalidResourceHandle);
   return *found->second;
@@ -18,7 +18,9 @@ extern "C" {
 
 cudaError_t GpusimEnqueue(cudaStream_t stream, const char* name, const NativeWork& work) {
   return Call([&](Device& device) {
-    device.Enqueue(device.QueueOf(stream, name), [&device, name, work] {
+    Stream* queue = device.QueueOf(stream, name);
+    Device::RequireDevice(queue, Selected(), name);
+    device.Enqueue(queue, [&device, name, work] {
       work([&](const void* pointer, uint64_t bytes) {
         const auto address = reinterpret_cast<uint64_t>(pointer);
         return device.memory.Require(address, bytes).At(address);
@@ -32,7 +34,7 @@ cudaError_t cudaDeviceSynchronize() {
   return Call([](Device& device) {
     device.captures.CheckNone("cudaDeviceSynchronize");
     ++device.control.waits;
-    device.WaitForAll();
+    device.WaitForDevice(Selected());
   });
 }
 
@@ -40,7 +42,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   return Call([&](Device& device) {
     Require(flags == cudaStreamDefault || flags == cudaStreamNonBlocking);
     *stream = reinterpret_cast<cudaStream_t>(
-        device.streams.Create(device.control.streams++, flags == cudaStreamDefault));
+        device.streams.Create(device.control.streams++, flags == cudaStreamDefault, Selected()));
   });
 }
 
@@ -68,7 +70,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   return Call([&](Device& device) {
     Require(flags == 0);
     Stream* waiter = device.QueueOf(stream, "cudaStreamWaitEvent", cudaErrorStreamCaptureIsolation);
-    const Point& point = EventOf(device, event);
+    const Point& point = EventOf(device, event).point;
     if (waiter->number >= 0 && waiter->number == device.control.drop_waits_of_stream) return;
     device.streams.Enqueue(waiter, {.after = {point}});
   });
@@ -76,9 +78,9 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
   return Call([&](Device& device) {
-    auto point = std::make_unique<Point>();
-    *event = reinterpret_cast<cudaEvent_t>(point.get());
-    device.events[*event] = std::move(point);
+    auto made = std::make_unique<Event>(Event{Selected()});
+    *event = reinterpret_cast<cudaEvent_t>(made.get());
+    device.events[*event] = std::move(made);
   });
 }
 
@@ -90,8 +92,10 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return Call([&](Device& device) {
-    Point& point = EventOf(device, event);
-    point = device.Enqueue(device.QueueOf(stream, "cudaEventRecord"), {});
+    Event& own = EventOf(device, event);
+    Stream* queue = device.QueueOf(stream, "cudaEventRecord");
+    Device::RequireDevice(queue, own.device, "an event");
+    own.point = device.Enqueue(queue, {});
   });
 }
 
@@ -99,14 +103,14 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return Call([&](Device& device) {
     device.captures.CheckUnsafeCall("cudaEventSynchronize");
     ++device.control.waits;
-    device.Wait(EventOf(device, event));
+    device.Wait(EventOf(device, event).point);
   });
 }
 
 // Now and then the work turns out to be done, so that a loop that polls ends.
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   return Call([&](Device& device) {
-    const Point& point = EventOf(device, event);
+    const Point& point = EventOf(device, event).point;
     device.captures.CheckUnsafeCall("cudaEventQuery");
     if (device.random() % 4 == 0) device.Wait(point);
     Require(point.reached(), cudaErrorNotReady);

@@ -6,7 +6,7 @@ namespace gpusim {
 namespace {
 
 Point EndOf(const std::shared_ptr<Stream>& stream) {
-  return {stream, stream->done + stream->queue.size()};
+  return {stream, stream->done + stream->queue.size(), stream->chain};
 }
 
 bool CanRun(const Stream& stream) {
@@ -26,10 +26,10 @@ Stream* Needed(const Point& goal) {
 
 bool Point::reached() const { return stream == nullptr || stream->done >= count; }
 
-Stream* Streams::Create(int64_t number, bool blocking) {
+Stream* Streams::Create(int64_t number, bool blocking, int device) {
   std::erase_if(streams_,
                 [](const auto& stream) { return stream->destroyed && stream->queue.empty(); });
-  return streams_.emplace_back(std::make_shared<Stream>(Stream{number, blocking})).get();
+  return streams_.emplace_back(std::make_shared<Stream>(Stream{number, blocking, device})).get();
 }
 
 Stream* Streams::Find(const void* handle) const {
@@ -51,6 +51,9 @@ Point Streams::Enqueue(Stream* stream, Operation operation) {
       operation.after.push_back(EndOf(other));
     }
   }
+  end.chain = std::max(end.chain, host_chain_);
+  for (const Point& point : operation.after) end.chain = std::max(end.chain, point.chain);
+  stream->chain = end.chain += operation.run ? 1 : 0;
   stream->queue.push_back(std::move(operation));
   ++end.count;
   return end;
@@ -61,6 +64,7 @@ void Streams::RunUntil(const Point& goal, std::mt19937_64& random) {
   // wait before it overwrites. So each call draws how often any stream goes before a needed one.
   constexpr uint64_t kEighths[] = {0, 0, 2, 7};
   const uint64_t eagerness = kEighths[random() % std::size(kEighths)];
+  host_chain_ = std::max(host_chain_, goal.chain);
   std::vector<Stream*> others;
   while (!goal.reached()) {
     Stream* next = Needed(goal);
@@ -76,10 +80,12 @@ void Streams::RunUntil(const Point& goal, std::mt19937_64& random) {
   }
 }
 
-void Streams::RunAll(std::mt19937_64& random) {
+void Streams::RunAll(int device, std::mt19937_64& random) {
   std::vector<std::shared_ptr<Stream>> order = streams_;
   std::shuffle(order.begin(), order.end(), random);
-  for (const auto& stream : order) RunUntil(EndOf(stream), random);
+  for (const auto& stream : order) {
+    if (stream->is_default() || stream->device == device) RunUntil(EndOf(stream), random);
+  }
 }
 
 }  // namespace gpusim

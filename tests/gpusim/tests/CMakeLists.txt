@@ -11,15 +11,15 @@ function(gpusim_test name)
                                           LD_LIBRARY_PATH=path_list_prepend:${GPUSIM_DIR})
 endfunction()
 
-gpusim_test(gpusim_test blas_test.cc graph_test.cc instruction_test.cc kernel_test.cc profile_test.cc
-            runtime_test.cc access_kernels.cu examples.cu instruction_kernels.cu kernels.cu)
+gpusim_test(gpusim_test blas_test.cc devices_test.cc graph_test.cc instruction_test.cc kernel_test.cc
+            profile_test.cc runtime_test.cc access_kernels.cu examples.cu instruction_kernels.cu kernels.cu)
 target_link_libraries(gpusim_test PRIVATE CUDA::cublas)
 gpusim_test(gpusim_cub_test cub_test.cc cub_kernels.cu)
 
 # The environment is read once, so its test has a process of its own.
 gpusim_test(gpusim_settings_test settings_test.cc)
 set_tests_properties(gpusim_settings_test PROPERTIES ENVIRONMENT
-                     "GPUSIM_MEMORY=3MiB;GPUSIM_PINNED=4KiB;GPUSIM_FAIL_ALLOC=2;GPUSIM_SEED=7")
+                     "GPUSIM_MEMORY=3MiB;GPUSIM_PINNED=4KiB;GPUSIM_FAIL_ALLOC=2;GPUSIM_SEED=7;GPUSIM_DEVICES=3")
 
 set(LONGHAUL_CUTLASS_DIR "" CACHE PATH "CUTLASS's include folder, for an optional test of gpusim")
 if(LONGHAUL_CUTLASS_DIR)

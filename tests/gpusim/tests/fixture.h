@@ -23,6 +23,7 @@ class DeviceTest : public testing::Test {
     if (FindControl() == nullptr) return;
     control() = saved_;
     EXPECT_EQ(cudaDeviceReset(), cudaSuccess);
+    cudaSetDevice(0);
   }
 
   static Control& control() { return *FindControl(); }

@@ -8,6 +8,8 @@ using Settings = DeviceTest;
 
 TEST_F(Settings, ComeFromTheEnvironment) {
   EXPECT_EQ(control().seed, 7);
+  EXPECT_EQ(cudaSetDevice(3), cudaErrorInvalidDevice);
+  EXPECT_EQ(cudaSetDevice(2), cudaSuccess);
   void* memory = nullptr;
   EXPECT_EQ(cudaMalloc(&memory, 1 << 20), cudaSuccess);
   EXPECT_EQ(cudaMalloc(&memory, 1), cudaErrorMemoryAllocation);
