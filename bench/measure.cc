@@ -25,7 +25,7 @@ double Decode(Core& core, std::span<Sequence> sequences, std::span<const int32_t
     seq.kv.Prepare(0);
   }
   std::vector<Span> spans(sequences.size());
-  setup.device().Synchronize();
+  setup.Synchronize();
   const Stopwatch stopwatch;
   for (int64_t step = 0; step < steps; ++step) {
     for (size_t i = 0; i < spans.size(); ++i) {
@@ -47,12 +47,12 @@ Speeds Measure(Core& core, Sequence seq, std::span<const int32_t> prompt, int64_
   const Setup& setup = core.model.setup();
   Speeds speeds;
   seq.kv.Prepare(0);  // A fork's window comes back to the cache before the clock starts.
-  setup.device().Synchronize();
+  setup.Synchronize();
   const Stopwatch reading;
   core.worker.Feed(seq, prompt, AttentionMode::kWindow, false, [&](int64_t, int64_t) {
     if (seq.kv.tokens() > setup.policy.exact_tokens) core.worker.UpdateIndex(seq);
   });
-  setup.device().Synchronize();
+  setup.Synchronize();
   speeds.read = reading.Rate(std::ssize(prompt));
 
   const CacheCounters before = core.worker.cache().counters();

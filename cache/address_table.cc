@@ -8,17 +8,18 @@
 namespace longhaul {
 
 // The lists go into a table that grows to several times their size.
-int64_t AddressTable::DeviceBytes(const Geometry& geometry, int64_t stripes, int64_t sequences) {
-  return stripes * (RowBytes(geometry) + 5 * sequences * int64_t{sizeof(StripeAddresses)});
+int64_t AddressTable::DeviceBytes(int64_t lanes, int64_t stripes, int64_t sequences) {
+  return stripes * (RowBytes(lanes) + 5 * sequences * int64_t{sizeof(StripeAddresses)});
 }
 
-int64_t AddressTable::HostBytes(const Geometry& geometry, int64_t stripes) {
-  return 2 * stripes * geometry.lanes * int64_t{sizeof(Entry) + sizeof(BlockPlace)};
+int64_t AddressTable::HostBytes(int64_t lanes, int64_t stripes) {
+  return 2 * stripes * lanes * int64_t{sizeof(Entry) + sizeof(BlockPlace)};
 }
 
-AddressTable::AddressTable(const Segment& segment, SlotPool& pool, int64_t lanes)
-    : segment_(segment), pool_(pool), lanes_(lanes) {
-  known_stripes_.fill(std::vector<int32_t>(lanes));
+AddressTable::AddressTable(const Segment& segment, SlotPool& pool, int64_t first_lane,
+                           int64_t end_lane)
+    : segment_(segment), pool_(pool), first_lane_(first_lane), lanes_(end_lane - first_lane) {
+  known_stripes_.fill(std::vector<int32_t>(lanes_));
 }
 
 AddressTable::~AddressTable() { Shrink(0); }
@@ -35,7 +36,7 @@ void AddressTable::Cover(int64_t stripes) {
 }
 
 void AddressTable::NoteMoved(BlockPlace block) {
-  if (block.lane >= lanes_) return;  // It is part of a recurrent state.
+  if (block.lane >= first_lane_ + lanes_) return;  // It is part of a recurrent state.
   Entry& entry = EntryOf(block.stripe, block.lane);
   if (!entry.moved) moved_.push_back(block);
   entry.moved = true;
@@ -53,11 +54,13 @@ bool AddressTable::Publish(std::vector<Link::Address>& changes) {
     const BlockAddress now = block.stripe < stripes ? segment_.Find(block) : BlockAddress();
     EntryOf(block.stripe, block.lane) = Entry{now.residence};
     for (int nearer = 0; nearer < static_cast<int>(now.residence); ++nearer) {
-      int32_t& known = known_stripes_[nearer][block.lane];
+      int32_t& known = known_stripes_[nearer][block.lane - first_lane_];
       known = std::min(known, block.stripe);
     }
     if (now.data == nullptr) continue;
-    changes.push_back({const_cast<const std::byte**>(rows_[block.stripe]) + block.lane, now.data});
+    changes.push_back(
+        {const_cast<const std::byte**>(rows_[block.stripe]) + (block.lane - first_lane_),
+         now.data});
   }
   moved_.clear();
   return true;
@@ -74,7 +77,7 @@ bool AddressTable::IsWithin(Residence most, int64_t lane, int64_t first, int64_t
   const auto within = [&](int64_t stripe) {
     return EntryOf(stripe, lane).residence <= most || !segment_.Has(stripe, lane);
   };
-  int32_t& known = known_stripes_[static_cast<int>(most)][lane];
+  int32_t& known = known_stripes_[static_cast<int>(most)][lane - first_lane_];
   while (known < end && within(known)) ++known;
   for (int64_t stripe = std::max<int64_t>(first, known); stripe < end; ++stripe) {
     if (!within(stripe)) return false;

@@ -1,17 +1,17 @@
 // What a GPU knows of where one segment's blocks are, so that its kernels can find them with no
-// help from the host. Each stripe has a row on the device, with an address for each lane.
+// help from the host. Each stripe has a row on the device, with an address for each of its lanes.
 //
 // The rows lag behind the caches until they are published. An entry is good only if its block was
 // then on the device or in pinned memory, and only until the next wave.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
 
-#include "cache/geometry.h"
 #include "cache/slot_pool.h"
 #include "cache/stripe_file.h"
 #include "kernels/device.h"
@@ -31,15 +31,15 @@ struct BlockAddress {
 
 class AddressTable {
  public:
-  static int64_t RowBytes(const Geometry& geometry) {
-    return geometry.lanes * int64_t{sizeof(std::byte*)};
+  static int64_t RowBytes(int64_t lanes) {
+    return std::max<int64_t>(lanes, 1) * int64_t{sizeof(std::byte*)};
   }
   // For so many stripes, with a step's lists of their rows for so many sequences.
-  static int64_t DeviceBytes(const Geometry& geometry, int64_t stripes, int64_t sequences);
-  static int64_t HostBytes(const Geometry& geometry, int64_t stripes);
+  static int64_t DeviceBytes(int64_t lanes, int64_t stripes, int64_t sequences);
+  static int64_t HostBytes(int64_t lanes, int64_t stripes);
 
   // The pool's slots have RowBytes. Both outlive it.
-  AddressTable(const Segment& segment, SlotPool& pool, int64_t lanes);
+  AddressTable(const Segment& segment, SlotPool& pool, int64_t first_lane, int64_t end_lane);
   AddressTable(const AddressTable&) = delete;
   AddressTable& operator=(const AddressTable&) = delete;
   ~AddressTable();
@@ -64,11 +64,14 @@ class AddressTable {
     bool moved = false;
   };
 
-  Entry& EntryOf(int64_t stripe, int64_t lane) { return entries_[stripe * lanes_ + lane]; }
+  Entry& EntryOf(int64_t stripe, int64_t lane) {
+    return entries_[stripe * lanes_ + lane - first_lane_];
+  }
   bool IsWithin(Residence most, int64_t lane, int64_t first, int64_t end);
 
   const Segment& segment_;
   SlotPool& pool_;
+  int64_t first_lane_;
   int64_t lanes_;
   std::vector<int32_t> row_slots_;
   std::vector<StripeAddresses> rows_;

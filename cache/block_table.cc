@@ -157,8 +157,9 @@ bool BlockTable::Has(int64_t stripe, int64_t lane) const {
   return part.segment->Has(stripe - part.first_stripe, lane);
 }
 
-int64_t BlockTable::SegmentEnd(int64_t stripe) const {
-  const Part& part = PartOf(stripe);
+int64_t BlockTable::SegmentEnd(int64_t stripe) const { return EndOf(PartOf(stripe)); }
+
+int64_t BlockTable::EndOf(const Part& part) const {
   return &part == &parts_.back() ? stripes_ : (&part + 1)->first_stripe;
 }
 
@@ -167,26 +168,27 @@ std::byte* BlockTable::Data(int64_t stripe, int64_t lane) const {
   return id.segment->data(id.block);
 }
 
-bool BlockTable::Publish(std::vector<Link::Address>& changes) const {
-  return std::ranges::all_of(
-      parts_, [&](const Part& part) { return part.segment->addresses().Publish(changes); });
+bool BlockTable::Publish(size_t partition, std::vector<Link::Address>& changes) const {
+  return std::ranges::all_of(parts_, [&](const Part& part) {
+    return part.segment->addresses(partition).Publish(changes);
+  });
 }
 
-void BlockTable::ListAddresses(std::vector<StripeAddresses>& rows) const {
+void BlockTable::ListAddresses(size_t partition, std::vector<StripeAddresses>& rows) const {
   rows.clear();
   for (const Part& part : parts_) {
-    const int64_t end = &part == &parts_.back() ? stripes_ : (&part + 1)->first_stripe;
-    const auto own = part.segment->addresses().rows().first(end - part.first_stripe);
+    const auto own =
+        part.segment->addresses(partition).rows().first(EndOf(part) - part.first_stripe);
     rows.insert(rows.end(), own.begin(), own.end());
   }
 }
 
-Residence BlockTable::Farthest(int64_t lane, int64_t first, int64_t end) const {
+Residence BlockTable::Farthest(size_t partition, int64_t lane, int64_t first, int64_t end) const {
   Residence farthest = Residence::kDevice;
   for (auto part = parts_.rbegin(); first < end; ++part) {
     const int64_t start = part->first_stripe;
     if (start >= end) continue;
-    farthest = std::max(farthest, part->segment->addresses().Farthest(
+    farthest = std::max(farthest, part->segment->addresses(partition).Farthest(
                                       lane, std::max(first, start) - start, end - start));
     end = start;
   }

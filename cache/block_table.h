@@ -46,8 +46,9 @@ class BlockTable {
   int64_t NextState(int64_t most) const;
   // Whether it is at such a place.
   bool WantsState() const;
-  // Each takes the whole of a state, which has room for state_blocks() * block_bytes. The first is
-  // called where it WantsState, before Settle, and the second at a checkpoint.
+  // Each takes the whole of a state, on the last partition's device, with room for state_blocks() *
+  // block_bytes. The first is called where it WantsState, before Settle, and the second at a
+  // checkpoint.
   void StoreState(Device& device, const std::byte* state);
   void LoadState(Device& device, std::byte* state) const;
 
@@ -81,9 +82,9 @@ class BlockTable {
   std::byte* Data(int64_t stripe, int64_t lane) const;
 
   // On a GPU, these are AddressTable's for all of its stripes.
-  bool Publish(std::vector<Link::Address>& changes) const;
-  void ListAddresses(std::vector<StripeAddresses>& rows) const;
-  Residence Farthest(int64_t lane, int64_t first, int64_t end) const;
+  bool Publish(size_t partition, std::vector<Link::Address>& changes) const;
+  void ListAddresses(size_t partition, std::vector<StripeAddresses>& rows) const;
+  Residence Farthest(size_t partition, int64_t lane, int64_t first, int64_t end) const;
 
  private:
   struct Part {
@@ -92,6 +93,7 @@ class BlockTable {
   };
 
   const Part& PartOf(int64_t stripe) const;
+  int64_t EndOf(const Part& part) const;
   void CloseFrom(int64_t stripe);
   void Release(int64_t stripe);
   void ReleaseAll();

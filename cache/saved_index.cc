@@ -48,7 +48,7 @@ bool SavedIndex::AddPage(KeyIndex& index, const BlockTable& table) {
   } else if (page == 0) {
     index.CatchUp(layout_, table, 0);
     entry_.resize(statistics_bytes);
-    layout_.device.CopyOut(entry_.data(), index.statistics(), statistics_bytes);
+    index.CopyStatisticsOut(entry_.data());
     Save(*run, 0, last_fitted);
   }
   const int64_t offset =

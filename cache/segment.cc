@@ -6,7 +6,6 @@
 #include "cache/block_cache.h"
 #include "cache/wave.h"
 #include "io/check.h"
-#include "longhaul/error.h"
 
 namespace longhaul {
 
@@ -18,34 +17,31 @@ Segment::Segment(BlockCache& cache, int64_t first_stripe, KvLayout layout)
       below_(cache.below_ != nullptr
                  ? std::make_unique<Segment>(*cache.below_, first_stripe, layout_)
                  : nullptr) {
-  if (!cache.address_rows_) return;
-  addresses_ = std::make_unique<AddressTable>(*this, *cache.address_rows_, cache.geometry_.lanes);
+  for (Bank& bank : cache.banks_) {
+    if (!bank.address_rows) continue;
+    addresses_.push_back(
+        std::make_unique<AddressTable>(*this, *bank.address_rows, bank.first_lane, bank.end_lane));
+  }
   if (below_ != nullptr) below_->above_ = this;
 }
 
 Segment::~Segment() {
-  addresses_.reset();
+  addresses_.clear();
   if (below_ != nullptr) below_->above_ = nullptr;
   file_.reset();  // It may still be writing from the slots.
-  if (cache_.sender_ == this) {
-    cache_.sender_ = nullptr;
-    try {
-      cache_.link_->Wait(cache_.sent_);
-    } catch (const Error&) {
-      // The device has failed, and nothing on it will run again.
-    }
-  }
+  cache_.DropBatchesOf(*this);
   for (int64_t stripe = saved(); below_ != nullptr && stripe < below_->stripes(); ++stripe) {
     below_->Release(stripe);
     below_->ReleaseState(stripe);
   }
-  const auto free_all = [&](const std::vector<int32_t>& slots) {
-    for (const int32_t slot : slots) {
-      if (slot != Lru::kNone) cache_.Free(slot);
-    }
+  const auto free = [](Bank& bank, int32_t slot) {
+    if (slot != Lru::kNone) BlockCache::Free(bank, slot);
   };
-  free_all(slots_);
-  for (const auto& [stripe, slots] : state_slots_) free_all(slots);
+  for (int64_t i = 0; i < std::ssize(slots_); ++i)
+    free(cache_.BankOf(i % cache_.geometry_.lanes), slots_[i]);
+  for (const auto& [stripe, slots] : state_slots_) {
+    for (const int32_t slot : slots) free(cache_.banks_.back(), slot);
+  }
   cache_.stripes_ -= stripes();
   cache_.extra_blocks_ -= extra_blocks_;
 }
@@ -65,15 +61,11 @@ void Segment::Claim(int64_t stripe, int64_t first_lane, int64_t end_lane, bool w
   try {
     for (; lane < end_lane; ++lane) {
       if (!whole && !Keeps(stripe, lane)) continue;
-      if (cache_.Claim({this, BlockPlace::At(stripe, lane)}) == Lru::kNone) cache_.ThrowNoRoom();
+      if (cache_.Claim({this, BlockPlace::At(stripe, lane)}) == Lru::kNone)
+        cache_.ThrowNoRoom(cache_.BankOf(lane));
     }
   } catch (...) {
-    while (--lane >= first_lane) {
-      const int32_t taken = slot(BlockPlace::At(stripe, lane));
-      if (taken == Lru::kNone) continue;
-      cache_.lru_.Unpin(taken);
-      cache_.Free(taken);
-    }
+    while (--lane >= first_lane) Drop(BlockPlace::At(stripe, lane));
     throw;
   }
 }
@@ -82,7 +74,7 @@ void Segment::Open(bool whole) {
   const int64_t stripe = stripes();
   const int64_t lanes = cache_.geometry_.lanes;
   const int64_t blocks = whole ? lanes : BlocksOf(stripe);
-  if (addresses_ != nullptr) addresses_->Cover(stripe + 1);
+  for (const auto& table : addresses_) table->Cover(stripe + 1);
   slots_.resize((stripe + 1) * lanes, Lru::kNone);
   try {
     if (blocks > lanes) state_slots_[stripe].assign(blocks - lanes, Lru::kNone);
@@ -105,12 +97,21 @@ void Segment::ReleaseState(int64_t stripe) {
   const auto found = state_slots_.find(stripe);
   if (found == state_slots_.end()) return;
   for (const int32_t slot : found->second) {
-    if (slot != Lru::kNone) cache_.lru_.Unpin(slot);
+    if (slot != Lru::kNone) cache_.banks_.back().lru.Unpin(slot);
   }
 }
 
+void Segment::Unpin(BlockPlace block) {
+  if (slot(block) != Lru::kNone) cache_.BankOf(block.lane).lru.Unpin(slot(block));
+}
+
+void Segment::Drop(BlockPlace block) {
+  Unpin(block);
+  if (slot(block) != Lru::kNone) BlockCache::Free(cache_.BankOf(block.lane), slot(block));
+}
+
 void Segment::NoteMoved(BlockPlace block) {
-  if (addresses_ != nullptr) addresses_->NoteMoved(block);
+  if (!addresses_.empty()) addresses_[cache_.BankIndex(block.lane)]->NoteMoved(block);
   if (above_ != nullptr && above_->slot(block) == Lru::kNone) above_->NoteMoved(block);
 }
 
@@ -118,15 +119,11 @@ void Segment::Close() {
   const int64_t last = stripes() - 1;
   const int64_t lanes = cache_.geometry_.lanes;
   LONGHAUL_CHECK(last >= sealed_);
-  Release(last);
-  ReleaseState(last);
-  for (int64_t lane = 0; lane < (state_slots_.contains(last) ? BlocksOf(last) : lanes); ++lane) {
-    if (const int32_t taken = slot(BlockPlace::At(last, lane)); taken != Lru::kNone)
-      cache_.Free(taken);
-  }
+  for (int64_t lane = 0; lane < (state_slots_.contains(last) ? BlocksOf(last) : lanes); ++lane)
+    Drop(BlockPlace::At(last, lane));
   slots_.resize(last * lanes);
   state_slots_.erase(last);
-  if (addresses_ != nullptr) addresses_->Shrink(last);
+  for (const auto& table : addresses_) table->Shrink(last);
   --cache_.stripes_;
 }
 
@@ -138,9 +135,7 @@ void Segment::Seal(int64_t stripes) {
     ReleaseState(sealed_);
     if (layout_.schedule.IsWhole(first_stripe_ + sealed_)) continue;
     for (int64_t lane = 0; lane < lanes; ++lane) {
-      if (Keeps(sealed_, lane)) continue;
-      cache_.lru_.Unpin(slots_[sealed_ * lanes + lane]);
-      cache_.Free(slots_[sealed_ * lanes + lane]);
+      if (!Keeps(sealed_, lane)) Drop(BlockPlace::At(sealed_, lane));
     }
   }
 }
@@ -175,19 +170,16 @@ void Segment::Hold(int64_t stripe) {
       while (staged < lanes && wave.Stage({this, BlockPlace::At(stripe, staged)}, true)) ++staged;
       wave.Start();
       wave.Wait();
-      for (; held < staged; ++held) cache_.lru_.Pin(slots_[stripe * lanes + held]);
+      for (; held < staged; ++held) cache_.BankOf(held).lru.Pin(slots_[stripe * lanes + held]);
     }
   } catch (...) {
-    while (--held >= 0) cache_.lru_.Unpin(slots_[stripe * lanes + held]);
+    while (--held >= 0) Unpin(BlockPlace::At(stripe, held));
     throw;
   }
 }
 
 void Segment::Release(int64_t stripe) {
-  const int64_t lanes = cache_.geometry_.lanes;
-  for (const int32_t slot : std::span(slots_).subspan(stripe * lanes, lanes)) {
-    if (slot != Lru::kNone) cache_.lru_.Unpin(slot);
-  }
+  for (int64_t lane = 0; lane < cache_.geometry_.lanes; ++lane) Unpin(BlockPlace::At(stripe, lane));
 }
 
 void Segment::WriteBehind() {
@@ -214,7 +206,7 @@ void Segment::Adopt(std::unique_ptr<StripeFile> file) {
     if (layout_.schedule.HasState(first_stripe_ + stripe))
       state_slots_[stripe].assign(layout_.schedule.state_blocks, Lru::kNone);
   }
-  if (addresses_ != nullptr) addresses_->Cover(sealed_);
+  for (const auto& table : addresses_) table->Cover(sealed_);
   slots_.resize(sealed_ * cache_.geometry_.lanes, Lru::kNone);
   cache_.stripes_ += sealed_;
   if (below_ != nullptr) return below_->Adopt(std::move(file));
@@ -234,7 +226,7 @@ void Segment::Save(int64_t stripes) {
     for (cache_.Land(); saved() < stripes; cache_.Land()) Send();
     return;
   }
-  if (cache_.disk_.capacity_bytes() == 0) cache_.ThrowNoRoom();
+  if (cache_.disk_.capacity_bytes() == 0) cache_.ThrowNoRoom(cache_.banks_.front());
   if (file_ == nullptr) file_ = cache_.disk_.OpenScratch(first_stripe_, layout_);
   StartWriting(stripes);
   file_->FinishAppend();
@@ -251,32 +243,34 @@ void Segment::StartWriting(int64_t end) {
 }
 
 void Segment::Send() {
-  cache_.Land();
-  const int64_t end = std::min(sealed_, saved() + cache_.batch_stripes_);
-  cache_.batch_.clear();
-  for (int64_t stripe = saved(); stripe < end; ++stripe) {
+  cache_.Land(cache_.banks_.size() - 1);
+  int64_t stripe = std::max(saved(), sent_);
+  const int64_t end = std::min(sealed_, stripe + cache_.batch_stripes_);
+  if (stripe == end) return;
+  for (Bank& bank : cache_.banks_) bank.batch.clear();
+  // The tier below has room for one state to arrive with a batch.
+  for (bool has_state = false; stripe < end && !has_state; ++stripe) {
     if (below_->stripes() == stripe) below_->Open(false);
     for (int64_t lane = 0, blocks = BlocksOf(stripe); lane < blocks; ++lane) {
       const BlockPlace block = BlockPlace::At(stripe, lane);
-      if (Keeps(stripe, lane)) cache_.batch_.push_back({data(block), below_->data(block)});
+      if (Keeps(stripe, lane))
+        cache_.BankOf(lane).batch.push_back({data(block), below_->data(block)});
     }
-    if (state_slots_.contains(stripe)) break;  // The tier below has room for one to arrive.
+    has_state = state_slots_.contains(stripe);
   }
-  if (cache_.batch_.empty()) return;
-  cache_.sent_ =
-      cache_.link_->Start(Link::Direction::kToHost, cache_.batch_, cache_.geometry_.block_bytes);
-  cache_.sender_ = this;
+  cache_.StartBatch(*this, stripe);
+  sent_ = stripe;
 }
 
 std::byte* Segment::data(BlockPlace block) const {
   LONGHAUL_CHECK(slot(block) != Lru::kNone);
-  return cache_.pool_.data(slot(block));
+  return cache_.BankOf(block.lane).pool.data(slot(block));
 }
 
 BlockAddress Segment::Find(BlockPlace block) const {
   if (slot(block) != Lru::kNone) return {Residence::kDevice, data(block)};
   if (below_ == nullptr || block.stripe >= saved() || below_->slot(block) == Lru::kNone) return {};
-  const std::byte* mapped = cache_.link_->Mapped(below_->data(block));
+  const std::byte* mapped = cache_.BankOf(block.lane).link->Mapped(below_->data(block));
   return {mapped != nullptr ? Residence::kPinned : Residence::kElsewhere, mapped};
 }
 

@@ -63,7 +63,7 @@ class Segment {
 
   // These two are for a segment on a GPU, between waves.
   BlockAddress Find(BlockPlace block) const;
-  AddressTable& addresses() { return *addresses_; }
+  AddressTable& addresses(size_t partition) { return *addresses_[partition]; }
 
   // Higher than that of every segment made before it.
   int64_t serial() const { return serial_; }
@@ -80,6 +80,9 @@ class Segment {
   // With a slot for each that is kept, or with none if that fails.
   void Claim(int64_t stripe, int64_t first_lane, int64_t end_lane, bool whole);
   void ReleaseState(int64_t stripe);
+  // Both pass over a block that has no slot. Drop takes one that is pinned once, and frees it.
+  void Unpin(BlockPlace block);
+  void Drop(BlockPlace block);
   // A block has gained or lost its slot.
   void NoteMoved(BlockPlace block);
   int64_t BlocksOf(int64_t stripe) const;  // With those that are dropped.
@@ -106,11 +109,12 @@ class Segment {
   std::vector<int32_t> slots_;                           // By stripe and lane.
   std::map<int64_t, std::vector<int32_t>> state_slots_;  // By stripe.
   int64_t sealed_ = 0;
+  int64_t sent_ = 0;  // The first stripes, which have started on their way to main memory.
   // The same stripes in the tier below. In `below_`, those that aren't sealed yet are held.
   std::unique_ptr<Segment> below_;
   std::unique_ptr<StripeFile> file_;
   Segment* above_ = nullptr;
-  std::unique_ptr<AddressTable> addresses_;  // On a GPU.
+  std::vector<std::unique_ptr<AddressTable>> addresses_;  // By bank, on a GPU.
 };
 
 struct BlockId {

@@ -1,55 +1,63 @@
 #include "cache/wave.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "longhaul/error.h"
 
 namespace longhaul {
 
 Wave::Pins::~Pins() {
-  for (const auto& [slot, loaded] : cache.staged_) {
-    cache.lru_.Unpin(slot);
-    if (!loaded) cache.Free(slot);
+  for (Bank& bank : cache.banks_) {
+    for (const auto& [slot, loaded] : bank.staged) {
+      bank.lru.Unpin(slot);
+      if (!loaded) BlockCache::Free(bank, slot);
+    }
+    bank.staged.clear();
+    bank.counted = 0;
   }
-  cache.staged_.clear();
 }
 
 bool Wave::Pins::PinIfPresent(BlockId id, bool reserved) {
   const int32_t slot = id.segment->slot(id.block);
   if (slot == Lru::kNone) return false;
-  if (!reserved && !cache.lru_.pinned(slot)) {
-    ++counted_;
+  Bank& bank = cache.BankOf(id.block.lane);
+  if (!reserved && !bank.lru.pinned(slot)) {
+    ++bank.counted;
     ++cache.counters_.hits;
   }
-  cache.staged_.push_back({slot, true});
-  cache.lru_.Pin(slot);
+  bank.staged.push_back({slot, true});
+  bank.lru.Pin(slot);
   return true;
 }
 
 bool Wave::Pins::Claim(BlockId id, bool reserved) {
-  while (!reserved && cache.lru_.evictable() + counted_ >= cache.capacity_blocks_) {
-    if (cache.lru_.victim() == Lru::kNone) return false;
-    cache.Evict();
+  Bank& bank = cache.BankOf(id.block.lane);
+  while (!reserved && bank.lru.evictable() + bank.counted >= bank.capacity_blocks) {
+    if (bank.lru.victim() == Lru::kNone) return false;
+    cache.Evict(bank);
   }
   const int32_t slot = cache.Claim(id);
   if (slot == Lru::kNone) {
-    if (cache.staged_.empty()) cache.ThrowNoRoom();
+    if (bank.staged.empty()) cache.ThrowNoRoom(bank);
     return false;
   }
-  cache.staged_.push_back({slot, false});
-  ++counted_;
+  bank.staged.push_back({slot, false});
+  ++bank.counted;
   return true;
 }
 
-void Wave::Pins::UndoClaim() {
-  cache.lru_.Unpin(cache.staged_.back().slot);
-  cache.Free(cache.staged_.back().slot);
-  cache.staged_.pop_back();
-  --counted_;
+void Wave::Pins::UndoClaim(BlockId id) {
+  id.segment->Drop(id.block);
+  Bank& bank = cache.BankOf(id.block.lane);
+  bank.staged.pop_back();
+  --bank.counted;
 }
 
 void Wave::Pins::MarkLoaded() {
-  for (BlockCache::Staged& staged : cache.staged_) staged.loaded = true;
+  for (Bank& bank : cache.banks_) {
+    for (Bank::Staged& staged : bank.staged) staged.loaded = true;
+  }
 }
 
 Wave::~Wave() {
@@ -62,9 +70,11 @@ Wave::~Wave() {
     }
   };
   for (StripeFile* file : bottom().reading_) quietly([&] { file->AbandonReads(); });
-  if (gathering_) quietly([&] { top_.cache.link_->Wait(top_.cache.gathered_); });
   bottom().reading_.clear();
-  top_.cache.gather_.clear();
+  for (Bank& bank : top_.cache.banks_) {
+    if (std::exchange(bank.gathering, false)) quietly([&] { bank.link->Wait(bank.gathered); });
+    bank.gather.clear();
+  }
 }
 
 bool Wave::Stage(BlockId id, bool reserved) {
@@ -73,7 +83,7 @@ bool Wave::Stage(BlockId id, bool reserved) {
   if (top_.cache.below_ == nullptr) {
     QueueRead(id);
   } else if (!StageFromHost(id)) {
-    top_.UndoClaim();
+    top_.UndoClaim(id);
     return false;
   }
   ++top_.cache.counters_.reads;
@@ -90,7 +100,8 @@ bool Wave::StageFromHost(BlockId id) {
     ++bottom().counters_.reads;
     ++bottom().counters_.misses;
   }
-  top_.cache.gather_.push_back({id.segment->data(id.block), below.segment->data(id.block)});
+  top_.cache.BankOf(id.block.lane)
+      .gather.push_back({id.segment->data(id.block), below.segment->data(id.block)});
   return true;
 }
 
@@ -102,11 +113,8 @@ void Wave::QueueRead(BlockId id) {
 }
 
 bool Wave::Start() {
-  if (bottom().reading_.empty()) {
-    Gather();
-    return gathering_;
-  }
-  if (host_) top_.cache.link_->Wait(top_.cache.gathered_);
+  if (bottom().reading_.empty()) return Gather();
+  if (host_) top_.cache.WaitForGathers();
   for (StripeFile* file : bottom().reading_) file->StartReads();
   return true;
 }
@@ -116,18 +124,23 @@ void Wave::Wait() {
   bottom().reading_.clear();
   if (host_) host_->MarkLoaded();
   Gather();
-  if (gathering_) top_.cache.link_->HoldKernelsFor(top_.cache.gathered_);
-  gathering_ = false;
+  for (Bank& bank : top_.cache.banks_) {
+    if (bank.gathering) bank.link->HoldKernelsFor(bank.gathered);
+    bank.gathering = false;
+  }
   top_.MarkLoaded();
 }
 
-void Wave::Gather() {
+bool Wave::Gather() {
   BlockCache& cache = top_.cache;
-  if (cache.gather_.empty()) return;
-  cache.gathered_ =
-      cache.link_->Start(Link::Direction::kToDevice, cache.gather_, cache.geometry_.block_bytes);
-  cache.gather_.clear();
-  gathering_ = true;
+  for (Bank& bank : cache.banks_) {
+    if (bank.gather.empty()) continue;
+    bank.gathered =
+        bank.link->Start(Link::Direction::kToDevice, bank.gather, cache.geometry_.block_bytes);
+    bank.gather.clear();
+    bank.gathering = true;
+  }
+  return std::ranges::any_of(cache.banks_, &Bank::gathering);
 }
 
 }  // namespace longhaul

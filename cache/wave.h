@@ -38,13 +38,10 @@ class Wave {
     bool PinIfPresent(BlockId id, bool reserved);
     // Pins an empty slot for a miss. False when there is no room.
     bool Claim(BlockId id, bool reserved);
-    void UndoClaim();
+    void UndoClaim(BlockId id);
     void MarkLoaded();
 
     BlockCache& cache;
-
-   private:
-    int64_t counted_ = 0;  // The staged blocks that are not also held.
   };
 
   BlockCache& bottom() const {
@@ -53,11 +50,11 @@ class Wave {
   bool Stage(BlockId id, bool reserved);
   bool StageFromHost(BlockId id);
   void QueueRead(BlockId id);
-  void Gather();
+  // True if any block is on its way from main memory.
+  bool Gather();
 
   Pins top_;
   std::optional<Pins> host_;  // Below a GPU, from the first miss on.
-  bool gathering_ = false;
 };
 
 }  // namespace longhaul

@@ -81,10 +81,11 @@ class Link {
   };
   using Ticket = int64_t;  // 0 has always finished.
 
-  // The main memory that transfers can reach.
+  // The main memory that transfers can reach. GPUs that were opened together share it.
   virtual Device& host() = 0;
   // Of the device's memory.
   virtual int64_t AvailableBytes() const = 0;
+  virtual int64_t TotalBytes() const = 0;
   // Whether that comes out of main memory, as an integrated GPU's does.
   virtual bool SharesMainMemory() const = 0;
 
@@ -100,6 +101,9 @@ class Link {
   // Makes later kernels wait for those transfers. The host goes on.
   virtual void HoldKernelsFor(Ticket ticket) = 0;
   virtual void Wait(Ticket ticket) = 0;
+
+  // Copies from another GPU, in order with the kernels of both. The host goes on.
+  virtual void Pull(void* to, Link& other, const void* from, int64_t bytes) = 0;
 
  protected:
   ~Link() = default;

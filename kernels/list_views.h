@@ -63,7 +63,7 @@ struct ListPass {
 
   int64_t step_serial = 0;  // Passes with the same one have the same sequences.
   std::span<const std::span<const StripeAddresses>> sequences;  // Each by stripe.
-  int64_t first_lane = 0;
+  int64_t first_lane = 0;                                       // Among those that the device has.
   int64_t heads_per_lane = 1;
 
   const Choice* choices = nullptr;  // [row][row_choices], each row as a Selection has them.

@@ -100,7 +100,7 @@ void Dispatcher::Step() {
 void Dispatcher::End(Entry& entry, Reply::Stage stage, Result result) {
   if (result.error && result.error->code() == ErrorCode::kDevice && !fault_) {
     try {
-      core_.model.setup().device().Synchronize();
+      core_.model.setup().Synchronize();
     } catch (const Error&) {
       fault_.emplace(ErrorCode::kDevice, result.error->what());
     }

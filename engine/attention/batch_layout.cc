@@ -14,13 +14,13 @@ std::byte* RowGroup::SpareOf(int64_t stripe) const {
 
 std::byte* RowGroup::Data(int64_t stripe, int64_t lane) const {
   std::byte* own = SpareOf(stripe);
-  return own != nullptr ? own + lane * seq->kv.cache().geometry().block_bytes
+  return own != nullptr ? own + (lane - first_spare_lane) * seq->kv.cache().geometry().block_bytes
                         : seq->kv.Data(stripe, lane);
 }
 
-BatchLayout::BatchLayout(Device& device, const Geometry& geometry, int64_t most_rows,
+BatchLayout::BatchLayout(const Partition& partition, const Geometry& geometry, int64_t most_rows,
                          DraftRoom room, std::byte* spares)
-    : device_(device), geometry_(geometry), room_(room), spares_(spares) {
+    : partition_(partition), geometry_(geometry), room_(room), spares_(spares) {
   groups_.reserve(most_rows);
 }
 
@@ -59,8 +59,9 @@ void BatchLayout::AddDrafts(std::span<const Draft> drafts) {
     const int64_t stripe = position / geometry_.block_tokens;
     if (parent != row - 1 || (from.spare != nullptr && stripe != from.spare_stripe)) {
       LONGHAUL_CHECK(used_.branches < room_.branches);
-      std::byte* spare = spares_ + used_.branches++ * geometry_.lanes * geometry_.block_bytes;
-      groups_.push_back({from.seq, from.mode, row, 0, position, &from, stripe, spare});
+      std::byte* spare = spares_ + used_.branches++ * partition_.lanes() * geometry_.block_bytes;
+      groups_.push_back(
+          {from.seq, from.mode, row, 0, position, &from, stripe, spare, partition_.first_lane});
     }
     ++groups_.back().rows;
     tokens_.push_back(draft.token);
@@ -75,23 +76,22 @@ void BatchLayout::StartBranch(const RowGroup& branch, int64_t first_lane, int64_
     moves_.push_back(
         {branch.Data(branch.spare_stripe, lane), branch.parent->Data(branch.spare_stripe, lane)});
   }
-  device_.CopyBlocks(moves_, geometry_.block_bytes);
+  device().CopyBlocks(moves_, geometry_.block_bytes);
 }
 
 void BatchLayout::Keep(int64_t row) {
   const RowGroup& group = *rows_[row].group;
-  BlockTable& kv = group.seq->kv;
+  const BlockTable& kv = group.seq->kv;
   moves_.clear();
   int64_t copied = -1;
   for (const RowGroup* on = &group; on->spare != nullptr; on = on->parent) {
     if (on->spare_stripe == copied) continue;  // Its child has all that counts of it.
     copied = on->spare_stripe;
-    for (int64_t lane = 0; lane < geometry_.lanes; ++lane) {
+    for (int64_t lane = partition_.first_lane; lane < partition_.end_lane; ++lane) {
       moves_.push_back({kv.Data(copied, lane), on->Data(copied, lane)});
     }
   }
-  device_.CopyBlocks(moves_, geometry_.block_bytes);
-  kv.Settle(rows_[row].position + 1);
+  device().CopyBlocks(moves_, geometry_.block_bytes);
 }
 
 }  // namespace longhaul

@@ -11,6 +11,7 @@
 #include <span>
 #include <vector>
 
+#include "cache/partition.h"
 #include "engine/attention/layer_lanes.h"
 #include "engine/attention/policy.h"
 #include "engine/attention/sequence.h"
@@ -67,6 +68,7 @@ struct RowGroup {
   const RowGroup* parent = nullptr;
   int64_t spare_stripe = 0;
   std::byte* spare = nullptr;
+  int64_t first_spare_lane = 0;
 };
 
 class BatchLayout {
@@ -79,19 +81,21 @@ class BatchLayout {
     bool last = false;    // Of its span's tokens.
   };
 
-  // `spares` has room for the branches' stripes, on `device`.
-  BatchLayout(Device& device, const Geometry& geometry, int64_t most_rows, DraftRoom room,
-              std::byte* spares);
+  // It is for the lanes of one partition, which outlives it. `spares` has room for those of the
+  // branches' stripes.
+  BatchLayout(const Partition& partition, const Geometry& geometry, int64_t most_rows,
+              DraftRoom room, std::byte* spares);
 
   // Lays the spans out in order, and prepares their sequences, which are all different.
   void Begin(std::span<const Span> spans);
 
-  Device& device() const { return device_; }
+  const Partition& partition() const { return partition_; }
+  Device& device() const { return *partition_.device; }
 
   // Gives a branch what its ancestors have stored in some lanes.
   void StartBranch(const RowGroup& branch, int64_t first_lane, int64_t lanes);
 
-  // Adds the drafts up to and including `row` to their sequence, and drops its other drafts.
+  // Copies what the drafts up to and including `row` have stored to their sequence's own stripes.
   void Keep(int64_t row);
 
   std::span<const int32_t> tokens() const { return tokens_; }
@@ -102,7 +106,7 @@ class BatchLayout {
  private:
   void AddDrafts(std::span<const Draft> drafts);
 
-  Device& device_;
+  const Partition& partition_;
   Geometry geometry_;
   DraftRoom room_;
   std::byte* spares_;

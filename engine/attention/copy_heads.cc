@@ -37,10 +37,8 @@ std::string Encode(std::span<const float> scores) {
 
 }  // namespace
 
-CopyProbe::CopyProbe(Device& device, const HeadShape& shape, std::span<const LayerLanes> lanes,
-                     int64_t length)
-    : device_(device),
-      shape_(shape),
+CopyProbe::CopyProbe(const HeadShape& shape, std::span<const LayerLanes> lanes, int64_t length)
+    : shape_(shape),
       lanes_(lanes),
       length_(length),
       samples_(length / kStride),
@@ -70,8 +68,8 @@ bool CopyProbe::Watches(int64_t layer) const {
   return own.stores && own.kv_heads == shape_.kv_heads && own.head_dim == shape_.head_dim;
 }
 
-void CopyProbe::Observe(int64_t layer, int64_t position, int64_t rows, const float* projections,
-                        const float* log_sums) {
+void CopyProbe::Observe(Device& device, int64_t layer, int64_t position, int64_t rows,
+                        const float* projections, const float* log_sums) {
   if (!Watches(layer)) return;
   const int64_t dim = shape_.head_dim;
   const int64_t key_floats = shape_.kv_heads * dim;
@@ -83,10 +81,10 @@ void CopyProbe::Observe(int64_t layer, int64_t position, int64_t rows, const flo
     float* keys = &keys_[(layer * samples_ + sample) * 2 * key_floats];
     const float* heads = projections + row * shape_.row_floats();
     if (position + row < length_) {
-      device_.CopyOut(keys + which * key_floats, heads + shape_.heads * dim, key_floats * 4);
+      device.CopyOut(keys + which * key_floats, heads + shape_.heads * dim, key_floats * 4);
     } else if (which == 0) {
-      device_.CopyOut(queries_.data(), heads, shape_.heads * dim * 4);
-      device_.CopyOut(log_sums_.data(), log_sums + row * shape_.heads, shape_.heads * 4);
+      device.CopyOut(queries_.data(), heads, shape_.heads * dim * 4);
+      device.CopyOut(log_sums_.data(), log_sums + row * shape_.heads, shape_.heads * 4);
       for (int64_t head = 0; head < shape_.heads; ++head) {
         for (const int64_t target : {0, 1}) {
           const float* key = keys + target * key_floats + head / shape_.group() * dim;

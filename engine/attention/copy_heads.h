@@ -20,8 +20,7 @@ namespace longhaul {
 class CopyProbe {
  public:
   // It scores the layers that store keys of this shape.
-  CopyProbe(Device& device, const HeadShape& shape, std::span<const LayerLanes> lanes,
-            int64_t length);
+  CopyProbe(const HeadShape& shape, std::span<const LayerLanes> lanes, int64_t length);
 
   static int64_t HostBytes(const HeadShape& shape, int64_t layers, int64_t length);
 
@@ -29,8 +28,8 @@ class CopyProbe {
   std::vector<int32_t> Tokens(const Tokenizer& tokenizer, int64_t vocab) const;
 
   // `projections` and `log_sums` are a layer's, for `rows` rows from `position`.
-  void Observe(int64_t layer, int64_t position, int64_t rows, const float* projections,
-               const float* log_sums);
+  void Observe(Device& device, int64_t layer, int64_t position, int64_t rows,
+               const float* projections, const float* log_sums);
 
   // By lane: its best query head's score.
   std::vector<float> Scores() const;
@@ -38,7 +37,6 @@ class CopyProbe {
  private:
   bool Watches(int64_t layer) const;
 
-  Device& device_;
   const HeadShape& shape_;             // For its sizes.
   std::span<const LayerLanes> lanes_;  // By layer.
   int64_t length_;

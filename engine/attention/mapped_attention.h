@@ -21,8 +21,8 @@ class MappedAttention {
   MappedAttention(Backend& backend, const AttentionPolicy& policy, const BatchLayout& batch,
                   const Selector& selector, AttentionLists& lists);
 
-  // Follows the batch's and the selector's.
-  void Begin();
+  // Follows the batch's and the selector's, and all the layers of the partition `before`, if any.
+  void Begin(const MappedAttention* before);
   // As for WaveAttention, but with the choices on the device. If the layer needs waves, it gives
   // false, having made it safe for them to move blocks.
   bool TryAttend(int64_t layer, const LayerLanes& lanes, const AttentionPass& pass,
@@ -40,8 +40,11 @@ class MappedAttention {
   };
 
   BlockCache& cache() const { return batch_.groups().front().seq->kv.cache(); }
+  size_t partition() const { return batch_.partition().index; }
   // Brings the device's tables up to date. False if it has no room for them.
   bool Publish();
+  bool AttendIfReached(int64_t layer, const LayerLanes& lanes, const AttentionPass& pass,
+                       const Attended& attended);
   // Whether the kernels can reach all that a KV head attends to. If so, it adds the blocks that
   // are certain to be on the device to `hits`.
   bool Reaches(int64_t layer, int64_t kv_head, int64_t lane, const AttentionLists::List& list,
@@ -62,7 +65,8 @@ class MappedAttention {
   std::vector<Link::Address> changes_;
   std::vector<uint8_t> list_of_head_;
   std::vector<Choosing> choosings_;
-  size_t finished_choosings_ = 0;  // Their kernels have run.
+  // Kernels of this partition or an earlier one may still be reading blocks from pinned memory.
+  bool reading_pinned_ = false;
 };
 
 }  // namespace longhaul

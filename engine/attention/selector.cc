@@ -30,17 +30,16 @@ std::vector<float> MeanTurn(const HeadShape& shape, const AttentionPolicy& polic
 
 }  // namespace
 
-Selector::Selector(Device& device, Backend& backend, const HeadShape& shape,
-                   std::span<const LayerLanes> lanes, const AttentionPolicy& policy,
-                   const BatchLayout& batch, int64_t step_rows)
-    : device_(device),
-      backend_(backend),
+Selector::Selector(const HeadShape& shape, std::span<const LayerLanes> lanes,
+                   const AttentionPolicy& policy, const BatchLayout& batch, int64_t step_rows)
+    : partition_(batch.partition()),
+      device_(*partition_.device),
+      backend_(*partition_.backend),
       shape_(shape),
       head_shape_(shape_),
       policy_(policy),
       batch_(batch),
       lanes_(lanes),
-      layers_(std::ssize(lanes)),
       layer_choices_(shape_.kv_heads * policy.top_k),
       step_rows_(step_rows) {
   head_shape_.heads = shape_.group();
@@ -84,7 +83,7 @@ void Selector::Reserve(int64_t stripes, bool on_host) {
     wave_ = Buffer(device_, bytes, "scanning the index");
   }
   if (device_choices_.size() == 0) {
-    const int64_t bytes = ChoicesBytes(backend_, shape_, policy_, layers_, step_rows_);
+    const int64_t bytes = ChoicesBytes(backend_, shape_, policy_, partition_.layers(), step_rows_);
     choices_.resize(bytes / sizeof(Choice));
     device_choices_ = Buffer(device_, bytes, "choosing blocks");
   }
@@ -97,7 +96,8 @@ void Selector::Reserve(int64_t stripes, bool on_host) {
 void Selector::Begin() {
   first_selecting_ = nullptr;
   const int64_t rows = std::ssize(batch_.rows());
-  deferred_ = device_.link() != nullptr && layers_ * rows * layer_choices_ <= std::ssize(choices_);
+  deferred_ = device_.link() != nullptr &&
+              partition_.layers() * rows * layer_choices_ <= std::ssize(choices_);
   for (int64_t i = rows - 1; i >= 0; --i) {
     if (Count(i) == 0) continue;
     const RowGroup& group = *batch_.rows()[i].group;
@@ -137,7 +137,7 @@ void Selector::Select(int64_t layer, const float* projections) {
     }
     const Selection all = {.queries = projections + i * lanes_[layer].shape.row_floats(),
                            .turn = turns_[layer],
-                           .pages = seq.index.pages(),
+                           .pages = seq.index.part(partition_.index).pages(),
                            .blocks = blocks,
                            .carry = policy_.carry,
                            .voters = voters,
@@ -166,11 +166,12 @@ void Selector::Fetch(int64_t layer) {
 
 Device::Download Selector::Pending() {
   if (!deferred_ || first_selecting_ == nullptr) return {};
-  return {choices_.data(), device_choices_.data(), OffsetOf(layers_, 0) * int64_t{sizeof(Choice)}};
+  return {choices_.data(), device_choices_.data(),
+          OffsetOf(partition_.end_layer, 0) * int64_t{sizeof(Choice)}};
 }
 
 void Selector::Remember(int64_t layer) {
-  const int64_t all_layers = layers_ * layer_choices_;
+  const int64_t all_layers = std::ssize(lanes_) * layer_choices_;
   drafted_.reserve(batch_.room().rows * all_layers);
   for (int64_t i = 0; i < std::ssize(batch_.rows()); ++i) {
     const BatchLayout::Row& row = batch_.rows()[i];
@@ -202,7 +203,7 @@ void Selector::AddSelections(const Selection& all, int64_t row, int64_t layer) {
   for (int64_t head = 0; head < heads; ++head) {
     if (Count(row, lanes_[layer].first + head) == 0) continue;
     Selection& one = head_selections_.emplace_back(all);
-    head_indexes_.push_back(&batch_.rows()[row].group->seq->index);
+    head_indexes_.push_back(&batch_.rows()[row].group->seq->index.part(partition_.index));
     one.queries += head * shape_.group() * shape_.head_dim;
     one.voters = all.voters.subspan(head, 1);
     one.previous = all.PartOf(all.previous, head);
@@ -225,7 +226,7 @@ void Selector::SelectInWaves() {
       blocks = std::max(blocks, selection.blocks);
       selection.voters = {};
     }
-    const KeyIndex& index = *head_indexes_[first];
+    const IndexPages& index = *head_indexes_[first];
     const int64_t strip_bytes = backend_.StripBytes(shape_, own->per_token);
     transfers_.clear();
     wave_pages_.clear();
@@ -250,7 +251,8 @@ void Selector::SelectInWaves() {
 }
 
 int64_t Selector::OffsetOf(int64_t layer, int64_t row) const {
-  return ((deferred_ ? layer * std::ssize(batch_.rows()) : 0) + row) * layer_choices_;
+  return ((deferred_ ? (layer - partition_.first_layer) * std::ssize(batch_.rows()) : 0) + row) *
+         layer_choices_;
 }
 
 std::span<Choice> Selector::Own(Choice* all, int64_t layer, int64_t row) const {
@@ -273,21 +275,21 @@ std::span<const Voter> Selector::AddVoters(const RowGroup& group, int64_t layer)
   const int64_t kv_heads = shape_.kv_heads;
   const int64_t first = lanes_[layer].first;
   for (int64_t head = 0; head < kv_heads; ++head) {
-    voters_.push_back(seq.index.VoterOf(first + head));
+    voters_.push_back(seq.index.VoterOf(partition_.index, first + head));
   }
   const std::span<Voter> voters = std::span(voters_).last(kv_heads);
-  if (seq.peak_votes == nullptr || group.mode == AttentionMode::kChunk) return voters;
+  if (seq.peak_votes.empty() || group.mode == AttentionMode::kChunk) return voters;
   int64_t copy_head = 0;
-  for (int64_t lane = 0; lane < first + kv_heads; ++lane) {
-    if (!seq.index.VoterOf(lane).per_token) continue;
-    float* peaks = seq.peak_votes + copy_head++ * seq.peak_stride;
+  for (int64_t lane = partition_.first_lane; lane < first + kv_heads; ++lane) {
+    if (!seq.index.IsPerToken(lane)) continue;
+    float* peaks = seq.peak_votes[partition_.index].As<float>() + copy_head++ * seq.peak_stride;
     if (lane >= first) voters[lane - first].peak_votes = peaks;
   }
   return voters;
 }
 
 void Selector::Finish() {
-  for (int64_t layer = 0; deferred_ && layer < layers_; ++layer) {
+  for (int64_t layer = partition_.first_layer; deferred_ && layer < partition_.end_layer; ++layer) {
     if (HasChoices(layer)) Remember(layer);
   }
   for (int64_t i = 0; i < std::ssize(batch_.rows()); ++i) {
@@ -302,9 +304,12 @@ void Selector::Keep(int64_t row) const {
   const BatchLayout::Row& kept = batch_.rows()[row];
   if (kept.draft < 0 || Count(row) == 0) return;
   Sequence& seq = *kept.group->seq;
-  seq.choices.resize(layers_ * layer_choices_);
-  std::copy_n(drafted_.begin() + kept.draft * std::ssize(seq.choices), seq.choices.size(),
-              seq.choices.begin());
+  seq.choices.resize(lanes_.size() * layer_choices_);
+  for (int64_t layer = partition_.first_layer; layer < partition_.end_layer; ++layer) {
+    if (!HasChoices(layer)) continue;
+    std::copy_n(&drafted_[(kept.draft * lanes_.size() + layer) * layer_choices_], layer_choices_,
+                &seq.choices[layer * layer_choices_]);
+  }
   seq.carried = Count(row);
 }
 
@@ -321,7 +326,7 @@ int64_t Selector::Count(int64_t row, int64_t lane) const {
   const bool all = policy_.all_look_far || own.group->mode == AttentionMode::kChunk ||
                    own.position < policy_.exact_tokens;
   const int64_t count = policy_.sliding[lane] ? 0 : Count(row);
-  return count == 0 || all || own.group->seq->index.VoterOf(lane).per_token ? count : 0;
+  return count == 0 || all || own.group->seq->index.IsPerToken(lane) ? count : 0;
 }
 
 bool Selector::Follows(int64_t row) const {
@@ -331,7 +336,7 @@ bool Selector::Follows(int64_t row) const {
 
 bool Selector::IsCopyLane(int64_t lane) const {
   return first_selecting_ != nullptr && !policy_.sliding[lane] &&
-         first_selecting_->index.VoterOf(lane).per_token;
+         first_selecting_->index.IsPerToken(lane);
 }
 
 std::span<const Choice> Selector::Choices(int64_t layer, int64_t row, int64_t kv_head) const {

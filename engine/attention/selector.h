@@ -18,9 +18,9 @@ namespace longhaul {
 // the host need not wait for any.
 class Selector {
  public:
-  // `shape` has the sizes of every layer that selects.
-  Selector(Device& device, Backend& backend, const HeadShape& shape,
-           std::span<const LayerLanes> lanes, const AttentionPolicy& policy,
+  // It serves the layers of the batch's partition. `shape` has the sizes of every layer that
+  // selects.
+  Selector(const HeadShape& shape, std::span<const LayerLanes> lanes, const AttentionPolicy& policy,
            const BatchLayout& batch, int64_t step_rows);
 
   // For a step's choices, on the device and again on the host.
@@ -83,28 +83,28 @@ class Selector {
   // Those of the token before it, which are among `all` if that is in this step.
   std::span<const Choice> Previous(Choice* all, int64_t layer, int64_t row) const;
 
+  const Partition& partition_;
   Device& device_;
   Backend& backend_;
   const HeadShape& shape_;  // Only its sizes count, since the queries get their turn from `turns_`.
   HeadShape head_shape_;    // Of one KV head.
   const AttentionPolicy& policy_;
   const BatchLayout& batch_;
-  std::span<const LayerLanes> lanes_;  // By layer.
-  int64_t layers_;
+  std::span<const LayerLanes> lanes_;      // By layer.
   int64_t layer_choices_;                  // The room for one row's in one layer.
   std::vector<std::vector<float>> turns_;  // By layer.
   std::vector<Voter> voters_;
   std::vector<Selection> selections_;
   std::vector<Selection> head_selections_;
   int64_t step_rows_;
-  Buffer device_choices_;        // [layer, if they are deferred][row][layer_choices_]
+  Buffer device_choices_;  // [the partition's layer, if they are deferred][row][layer_choices_]
   std::vector<Choice> choices_;  // The same on the host.
   const Sequence* first_selecting_ = nullptr;
   bool deferred_ = false;
   std::vector<Choice> drafted_;  // [draft], each as Sequence::choices.
   Buffer workspace_;
   // For an index on the host.
-  std::vector<const KeyIndex*> head_indexes_;  // Of head_selections_.
+  std::vector<const IndexPages*> head_indexes_;  // Of head_selections_.
   Buffer wave_;
   std::vector<Link::Transfer> transfers_;
   std::vector<const std::byte*> wave_pages_;

@@ -23,11 +23,12 @@ struct Frame {
 
 // Of all a sequence's recurrent layers. It is loaded by the sequence's first step.
 struct RecurrentState {
-  bool ready() const { return settled.size() > 0 && !torn; }
+  bool ready() const { return !settled.empty() && !torn; }
 
-  Buffer settled;      // After its final tokens.
-  Buffer provisional;  // After the others. They can only be dropped all together.
-  bool torn = false;   // A step is changing it, or failed to.
+  // Both are by partition.
+  std::vector<Buffer> settled;      // After its final tokens.
+  std::vector<Buffer> provisional;  // After the others. They can only be dropped all together.
+  bool torn = false;                // A step is changing it, or failed to.
 };
 
 // All that one run of tokens leaves behind for its next token.
@@ -74,8 +75,9 @@ struct Sequence {
   std::span<const BlockRange> retired;
   Frame frame;
   Pinned pinned;
-  // If set, selections raise it to their votes: [copy head][peak_stride], by block of the index.
-  float* peak_votes = nullptr;
+  // Unless it is empty, selections raise it to their votes. Each partition has [its copy head]
+  // [peak_stride], by block of the index.
+  std::span<const Buffer> peak_votes;
   int64_t peak_stride = 0;
 };
 

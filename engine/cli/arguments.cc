@@ -28,7 +28,7 @@ constexpr std::array<SettingFlag, 8> kSettingFlags = {{
     {"--seed", "N", "sampling.seed", "The seed for sampling"},
     {"--thinking", "MODE", "model.thinking", "auto, on, off, low, medium or high"},
     {"--threads", "N", "model.threads", "0 takes every core that may be used"},
-    {"--device", "NAME", "model.device", "auto, cpu, cuda or cuda:N"},
+    {"--device", "NAME", "model.device", "auto, cpu, cuda, cuda:N, or several GPUs as in cuda:0,1"},
     {"--batch", "N", "batch.size", "The most questions or prompts to run together"},
 }};
 

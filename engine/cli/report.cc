@@ -92,6 +92,15 @@ std::string PlanJson(const Plan& plan) {
       json.push_back({{"name", item.name}, {"bytes", item.bytes}});
     return json;
   };
+  Json gpus = Json::array();
+  for (const Plan::Gpu& gpu : plan.gpus) {
+    gpus.push_back({{"name", gpu.name},
+                    {"layers", gpu.layers},
+                    {"streamed_layers", gpu.streamed_layers},
+                    {"memory", list(gpu.memory)},
+                    {"memory_bytes", gpu.memory_bytes},
+                    {"memory_allowed_bytes", gpu.memory_allowed_bytes}});
+  }
   Json retrieving;
   if (plan.retrieving) {
     retrieving = {{"exact_tokens", plan.retrieving->exact_tokens},
@@ -107,6 +116,7 @@ std::string PlanJson(const Plan& plan) {
                {"device_memory", list(plan.device_memory)},
                {"device_memory_bytes", plan.device_memory_bytes},
                {"device_memory_allowed_bytes", plan.device_memory_allowed_bytes},
+               {"gpus", gpus},
                {"streamed_layers", plan.streamed_layers},
                {"experts", plan.experts},
                {"experts_in_memory", plan.experts_in_memory},
@@ -167,12 +177,15 @@ std::string PlanTable(const Plan& plan) {
                           ShowCount(plan.tokens), ShowBytes(plan.kv_bytes)));
   const auto itemise = [&](std::string_view name, const std::vector<Plan::Item>& items,
                            int64_t bytes, int64_t allowed_bytes) {
-    if (items.empty()) return;
     row(name, fmt::format("{} of {} allowed", ShowBytes(bytes), ShowBytes(allowed_bytes)));
     for (const Plan::Item& item : items)
       row("", fmt::format("{:>10}  {}", ShowBytes(item.bytes), item.name));
   };
-  itemise("gpu", plan.device_memory, plan.device_memory_bytes, plan.device_memory_allowed_bytes);
+  for (const Plan::Gpu& gpu : plan.gpus) {
+    const bool several = plan.gpus.size() > 1;
+    itemise(several ? gpu.name : "gpu", gpu.memory, gpu.memory_bytes, gpu.memory_allowed_bytes);
+    if (several) row("", fmt::format("for {} of the layers", gpu.layers));
+  }
   itemise("memory", plan.memory, plan.memory_bytes, plan.memory_allowed_bytes);
   if (plan.streamed_layers > 0) {
     row("streamed", fmt::format("{} layers, from memory in every step", plan.streamed_layers));

@@ -31,15 +31,20 @@ struct Workload {
 // Adds to a plan's items. Those of one name add up.
 class MemoryNeeds {
  public:
-  MemoryNeeds(Plan& plan, bool on_gpu) : plan_(plan), on_gpu_(on_gpu) {}
+  explicit MemoryNeeds(Plan& plan) : plan_(plan) {}
 
   void OnHost(std::string_view name, int64_t bytes) {
     Add(plan_.memory, plan_.memory_bytes, name, bytes);
   }
-  // Where the kernels run, which on the CPU is the host.
-  void OnDevice(std::string_view name, int64_t bytes) {
-    if (!on_gpu_) return OnHost(name, bytes);
+  // Where a partition's kernels run, which on the CPU is the host.
+  void OnDevice(size_t partition, std::string_view name, int64_t bytes) {
+    if (plan_.gpus.empty()) return OnHost(name, bytes);
+    Add(plan_.gpus[partition].memory, plan_.gpus[partition].memory_bytes, name, bytes);
     Add(plan_.device_memory, plan_.device_memory_bytes, name, bytes);
+  }
+  // For the last partition.
+  void OnDevice(std::string_view name, int64_t bytes) {
+    OnDevice(plan_.gpus.size() - 1, name, bytes);
   }
 
  private:
@@ -52,7 +57,6 @@ class MemoryNeeds {
   }
 
   Plan& plan_;
-  bool on_gpu_;
 };
 
 }  // namespace longhaul

@@ -5,19 +5,19 @@
 #include <string>
 #include <utility>
 
+#include "engine/common/gpu_ordinals.h"
 #include "io/system.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/cuda/gpu.h"
 #include "longhaul/error.h"
 
 namespace longhaul {
 namespace {
 
 // Empty if the CPU is to be used.
-Gpu ChooseGpu(const ModelSettings& settings, Reporter& reporter) {
+std::vector<Gpu> ChooseGpus(const ModelSettings& settings, Reporter& reporter) {
   if (settings.device == "cpu") return {};
   try {
-    return OpenGpu(GpuOrdinalFor(settings), reporter.NoticeCallback());
+    return OpenGpus(GpuOrdinalsOf(settings.device).value(), reporter.NoticeCallback());
   } catch (const Error& error) {
     if (settings.device != "auto") {
       throw Error(error.code(),
@@ -44,16 +44,13 @@ std::filesystem::path CacheDirFor(const CacheSettings& settings) {
   return settings.dir.empty() ? UserCacheDir() / "longhaul" : ExpandUser(settings.dir);
 }
 
-int GpuOrdinalFor(const ModelSettings& settings) {
-  const size_t colon = settings.device.find(':');
-  return colon == std::string::npos ? 0 : std::stoi(settings.device.substr(colon + 1));
-}
-
 Platform CompletePlatform(Platform platform, const Config& config, Reporter& reporter) {
   if (!platform.device && !platform.backend) {
-    Gpu gpu = ChooseGpu(config.model, reporter);
-    platform.device = std::move(gpu.device);
-    platform.backend = std::move(gpu.backend);
+    if (const std::vector<Gpu> gpus = ChooseGpus(config.model, reporter); !gpus.empty()) {
+      platform.device = gpus.back().device;
+      platform.backend = gpus.back().backend;
+      platform.earlier_gpus.assign(gpus.begin(), gpus.end() - 1);
+    }
   }
   if (!platform.device) platform.device = std::make_shared<HostDevice>();
   if (!platform.backend) {

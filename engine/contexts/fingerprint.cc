@@ -17,8 +17,8 @@ namespace {
 constexpr int kArithmeticVersion = 1;
 
 std::filesystem::path NotePath(const Setup& setup) {
-  const std::string key = fmt::format("{} {} {}", setup.backend().name(),
-                                      setup.config.model.weights, setup.ModelName());
+  const std::string key =
+      fmt::format("{} {} {}", setup.BackendName(), setup.config.model.weights, setup.ModelName());
   return setup.cache_dir / "weights" / fmt::format("{:016x}", TextChecksum(key));
 }
 
@@ -64,7 +64,7 @@ uint64_t ModelFingerprint(const Setup& setup, uint64_t weights_checksum) {
   const RopeSpec& rope = spec.layers.front().attention.rope;
   // Blocks and sets decide the order of attention's sums, even where it is exact.
   return TextChecksum(fmt::format(
-      "{} {} {} {} {} {} {} {} {} {} {} {}{}{}", kArithmeticVersion, setup.backend().name(),
+      "{} {} {} {} {} {} {} {} {} {} {} {}{}{}", kArithmeticVersion, setup.BackendName(),
       weights_checksum, spec.heads, spec.kv_heads, spec.norm_epsilon,
       fmt::join(spec.SlidingWindows(), ","), fmt::join(rope.frequencies, ","), rope.magnitude,
       setup.policy.block_tokens, retention.sink_stripes, retention.window_stripes,

@@ -7,6 +7,7 @@
 #include <map>
 #include <vector>
 
+#include "engine/common/gpu_ordinals.h"
 #include "engine/doctor/self_check.h"
 #include "io/disk_speed.h"
 #include "io/file.h"
@@ -53,10 +54,11 @@ class Doctor {
                          ProcessorName(), cpu_.backend->name(), ThreadsFor(config_.model),
                          UsableCores(), FormatBytes(AvailableMemoryBytes()));
     });
-    if (config_.model.device != "cpu") Examine("gpu", [&] { return DescribeGpu(); });
+    for (const int ordinal : GpuOrdinalsOf(config_.model.device).value_or(std::vector<int>()))
+      Examine("gpu", [&] { return DescribeGpu(ordinal); });
     ExamineDisk();
     if (cpu_.backend) CheckBackend("cpu check", cpu_);
-    if (gpu_.backend) CheckBackend("gpu check", gpu_);
+    for (const Gpu& gpu : gpus_) CheckBackend("gpu check", {gpu.device, gpu.backend});
   }
 
  private:
@@ -74,16 +76,16 @@ class Doctor {
     return finding.ok;
   }
 
-  std::string DescribeGpu() {
+  std::string DescribeGpu(int ordinal) {
     try {
-      const Gpu gpu = OpenGpu(GpuOrdinalFor(config_.model), reporter_.NoticeCallback());
-      gpu_ = {gpu.device, gpu.backend};
+      gpus_.push_back(OpenGpu(ordinal, reporter_.NoticeCallback()));
     } catch (const Error& error) {
       if (config_.model.device != "auto" || error.code() != ErrorCode::kBadInput) throw;
       return fmt::format("none: {}", error.what());
     }
-    return fmt::format("{} ({}); {} available", gpu_.device->name(), gpu_.backend->name(),
-                       FormatBytes(gpu_.device->link()->AvailableBytes()));
+    const Gpu& gpu = gpus_.back();
+    return fmt::format("{} ({}); {} available", gpu.device->name(), gpu.backend->name(),
+                       FormatBytes(gpu.device->link()->AvailableBytes()));
   }
 
   void ExamineDisk() {
@@ -131,7 +133,7 @@ class Doctor {
   void CheckBackend(const char* subject, const Platform& platform) {
     Examine(subject, [&] {
       double error = CheckModel(platform, SelfCheckModel::kSmall);
-      if (&platform == &gpu_)
+      if (&platform != &cpu_)
         error = std::max(error, CheckModel(platform, SelfCheckModel::kLikeLarger));
       return fmt::format("agrees with the reference to {:.1e}{}", error,
                          disk_works_ ? ", and gives the same bits through the disk" : "");
@@ -143,7 +145,7 @@ class Doctor {
   Reporter reporter_;
   const std::function<void(const Finding&)>& report_;
   Platform cpu_;
-  Platform gpu_;
+  std::vector<Gpu> gpus_;
   bool disk_works_ = false;
   std::map<SelfCheckModel, std::vector<float>> expected_;
 };

@@ -26,9 +26,9 @@ AttentionLayer::AttentionLayer(Backend& backend, const HeadShape& shape,
       targets_(step_rows),
       target_blocks_(step_rows * shape.kv_heads) {}
 
-void AttentionLayer::Begin() {
+void AttentionLayer::Begin(const AttentionLayer* before) {
   lists_.Begin();
-  mapped_.Begin();
+  mapped_.Begin(before != nullptr ? &before->mapped_ : nullptr);
 }
 
 void AttentionLayer::StoreKv(const Layer& layer, const ResidualStream& stream) {
@@ -96,8 +96,8 @@ void AttentionLayer::Attend(const Layer& layer, const ResidualStream& stream, Co
     waves_.Attend(layer.index, layer.lanes, pass, attended);
   }
   if (probe != nullptr) {
-    probe->Observe(layer.index, batch_.rows().front().position, stream.rows, scratch_.projections,
-                   scratch_.log_sums);
+    probe->Observe(batch_.device(), layer.index, batch_.rows().front().position, stream.rows,
+                   scratch_.projections, scratch_.log_sums);
   }
   if (layer.spec.attention.output_gate) {
     const int64_t width = shape.heads * shape.head_dim;

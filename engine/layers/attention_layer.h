@@ -20,7 +20,7 @@
 
 namespace longhaul {
 
-// One object serves all of a model's layers in turn, for the step that `batch` has begun.
+// One object serves all of a partition's layers in turn, for the step that `batch` has begun.
 class AttentionLayer {
  public:
   struct Scratch {
@@ -44,8 +44,8 @@ class AttentionLayer {
   AttentionLayer(Backend& backend, const HeadShape& shape, const AttentionPolicy& policy,
                  BatchLayout& batch, Selector& selector, const Scratch& scratch, int64_t step_rows);
 
-  // Follows the batch's and the selector's.
-  void Begin();
+  // Follows the batch's and the selector's, and all the layers of the partition `before`, if any.
+  void Begin(const AttentionLayer* before);
   // Makes the queries, keys and values, and stores the last two.
   void StoreKv(const Layer& layer, const ResidualStream& stream);
   // Follows StoreKv, and adds the layer's output to the stream. `probe` may be null.

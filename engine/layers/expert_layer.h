@@ -31,7 +31,7 @@ class ExpertSource {
   ~ExpertSource() = default;
 };
 
-// One object serves all of a model's layers in turn.
+// One object serves all of a partition's layers in turn.
 class ExpertLayer {
  public:
   // The largest of each, over the layers. All are 0 for a dense model.

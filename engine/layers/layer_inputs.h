@@ -31,6 +31,10 @@ class LayerInputs {
   void Forward(int64_t layer, const LayerSpec& spec, const LayerInputWeights& weights,
                const ResidualStream& stream);
 
+  // What Begin makes, and Forward takes.
+  float* data() const { return inputs_; }
+  int64_t row_floats() const { return layers_ * width_; }
+
  private:
   int64_t layers_;
   int64_t width_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "io/check.h"
+#include "engine/layers/recurrent_states.h"
 
 namespace longhaul {
 namespace {
@@ -45,35 +45,9 @@ void RecurrentLayer::Begin(std::span<const Span> spans) {
   parts_.clear();
   int64_t row = 0;
   for (const Span& span : spans) {
-    const BlockTable& kv = span.seq->kv;
-    RecurrentState& state = span.seq->state;
-    const int64_t bytes = BufferBytes(kv.cache().geometry());
-    const bool all_final = kv.tokens() == kv.final_tokens();
-    LONGHAUL_CHECK(!state.torn && (span.provisional || all_final));
-    if (state.settled.size() == 0) {
-      Buffer loaded(device_, bytes, "a recurrent state");
-      device_.Zero(loaded.bytes().subspan(kv.tokens() > 0 ? sizes_.state_bytes() : 0));
-      if (kv.tokens() > 0) kv.LoadState(device_, loaded.data());
-      state.settled = std::move(loaded);
-    }
-    if (span.provisional && all_final) {
-      if (state.provisional.size() == 0)
-        state.provisional = Buffer(device_, bytes, "a recurrent state");
-      device_.Copy(state.provisional.data(), state.settled.data(), bytes);
-    }
-    state.torn = !span.provisional;
-    parts_.push_back({(span.provisional ? state.provisional : state.settled).As<float>(), row,
-                      std::ssize(span.tokens), span.rows()});
+    parts_.push_back(
+        {StateOf(batch_.partition(), span), row, std::ssize(span.tokens), span.rows()});
     row += span.rows();
-  }
-}
-
-void RecurrentLayer::Finish(std::span<const Span> spans) {
-  if (sizes_.layers == 0) return;
-  for (const Span& span : spans) {
-    Sequence& seq = *span.seq;
-    if (seq.kv.WantsState()) seq.kv.StoreState(device_, seq.state.settled.data());
-    seq.state.torn = false;
   }
 }
 

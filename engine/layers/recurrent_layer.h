@@ -9,7 +9,6 @@
 #include <span>
 #include <vector>
 
-#include "cache/geometry.h"
 #include "engine/attention/batch_layout.h"
 #include "engine/layers/layer_spec.h"
 #include "engine/layers/layer_weights.h"
@@ -18,7 +17,8 @@
 
 namespace longhaul {
 
-// One object serves all of a model's recurrent layers in turn, for the step that `batch` has begun.
+// One object serves all of a partition's recurrent layers in turn, for the step that `batch` has
+// begun.
 class RecurrentLayer {
  public:
   // All are 0 for a model that has none.
@@ -42,18 +42,11 @@ class RecurrentLayer {
     float* log;          // [layer][draft][the convolution's input, then the delta rule's row]
   };
 
-  // Of one state, with room to be cut into blocks.
-  static int64_t BufferBytes(const Geometry& geometry) {
-    return geometry.state_blocks() * geometry.block_bytes;
-  }
-
   RecurrentLayer(Backend& backend, const Sizes& sizes, const BatchLayout& batch,
                  const Scratch& scratch);
 
-  // Around a step. The first loads the states that are not yet in memory. The second keeps those
-  // that have come to a checkpoint, once their tokens are appended.
+  // Follows ReadyStates.
   void Begin(std::span<const Span> spans);
-  void Finish(std::span<const Span> spans);
 
   // Takes the next recurrent layer's states through the step.
   void Advance(const LayerSpec& spec, const LayerWeights& weights, const ResidualStream& stream);

@@ -74,7 +74,7 @@ void ExpertCache::LimitHost(int64_t slots) {
   host_slots_ = slots;
   for (Layer& own : layers_) {
     if (own.checksums.empty() || std::ssize(own.host.slots) == slots) continue;
-    setup_.device().Synchronize();
+    setup_.Synchronize();
     own.host.Allocate(setup_.host(), slots, own.expert_bytes);
   }
 }
@@ -82,7 +82,7 @@ void ExpertCache::LimitHost(int64_t slots) {
 void ExpertCache::Allocate(int64_t layer) {
   Layer& own = layers_[layer];
   own.weights.clear();
-  own.device.Allocate(setup_.device(), slots_, own.expert_bytes);
+  own.device.Allocate(*setup_.PartitionOf(layer).device, slots_, own.expert_bytes);
   WeightLayout layout(setup_, true, own.device.memory.data());
   while (std::ssize(own.weights) < slots_) own.weights.push_back(layout.PlaceExpert(layer, 0));
 }
@@ -96,7 +96,7 @@ uint64_t ExpertCache::Read(int64_t layer, int64_t expert, int64_t slot, TensorLo
                 fmt::format("in {}, expert {} of layer {} has other types than its first",
                             setup_.files->name(), expert, layer));
   }
-  return loader.LoadApart(layout.placements());
+  return loader.LoadApart(layout.placements(), setup_.PartitionOf(layer));
 }
 
 void ExpertCache::Expect(int64_t layer, int64_t expert) {
@@ -111,11 +111,12 @@ void ExpertCache::Expect(int64_t layer, int64_t expert) {
 
 void ExpertCache::Fetch(int64_t layer, int64_t expert) {
   Layer& own = layers_[layer];
+  Device& device = *setup_.PartitionOf(layer).device;
   const int64_t bytes = own.expert_bytes;
   const int64_t slot = own.device.Evict();
   std::byte* data = own.device.memory.data() + slot * bytes;
   if (const int64_t below = own.host.places[expert]; below != kNone) {
-    Link& link = *setup_.device().link();
+    Link& link = *device.link();
     link.HoldKernelsFor(link.Upload(data, own.host.memory.bytes().subspan(below * bytes, bytes)));
   } else if (Read(layer, expert, slot, loader_) != own.checksums[expert]) {
     throw Error(ErrorCode::kBadInput,
@@ -124,7 +125,7 @@ void ExpertCache::Fetch(int64_t layer, int64_t expert) {
                             setup_.files->name()));
   } else if (!own.host.slots.empty()) {
     const int64_t spare = own.host.Evict();
-    setup_.device().CopyOut(own.host.memory.data() + spare * bytes, data, bytes);
+    device.CopyOut(own.host.memory.data() + spare * bytes, data, bytes);
     own.host.Fill(spare, expert);
   }
   own.device.Fill(slot, expert);

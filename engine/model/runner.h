@@ -1,23 +1,15 @@
-// The forward pass of every supported family, for every back end.
+// The forward pass of every supported family, for every back end: a step through each partition,
+// and then the head.
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "engine/attention/batch_layout.h"
-#include "engine/attention/copy_heads.h"
-#include "engine/attention/selector.h"
 #include "engine/common/memory_needs.h"
-#include "engine/layers/attention_layer.h"
-#include "engine/layers/expert_layer.h"
-#include "engine/layers/layer_inputs.h"
-#include "engine/layers/mlp_layer.h"
-#include "engine/layers/predictor_input.h"
-#include "engine/layers/recurrent_layer.h"
-#include "engine/model/setup.h"
-#include "engine/model/weights.h"
+#include "engine/model/partition_runner.h"
 
 namespace longhaul {
 
@@ -28,13 +20,14 @@ class ModelRunner {
 
   static void Declare(const Setup& setup, const Workload& workload, MemoryNeeds& needs);
   // What it needs besides the weights, for a text of `stripes`.
-  static int64_t DeviceBytes(const Setup& setup, int64_t step_rows, int64_t stripes);
+  static int64_t DeviceBytes(const Setup& setup, const Partition& partition, int64_t step_rows,
+                             int64_t stripes);
   static int64_t HostBytes(const Setup& setup, int64_t step_rows);
   // On the device, for each sequence, and again for one that has provisional tokens.
-  static int64_t StateBytes(const Setup& setup);
+  static int64_t StateBytes(const Setup& setup, const Partition& partition);
 
   int64_t step_rows() const { return step_rows_; }
-  const DraftRoom& draft_room() const { return batch_.room(); }
+  const DraftRoom& draft_room() const { return batch().room(); }
   // The most that a step can have. One that reads starts at `position`.
   int64_t MostRows(int64_t position, bool prefill) const;
   uint64_t weights_checksum() const { return weights_.checksum(); }
@@ -42,9 +35,7 @@ class ModelRunner {
   const Weights& weights() const { return weights_; }
 
   // Makes room for retrieving from a text of `stripes`.
-  void ReserveSelection(int64_t stripes, bool index_on_host) {
-    selector_.Reserve(stripes, index_on_host);
-  }
+  void ReserveSelection(int64_t stripes, bool index_on_host);
 
   // Runs one step and adds its tokens to their sequences, which are all different. A retrieving
   // sequence's index has caught up. A sequence with drafts waits for Keep.
@@ -64,27 +55,10 @@ class ModelRunner {
   void CopyHidden(int64_t row, float* out);
 
  private:
-  struct Scratch {
-    Scratch(Arena& arena, const Setup& setup, int64_t rows);
-    static int64_t Bytes(const Setup& setup, int64_t rows);
+  const BatchLayout& batch() const { return partitions_.back().batch(); }
+  const ResidualStream& stream() const { return partitions_.back().stream(); }
 
-    float* residual;
-    float* normed;
-    AttentionLayer::Scratch attention;
-    RecurrentLayer::Scratch recurrent;
-    MlpLayer mlp;
-    ExpertLayer::Scratch experts;
-    LayerInputs layer_inputs;
-    PredictorInput predictor_input;
-    float* logits;
-    Picked* picked;
-    std::byte* workspace;
-    std::byte* spare_stripes;
-  };
-
-  void Embed(std::span<const Span> spans, const ResidualStream& stream);
-  // Stops once all is stored that later tokens will need, unless the step needs the `whole` of it.
-  void RunLayers(const ResidualStream& stream, bool whole, CopyProbe* probe);
+  Step BeginStep(std::span<const Span> spans, CopyProbe* probe);
   // Gives what has to be copied out for those picks, which may be nothing.
   Device::Download PickInAdvance(std::span<const Span> spans);
 
@@ -92,13 +66,9 @@ class ModelRunner {
   Backend& backend_;
   Weights weights_;
   int64_t step_rows_;
-  Buffer scratch_memory_;
-  Scratch scratch_;
-  BatchLayout batch_;
-  Selector selector_;
-  AttentionLayer attention_;
-  RecurrentLayer recurrent_;
-  ExpertLayer experts_;
+  std::deque<PartitionRunner> partitions_;
+  Buffer logits_;  // A slice of rows.
+  Buffer device_picks_;
   int64_t last_storing_layer_ = 0;
   std::vector<float> host_logits_;
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/layers/recurrent_layer.h"
+#include "engine/model/layer_split.h"
 #include "engine/model/sampling_defaults.h"
 #include "longhaul/error.h"
 
@@ -95,8 +96,43 @@ Setup::Setup(const Config& config, Reporter& reporter, Platform platform,
                RecurrentLayer::Sizes(this->spec.layers).state_bytes()},
       policy(config.attention,
              {this->spec.trained_tokens, LaneWindows(this->spec, lanes),
-              this->spec.LayerParameters(), this->spec.measured, geometry.state_blocks()}) {
+              this->spec.LayerParameters(), this->spec.measured, geometry.state_blocks()}),
+      partitions(SplitLayers(*this)) {
   RequireUsablePolicy(*this);
+}
+
+const Partition& Setup::PartitionOf(int64_t layer) const {
+  return *std::ranges::upper_bound(partitions, layer, {}, &Partition::end_layer);
+}
+
+std::string Setup::DeviceName() const {
+  std::string name = partitions.front().device->name();
+  for (const Partition& partition : std::span(partitions).subspan(1)) {
+    const std::string own = partition.device->name();
+    name += "," + own.substr(own.find(':') + 1);
+  }
+  return name;
+}
+
+std::string Setup::BackendName() const {
+  std::string name = partitions.front().backend->name();
+  if (AreAlike(partitions)) return name;
+  for (const Partition& partition : std::span(partitions).subspan(1))
+    name += fmt::format("; from layer {}, {}", partition.first_layer, partition.backend->name());
+  return name;
+}
+
+void Setup::Synchronize() const {
+  for (const Partition& partition : partitions) partition.device->Synchronize();
+}
+
+int64_t Setup::IndexedLanes(const Partition& partition) const {
+  return std::count(policy.sliding.begin() + partition.first_lane,
+                    policy.sliding.begin() + partition.end_lane, false);
+}
+
+int64_t Setup::MostCopyLanes(const Partition& partition) const {
+  return std::min(policy.copy_lanes, IndexedLanes(partition));
 }
 
 HeadShape Setup::LargestShape() const {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cache/geometry.h"
+#include "cache/partition.h"
 #include "engine/attention/layer_lanes.h"
 #include "engine/attention/policy.h"
 #include "engine/common/platform.h"
@@ -30,10 +31,18 @@ struct Setup {
   Setup(const Setup&) = delete;
   Setup& operator=(const Setup&) = delete;
 
+  // This and backend() are the last partition's.
   Device& device() const { return *platform.device; }
   bool on_gpu() const { return device().link() != nullptr; }
   Device& host() const { return on_gpu() ? device().link()->host() : device(); }
   Backend& backend() const { return *platform.backend; }
+  const Partition& PartitionOf(int64_t layer) const;
+  // Such as "cpu" or "cuda:0,1".
+  std::string DeviceName() const;
+  // As a back end's name: setups that have the same one give the same bits.
+  std::string BackendName() const;
+  // Waits for every device.
+  void Synchronize() const;
   bool persists() const { return config.cache.persists(); }
   // sampling.max_tokens, as an Engine takes it.
   int64_t answer_tokens() const;
@@ -41,6 +50,9 @@ struct Setup {
 
   // `shape`, with as many KV heads as any layer has.
   HeadShape LargestShape() const;
+  // Of a partition's lanes, those that may select, and the most that may be copy heads.
+  int64_t IndexedLanes(const Partition& partition) const;
+  int64_t MostCopyLanes(const Partition& partition) const;
   // By lane. Those that never select have none.
   std::vector<const HeadShape*> IndexedShapes() const;
 
@@ -63,6 +75,7 @@ struct Setup {
   const HeadShape prefill_shape;
   const Geometry geometry;
   const AttentionPolicy policy;
+  const std::vector<Partition> partitions;
 };
 
 }  // namespace longhaul

@@ -131,8 +131,8 @@ TensorLoader::TensorLoader(const Setup& setup, std::span<const Placement> all, R
   reporter.Report(progress_);
 }
 
-void TensorLoader::Load(const Placement& placement) {
-  if (placement.matrix.outputs == 0) return LoadFloats(placement);
+void TensorLoader::Load(const Placement& placement, const Partition& partition) {
+  if (placement.matrix.outputs == 0) return LoadFloats(placement, *partition.device);
   const TensorInfo& tensor = *placement.tensor;
   const Matrix& matrix = placement.matrix;
   const RowOrder& order = placement.order;
@@ -148,13 +148,13 @@ void TensorLoader::Load(const Placement& placement) {
     if (matrix.data == nullptr) continue;
     if (placement.transposed) Transpose(stored_, rows, SizeOf(tensor.type));
     if (!order.empty()) Reorder(stored_, order, row / order.group_rows, output_bytes);
-    setup_.backend().Pack(matrix, output,
-                          tensor.type == matrix.type ? stored_ : Convert(tensor.type, matrix));
+    partition.backend->Pack(matrix, output,
+                            tensor.type == matrix.type ? stored_ : Convert(tensor.type, matrix));
     output += std::ssize(stored_) / output_bytes;
   }
 }
 
-void TensorLoader::LoadFloats(const Placement& placement) {
+void TensorLoader::LoadFloats(const Placement& placement, Device& device) {
   const TensorInfo& tensor = *placement.tensor;
   Read(tensor, DType::kF32, placement.first_row * placement.row_bytes(),
        placement.rows * placement.row_bytes());
@@ -169,12 +169,13 @@ void TensorLoader::LoadFloats(const Placement& placement) {
   }
   if (placement.transposed) Transpose(converted_, placement.rows, sizeof(float));
   if (!placement.order.empty()) Reorder(converted_, placement.order, 0, sizeof(float));
-  setup_.device().CopyIn(placement.floats, converted_.data(), std::ssize(converted_));
+  device.CopyIn(placement.floats, converted_.data(), std::ssize(converted_));
 }
 
-uint64_t TensorLoader::LoadApart(std::span<const Placement> placements) {
+uint64_t TensorLoader::LoadApart(std::span<const Placement> placements,
+                                 const Partition& partition) {
   const uint64_t before = std::exchange(checksum_, 0);
-  for (const Placement& placement : placements) Load(placement);
+  for (const Placement& placement : placements) Load(placement, partition);
   const uint64_t own = checksum_;
   checksum_ = Checksum(std::as_bytes(std::span(&own, 1)), before);
   return own;

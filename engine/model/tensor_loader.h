@@ -20,9 +20,9 @@ class TensorLoader {
   explicit TensorLoader(const Setup& setup) : setup_(setup) {}
 
   // A tensor that has no memory is only read, for the checksum.
-  void Load(const Placement& placement);
+  void Load(const Placement& placement, const Partition& partition);
   // Gives a checksum of these alone.
-  uint64_t LoadApart(std::span<const Placement> placements);
+  uint64_t LoadApart(std::span<const Placement> placements, const Partition& partition);
 
   // Of every tensor's bytes so far, and of the type that it was given.
   uint64_t checksum() const { return checksum_; }
@@ -31,7 +31,7 @@ class TensorLoader {
   // Pieces are about this large, so no file is mapped or held whole.
   static constexpr int64_t kPieceBytes = 1 << 20;
 
-  void LoadFloats(const Placement& placement);
+  void LoadFloats(const Placement& placement, Device& device);
   void Read(const TensorInfo& tensor, DType type, int64_t offset_bytes, int64_t bytes);
   std::span<const std::byte> Convert(DType stored, const Matrix& matrix);
 

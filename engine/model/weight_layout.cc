@@ -36,7 +36,7 @@ int64_t RowsTaken(int64_t rows, const RowOrder& order) {
 
 }  // namespace
 
-SharedWeights WeightLayout::PlaceShared() {
+SharedWeights WeightLayout::PlaceShared(const Partition& partition) {
   const ModelSpec& spec = setup_.spec;
   SharedWeights shared;
   if (spec.is_predictor && spec.predictor) {
@@ -47,11 +47,15 @@ SharedWeights WeightLayout::PlaceShared() {
     shared.final_norm = Norm(prefix + "norm", spec.hidden);
     return shared;
   }
-  shared.embedding = Table(TensorNames::kEmbedding, spec.hidden);
-  // The head is linear, so the final norm can carry the scale of the logits.
-  shared.final_norm = Norm(std::string(spec.tensors.final_norm), spec.hidden, spec.logit_scale);
-  shared.head = spec.tied_embeddings ? shared.embedding : Table(TensorNames::kHead, spec.hidden);
-  if (const int64_t all = spec.layer_count() * spec.layer_input_width; all > 0) {
+  if (partition.is_first() || (partition.is_last && (spec.tied_embeddings || spec.predictor)))
+    shared.embedding = Table(TensorNames::kEmbedding, spec.hidden);
+  if (partition.is_last) {
+    // The head is linear, so the final norm can carry the scale of the logits.
+    shared.final_norm = Norm(std::string(spec.tensors.final_norm), spec.hidden, spec.logit_scale);
+    shared.head = spec.tied_embeddings ? shared.embedding : Table(TensorNames::kHead, spec.hidden);
+  }
+  if (const int64_t all = spec.layer_count() * spec.layer_input_width;
+      all > 0 && partition.is_first()) {
     shared.layer_inputs = {
         Table("model.embed_tokens_per_layer", all),
         Stack("model.", {{"per_layer_model_projection", all}}, spec.hidden),
@@ -172,53 +176,63 @@ Linear WeightLayout::Stack(const std::string& prefix, const std::vector<Projecti
   return linear;
 }
 
-std::vector<int64_t> StreamingOrder(int64_t layers) {
+std::vector<int64_t> StreamingOrder(const Partition& partition) {
   // The multiples of the golden ratio that fall in any range are evenly spaced.
   const auto rank = [](int64_t layer) {
     return std::fmod(static_cast<double>(layer + 1) * std::numbers::phi, 1);
   };
-  std::vector<int64_t> order(layers);
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<int64_t> order(partition.layers());
+  std::iota(order.begin(), order.end(), partition.first_layer);
   std::sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return rank(a) < rank(b); });
   return order;
 }
 
 WeightSizes::WeightSizes(const Setup& setup, bool headers, std::string_view type)
-    : device(&setup.device()), experts(setup.spec.Experts()) {
+    : experts(setup.spec.Experts()) {
   headers = headers || setup.files->HasFetchedWeights();
-  WeightLayout shared(setup, headers, nullptr, type);
-  step_bytes = setup.backend().MatrixBytes(shared.PlaceShared().head);
-  shared_bytes = setup.device().Footprint(shared.bytes());
-  std::vector<int64_t> in_order;
-  for (int64_t layer = 0; layer < setup.spec.layer_count(); ++layer) {
-    WeightLayout layout(setup, headers, nullptr, type);
-    MlpWeights mlp = layout.PlaceLayer(layer).mlp;
-    in_order.push_back(setup.device().Footprint(layout.bytes()));
-    step_bytes += layout.bytes();
-    if (const int64_t active = setup.spec.layers[layer].mlp.experts.active; active > 0) {
-      WeightLayout expert(setup, headers, nullptr, type);
-      mlp = expert.PlaceExpert(layer, 0);
-      expert_bytes.push_back(expert.bytes());
-      step_bytes += active * expert.bytes();
+  step_bytes =
+      setup.backend().MatrixBytes(WeightLayout(setup, headers, nullptr, type).PlaceShared().head);
+  for (const Partition& partition : setup.partitions) {
+    WeightLayout shared(setup, headers, nullptr, type);
+    shared.PlaceShared(partition);
+    Part part = {partition.device, partition.device->Footprint(shared.bytes())};
+    std::vector<int64_t> in_order;
+    for (int64_t layer = partition.first_layer; layer < partition.end_layer; ++layer) {
+      WeightLayout layout(setup, headers, nullptr, type);
+      MlpWeights mlp = layout.PlaceLayer(layer).mlp;
+      in_order.push_back(partition.device->Footprint(layout.bytes()));
+      step_bytes += layout.bytes();
+      if (const int64_t active = setup.spec.layers[layer].mlp.experts.active; active > 0) {
+        WeightLayout expert(setup, headers, nullptr, type);
+        mlp = expert.PlaceExpert(layer, 0);
+        part.expert_bytes.push_back(expert.bytes());
+        expert_bytes += expert.bytes();
+        step_bytes += active * expert.bytes();
+      }
+      usual_type = mlp.gate_up.matrices.front().type;
     }
-    usual_type = mlp.gate_up.matrices.front().type;
-  }
-  for (const int64_t layer : StreamingOrder(setup.spec.layer_count())) {
-    layer_bytes.push_back(in_order[layer]);
+    for (const int64_t layer : StreamingOrder(partition))
+      part.layer_bytes.push_back(in_order[layer - partition.first_layer]);
+    parts.push_back(std::move(part));
   }
 }
 
-int64_t WeightSizes::DeviceBytes(int64_t streamed_layers, int64_t expert_slots) const {
+int64_t WeightSizes::DeviceBytes() const {
+  int64_t bytes = 0;
+  for (const Part& part : parts) bytes += part.DeviceBytes(0, experts);
+  return bytes;
+}
+
+int64_t WeightSizes::Part::DeviceBytes(int64_t streamed_layers, int64_t held_experts) const {
   int64_t held_bytes = 0;
-  for (const int64_t bytes : expert_bytes)
-    held_bytes += device->Footprint(bytes * std::min(experts, expert_slots));
+  for (const int64_t bytes : expert_bytes) held_bytes += device->Footprint(bytes * held_experts);
   const int64_t slot_bytes =
       streamed_layers > 0 ? *std::max_element(layer_bytes.begin(), layer_bytes.end()) : 0;
   return std::accumulate(layer_bytes.begin() + streamed_layers, layer_bytes.end(),
                          shared_bytes + 2 * slot_bytes + held_bytes);
 }
 
-int64_t WeightSizes::HostBytes(int64_t streamed_layers) const {
+int64_t WeightSizes::Part::HostBytes(int64_t streamed_layers) const {
   return std::accumulate(layer_bytes.begin(), layer_bytes.begin() + streamed_layers, int64_t{0});
 }
 

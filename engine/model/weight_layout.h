@@ -36,8 +36,9 @@ class WeightLayout {
         type_(type.empty() ? setup.config.model.weights : type),
         arena_(base) {}
 
-  // A predictor has no embedding and no head of its own.
-  SharedWeights PlaceShared();
+  // The first partition has the embeddings, and the last has the head. If that or a predictor needs
+  // the embedding, the last has a copy. A predictor has no embedding and no head of its own.
+  SharedWeights PlaceShared(const Partition& partition = {});
   LayerWeights PlaceLayer(int64_t layer);  // But for its experts.
   MlpWeights PlaceExpert(int64_t layer, int64_t expert);
 
@@ -81,24 +82,33 @@ class WeightLayout {
   std::vector<Placement> placements_;
 };
 
-// The order in which layers leave the device. Any first few are spread evenly, so that the layers
-// that stay give the others time to arrive.
-std::vector<int64_t> StreamingOrder(int64_t layers);
+// The order in which a partition's layers leave its device. Any first few are spread evenly, so
+// that the layers that stay give the others time to arrive.
+std::vector<int64_t> StreamingOrder(const Partition& partition);
 
 struct WeightSizes {
+  // Those of one partition.
+  struct Part {
+    // With so many layers streamed, and so many of each layer's experts held.
+    int64_t DeviceBytes(int64_t streamed_layers, int64_t held_experts) const;
+    int64_t HostBytes(int64_t streamed_layers) const;
+
+    const Device* device = nullptr;
+    int64_t shared_bytes = 0;
+    std::vector<int64_t> layer_bytes;   // In StreamingOrder.
+    std::vector<int64_t> expert_bytes;  // Of one expert, for each layer that has them.
+  };
+
   // Unless `headers` is set, it fetches no weights, and checks only those at hand.
   WeightSizes(const Setup& setup, bool headers, std::string_view type = {});
 
-  // With so many layers streamed, and so many of each layer's experts held.
-  int64_t DeviceBytes(int64_t streamed_layers = 0, int64_t expert_slots = kMaxExperts) const;
-  int64_t HostBytes(int64_t streamed_layers) const;
+  // Of them all.
+  int64_t DeviceBytes() const;
 
-  const Device* device;
-  int64_t shared_bytes = 0;
-  std::vector<int64_t> layer_bytes;  // In StreamingOrder.
+  std::vector<Part> parts;
   int64_t experts = 0;
-  std::vector<int64_t> expert_bytes;  // Of one expert, for each layer that has them.
-  int64_t step_bytes = 0;             // What decoding a token reads.
+  int64_t expert_bytes = 0;  // Of one expert of each layer.
+  int64_t step_bytes = 0;    // What decoding a token reads.
   DType usual_type = DType::kF32;
 };
 

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "engine/common/reporter.h"
@@ -19,16 +20,20 @@ namespace longhaul {
 
 class Weights {
  public:
-  Weights(const Setup& setup, Reporter& reporter, int64_t streamed_layers = 0,
+  // `streamed_layers` is by partition, or empty.
+  Weights(const Setup& setup, Reporter& reporter, std::span<const int64_t> streamed_layers = {},
           int64_t expert_slots = kMaxExperts);
 
   // For a predictor: takes the embedding and the head of its model, which outlives it.
   void Borrow(const Weights& model) {
-    shared_.embedding = model.shared_.embedding;
-    shared_.head = model.shared_.head;
+    parts_.back().shared.embedding = model.output().embedding;
+    parts_.back().shared.head = model.output().head;
   }
 
-  const SharedWeights& shared() const { return shared_; }
+  const SharedWeights& shared(const Partition& partition) const {
+    return parts_[partition.index].shared;
+  }
+  const SharedWeights& output() const { return parts_.back().shared; }
   // Of every tensor's bytes, and of the type that it was given.
   uint64_t checksum() const { return checksum_; }
 
@@ -37,10 +42,10 @@ class Weights {
 
   ExpertCache& experts() const { return *experts_; }
 
-  int64_t streamed_layers() const { return streamed_layers_; }
-  // Takes layers off the device until this many are streamed. After a failure, it must succeed
-  // before any layer is used.
-  void Stream(int64_t layers);
+  int64_t streamed_layers(size_t partition = 0) const { return parts_[partition].streamed_layers; }
+  // Takes a partition's layers off its device until this many are streamed. After a failure, it
+  // must succeed before any layer is used.
+  void Stream(int64_t layers, size_t partition = 0);
 
  private:
   struct Layer {
@@ -56,17 +61,23 @@ class Weights {
     Link::Ticket arrival = 0;
   };
 
-  void MoveToHost(Layer& layer);
+  // What one partition has besides its layers.
+  struct Part {
+    Buffer shared_memory;
+    SharedWeights shared;
+    std::array<Slot, 2> slots;
+    int64_t streamed_layers = 0;
+  };
+
+  void LoadLayer(int64_t layer, bool streamed, TensorLoader& loader);
+  void MoveToHost(int64_t layer);
   void Fetch(int64_t layer, Slot& slot);
 
   const Setup& setup_;
-  Buffer shared_memory_;
-  SharedWeights shared_;
   std::vector<Layer> layers_;
   // After the layers, since freeing a slot waits for the transfer that may be reading one.
-  std::array<Slot, 2> slots_;
+  std::vector<Part> parts_;
   std::unique_ptr<ExpertCache> experts_;
-  int64_t streamed_layers_ = 0;
   uint64_t checksum_ = 0;
 };
 

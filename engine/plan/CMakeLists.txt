@@ -1,3 +1,3 @@
 target_sources(
   longhaul_engine
-  PRIVATE estimate.cc planner.cc refusal.cc)
+  PRIVATE cache_sizes.cc estimate.cc planner.cc refusal.cc)

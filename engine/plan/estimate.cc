@@ -107,7 +107,9 @@ ReadSpeeds::ReadSpeeds(const Setup& setup, const WeightSizes& weights, const Pla
            static_cast<double>(std::ranges::count_if(
                setup.lanes, [](const LayerLanes& layer) { return layer.count > 0; }));
   if (plan.streamed_layers > 0) {
-    stream_s_ = static_cast<double>(weights.HostBytes(plan.streamed_layers)) * TimeUpload(setup);
+    stream_s_ =
+        static_cast<double>(std::ranges::find(plan.memory, "weights", &Plan::Item::name)->bytes) *
+        TimeUpload(setup);
   }
 }
 
@@ -126,7 +128,11 @@ double ReadSpeeds::Seconds(int64_t tokens, AttentionMode mode) const {
   const auto exact = static_cast<double>(std::min(tokens, setup_.policy.ExactEnd(mode)));
   const double keys = exact * exact / 2 +
                       (all - exact) * (near_keys() + (setup_.policy.first_chunk ? far_keys() : 0));
-  return std::max(all * token_s_ + keys * key_s_,
+  // Several GPUs read at once, at the pace of the one with the most layers.
+  const double share =
+      static_cast<double>(std::ranges::max(setup_.partitions, {}, &Partition::layers).layers()) /
+      static_cast<double>(setup_.spec.layer_count());
+  return std::max(share * (all * token_s_ + keys * key_s_),
                   all / static_cast<double>(PrefillRows(setup_)) * stream_s_);
 }
 

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 #include <vector>
 
 #include "cache/address_table.h"
@@ -20,42 +19,10 @@ namespace {
 constexpr int64_t kUsablePercent = 90;
 constexpr int64_t kAddressPercent = 2;       // The most of a GPU that its table of addresses takes.
 constexpr int64_t kTableBytesPerBlock = 16;  // Its slot number and its checksum.
-constexpr int64_t kTableBytesPerSlot = BlockCache::kTableBytesPerSlot;
-// Each may have several files, each with a queue of its own, and a process may get 1,024
-// descriptors.
-constexpr int64_t kMostSequencesOnDisk = 64;
 constexpr int64_t kStackBytesPerThread = 128 << 10;
-
-int64_t Percent(int64_t bytes, int64_t percent) { return bytes / 100 * percent; }
 
 bool FitsDisk(const Plan& plan) { return plan.disk_bytes <= plan.disk_allowed_bytes; }
 bool FitsAll(const Plan& plan) { return FitsDevice(plan) && FitsMemory(plan) && FitsDisk(plan); }
-
-struct Room {
-  int64_t allowed_bytes;
-  int64_t taken_bytes;
-};
-
-// What a setting comes to. An automatic size is `auto_percent` of the room that is left.
-int64_t CacheBlocks(const Capacity& capacity, Room memory, const Geometry& geometry,
-                    int64_t auto_percent) {
-  const int64_t room = memory.allowed_bytes - memory.taken_bytes;
-  int64_t blocks = capacity.amount;
-  switch (capacity.unit) {
-    case Capacity::Unit::kAuto:
-      blocks = Percent(room, auto_percent) / (geometry.slot_bytes() + kTableBytesPerSlot);
-      break;
-    case Capacity::Unit::kBytes:
-      blocks = capacity.amount / geometry.slot_bytes();
-      break;
-    case Capacity::Unit::kPercent:
-      blocks = Percent(memory.allowed_bytes, capacity.amount) / geometry.slot_bytes();
-      break;
-    case Capacity::Unit::kBlocks:
-      break;
-  }
-  return std::max<int64_t>(1, blocks);
-}
 
 }  // namespace
 
@@ -89,12 +56,15 @@ Planner::Planner(const Setup& setup, WeightSizes weights, const StoreFolder& sto
       on_gpu_(setup.on_gpu()) {
   const std::optional<int64_t>& given = setup.platform.available_memory_bytes;
   int64_t available = given ? *given : AvailableMemoryBytes();
-  if (const Link* link = setup.device().link()) {
+  for (const Partition& partition : setup.partitions) {
+    const Link* link = partition.device->link();
+    if (link == nullptr) break;
     // An integrated GPU has the weights and the cache, so it gets most of the one pool. Its driver
     // would count the page cache as taken.
     const int64_t shared = link->SharesMainMemory() ? Percent(available, 75) : 0;
     available -= shared;
-    device_allowed_bytes_ = Percent(shared > 0 ? shared : link->AvailableBytes(), kUsablePercent);
+    gpu_allowed_bytes_.push_back(
+        Percent(shared > 0 ? shared : link->AvailableBytes(), kUsablePercent));
   }
   allowed_bytes_ = program_bytes_ + Percent(available, kUsablePercent);
 }
@@ -105,7 +75,7 @@ Planner::Planner(const Planner& other, const Setup& setup)
       weights_(other.weights_),
       program_bytes_(other.program_bytes_),
       allowed_bytes_(other.allowed_bytes_),
-      device_allowed_bytes_(other.device_allowed_bytes_),
+      gpu_allowed_bytes_(other.gpu_allowed_bytes_),
       owners_(other.owners_),
       on_gpu_(other.on_gpu_) {}
 
@@ -152,10 +122,12 @@ int64_t Planner::DiskBytes(const Capacity& disk) const {
 }
 
 int64_t Planner::IndexPageBytes() const {
-  const int64_t copy_lanes = setup_.policy.copy_lanes;
+  return IndexPageBytes(std::ranges::count(setup_.policy.sliding, false), setup_.policy.copy_lanes);
+}
+
+int64_t Planner::IndexPageBytes(int64_t lanes, int64_t copy_lanes) const {
   return copy_lanes * setup_.backend().StripBytes(setup_.shape, true) +
-         (std::ranges::count(setup_.policy.sliding, false) - copy_lanes) *
-             setup_.backend().StripBytes(setup_.shape, false);
+         (lanes - copy_lanes) * setup_.backend().StripBytes(setup_.shape, false);
 }
 
 int64_t Planner::LedgerAndIndexBytes(int64_t stripes, bool indexed) const {
@@ -171,17 +143,28 @@ void Planner::SizeIndex(const Demand& demand, int64_t stripes, int64_t longest_s
   // A question has its own copy of the last page, and the copy heads' highest votes. Each sequence
   // beside it may also have pages that are partly empty, for its reading and for its answer.
   const int64_t open_pages = 1 + 4 * (sequences - 1);
-  const auto bytes_of = [&](const Device& device, int64_t pages) {
-    return (pages + pages / KeyIndex::kPagesPerSpare) * device.Footprint(IndexPageBytes());
-  };
+  const auto with_spares = [](int64_t pages) { return pages + pages / IndexPages::kPagesPerSpare; };
   const int64_t pages = CeilDiv(stripes, kIndexPageBlocks) + open_pages;
-  needs.OnDevice("index",
-                 sequences * (IndexLayout::StatisticsBytes(setup_.shape, setup_.geometry.lanes) +
-                              setup_.policy.copy_lanes * longest_stripes * int64_t{sizeof(float)}));
-  if (!demand.index_on_host) return needs.OnDevice("index", bytes_of(setup_.device(), pages));
-  needs.OnDevice("index", demand.device_index_bytes + bytes_of(setup_.device(), open_pages + 1) +
-                              Selector::WaveBytes(setup_.backend(), setup_.shape, longest_stripes));
-  needs.OnHost("index", bytes_of(setup_.host(), pages));
+  for (const Partition& partition : setup_.partitions) {
+    const int64_t copy_lanes = setup_.MostCopyLanes(partition);
+    const int64_t page_bytes =
+        partition.device->Footprint(IndexPageBytes(setup_.IndexedLanes(partition), copy_lanes));
+    needs.OnDevice(partition.index, "index",
+                   sequences * (IndexLayout::StatisticsBytes(setup_.shape, partition.lanes()) +
+                                copy_lanes * longest_stripes * int64_t{sizeof(float)}));
+    needs.OnDevice(partition.index, "index",
+                   demand.index_on_host
+                       ? demand.UseOf(partition).index_bytes +
+                             with_spares(open_pages + 1) * page_bytes +
+                             Selector::WaveBytes(*partition.backend, setup_.shape, longest_stripes)
+                       : with_spares(pages) * page_bytes);
+  }
+  if (!demand.index_on_host) return;
+  // Each partition's part of a page is rounded up.
+  const Device& host = setup_.host();
+  needs.OnHost("index",
+               with_spares(pages) * (host.Footprint(IndexPageBytes()) +
+                                     (std::ssize(setup_.partitions) - 1) * host.Footprint(1)));
 }
 
 // They take most of what main memory has left. Fewer than the GPU holds would be of no use.
@@ -189,14 +172,42 @@ void Planner::SizeHostExperts(const Demand& demand, const WeightSizes& weights,
                               Sizing& sizing) const {
   Plan& plan = sizing.plan;
   if (!on_gpu_ || plan.experts_in_memory == plan.experts) return;
-  const int64_t bytes = std::reduce(weights.expert_bytes.begin(), weights.expert_bytes.end());
+  const int64_t bytes = weights.expert_bytes;
   const int64_t most = (plan.memory_allowed_bytes - plan.memory_bytes) / bytes;
   const int64_t count = demand.host_experts > 0 && demand.host_experts <= most
                             ? demand.host_experts
                             : std::min(plan.experts, most - most / 4);
   if (count <= plan.experts_in_memory) return;
   sizing.host_experts = count;
-  MemoryNeeds(plan, true).OnHost("experts", count * bytes);
+  MemoryNeeds(plan).OnHost("experts", count * bytes);
+}
+
+void Planner::SizeWeights(const Demand& demand, const WeightSizes& weights, Plan& plan) const {
+  MemoryNeeds needs(plan);
+  plan.experts = weights.experts;
+  plan.experts_in_memory = MostExperts(demand);
+  for (const Partition& partition : setup_.partitions) {
+    const WeightSizes::Part& part = weights.parts[partition.index];
+    const int64_t streamed = demand.UseOf(partition).streamed_layers;
+    plan.streamed_layers += streamed;
+    needs.OnDevice(partition.index, "weights", part.DeviceBytes(streamed, plan.experts_in_memory));
+    if (streamed > 0) needs.OnHost("weights", part.HostBytes(streamed));
+  }
+}
+
+// Each sequence has its own copy of a stripe that it shares in part. The table only saves time.
+void Planner::SizeAddresses(const Demand& demand, int64_t stripes, Sizing& sizing) const {
+  MemoryNeeds needs(sizing.plan);
+  for (const Partition& partition : setup_.partitions) {
+    const int64_t stripe_bytes =
+        AddressTable::DeviceBytes(partition.lanes(), 1, demand.sequences());
+    const int64_t addressed =
+        std::min(stripes + 2 * demand.sequences(),
+                 Percent(gpu_allowed_bytes_[partition.index], kAddressPercent) / stripe_bytes);
+    sizing.gpus.push_back({.addressed_stripes = addressed});
+    needs.OnDevice(partition.index, "scratch", addressed * stripe_bytes);
+  }
+  needs.OnHost("text", AddressTable::HostBytes(setup_.geometry.lanes, stripes));
 }
 
 Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_rows) const {
@@ -218,22 +229,25 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
   Plan& plan = sizing.plan;
   const std::string threads =
       fmt::format(", {} thread{}", setup_.threads, setup_.threads == 1 ? "" : "s");
-  plan.device = fmt::format("{} ({}{})", setup_.device().name(), setup_.backend().name(),
-                            on_gpu_ ? "" : threads);
+  plan.device =
+      fmt::format("{} ({}{})", setup_.DeviceName(), setup_.BackendName(), on_gpu_ ? "" : threads);
   plan.tokens = demand.tokens;
   plan.kv_bytes = demand.prefilled.Blocks(setup_, CeilDiv(own_tokens, policy.block_tokens)) *
                   geometry.block_bytes;
   plan.memory_allowed_bytes = allowed_bytes_;
-  plan.device_memory_allowed_bytes = device_allowed_bytes_;
+  for (size_t i = 0; i < gpu_allowed_bytes_.size(); ++i) {
+    const Partition& partition = setup_.partitions[i];
+    plan.gpus.push_back({.name = partition.device->name(),
+                         .layers = partition.layers(),
+                         .streamed_layers = demand.UseOf(partition).streamed_layers,
+                         .memory_allowed_bytes = gpu_allowed_bytes_[i]});
+    plan.device_memory_allowed_bytes += gpu_allowed_bytes_[i];
+  }
   plan.disk_allowed_bytes = limits.disk_bytes;
 
-  MemoryNeeds needs(plan, on_gpu_);
+  MemoryNeeds needs(plan);
   const WeightSizes& weights = limits.weights != nullptr ? *limits.weights : weights_;
-  plan.streamed_layers = demand.streamed_layers;
-  plan.experts = weights.experts;
-  plan.experts_in_memory = MostExperts(demand);
-  needs.OnDevice("weights", weights.DeviceBytes(plan.streamed_layers, plan.experts_in_memory));
-  if (plan.streamed_layers > 0) needs.OnHost("weights", weights.HostBytes(plan.streamed_layers));
+  SizeWeights(demand, weights, plan);
   const Workload workload = {.step_rows = step_rows,
                              .sequences = demand.sequences(),
                              .longest_tokens = demand.longest_tokens(),
@@ -253,18 +267,9 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
   if (setup_.platform.request_bytes > 0) needs.OnHost("requests", setup_.platform.request_bytes);
   needs.OnHost("scratch", geometry.most_record_bytes());  // For a repair.
   needs.OnHost("text", stripes * geometry.lanes * kTableBytesPerBlock);
-  if (on_gpu_) {
-    // Each sequence has its own copy of a stripe that it shares in part. The table only saves time.
-    sizing.addressed_stripes =
-        std::min(stripes + 2 * demand.sequences(),
-                 Percent(device_allowed_bytes_, kAddressPercent) /
-                     AddressTable::DeviceBytes(geometry, 1, demand.sequences()));
-    needs.OnDevice("scratch", AddressTable::DeviceBytes(geometry, sizing.addressed_stripes,
-                                                        demand.sequences()));
-    needs.OnHost("text", AddressTable::HostBytes(geometry, stripes));
-  }
+  if (on_gpu_) SizeAddresses(demand, stripes, sizing);
   const bool indexed = retrieves || policy.Retrieves(stripes * policy.block_tokens);
-  needs.OnDevice("index", 0);
+  for (const Partition& partition : setup_.partitions) needs.OnDevice(partition.index, "index", 0);
   if (indexed) SizeIndex(demand, stripes, longest_stripes, needs);
   SizeCaches(demand, limits, own_stripes, stripes, sizing);
   if (demand.saves) {
@@ -280,93 +285,6 @@ Sizing Planner::Size(const Demand& demand, const Limits& limits, int64_t step_ro
   }
   SizeHostExperts(demand, weights, sizing);
   return sizing;
-}
-
-void Planner::SizeCaches(const Demand& demand, const Limits& limits, int64_t own_stripes,
-                         int64_t stripes, Sizing& sizing) const {
-  const Geometry& geometry = setup_.geometry;
-  const Retention& retention = setup_.policy.retention;
-  Plan& plan = sizing.plan;
-  MemoryNeeds needs(plan, on_gpu_);
-  const int64_t calibration_blocks =
-      setup_.policy.NeedsCopyHeads(demand.longest_tokens())
-          ? CeilDiv(2 * setup_.policy.calibration_tokens, geometry.block_tokens) * geometry.lanes
-          : 0;
-  const int64_t blocks =
-      std::max(demand.prefilled.MostBlocks(setup_, own_stripes), calibration_blocks) +
-      demand.other_blocks;
-  const int64_t spill_bytes = blocks * geometry.slot_bytes();
-  const auto on_host = [&](const char* name, int64_t slots) {
-    needs.OnHost(name, slots * (geometry.slot_bytes() + kTableBytesPerSlot));
-  };
-  const auto on_device = [&](const char* name, int64_t slots) {
-    needs.OnDevice(name, slots * geometry.slot_bytes());
-    needs.OnHost(on_gpu_ ? "text" : name, slots * kTableBytesPerSlot);
-  };
-  const auto tier = [&](int64_t reserved_blocks, int64_t cache_blocks, int64_t taken_bytes) {
-    // A window has all of its lanes, whatever it will drop.
-    int64_t most = blocks + reserved_blocks;
-    if (geometry.state_bytes == 0) most = std::min(most, stripes * geometry.lanes);
-    return TierSizing{std::max(std::min(most, reserved_blocks + cache_blocks),
-                               taken_bytes / geometry.slot_bytes()),
-                      cache_blocks};
-  };
-  // An automatic cache leaves room for the indexes of later contexts, unless the disk couldn't take
-  // the rest.
-  const auto host_blocks = [&] {
-    return CacheBlocks(
-        limits.host, {plan.memory_allowed_bytes, plan.memory_bytes}, geometry,
-        spill_bytes <= limits.disk_bytes || demand.saved_bytes > spill_bytes / 2 ? 50 : 100);
-  };
-
-  sizing.batch_stripes = CeilDiv(sizing.step_rows, geometry.block_tokens) + 1;
-  const int64_t retained_stripes = retention.sink_stripes + retention.window_stripes;
-  int64_t retained = std::min(own_stripes, retained_stripes);
-  int64_t held = retained_stripes + sizing.batch_stripes;
-  for (const int64_t tokens : demand.beside) {
-    const int64_t length = CeilDiv(tokens, geometry.block_tokens);
-    retained += std::min(length, retained_stripes);
-    // Its tail, and one more stripe when its rows cross into the next.
-    held += std::min(length, retained_stripes + 2);
-  }
-  // A state is held too, for the moment that it takes to store it.
-  const int64_t reserved = std::min(stripes, held) * geometry.lanes + geometry.state_blocks();
-  on_device("sink and window", reserved);
-  TierSizing& top = on_gpu_ ? sizing.device : sizing.host;
-  top = on_gpu_ ? tier(reserved,
-                       CacheBlocks(limits.device,
-                                   {plan.device_memory_allowed_bytes, plan.device_memory_bytes},
-                                   geometry, 75),
-                       demand.device_pool_bytes)
-                : tier(reserved, host_blocks(), demand.host_pool_bytes);
-  on_device("block cache", top.pool_blocks - reserved);
-  // What neither the sink nor the window holds is left for the cache, or else for the tier below.
-  sizing.spills = blocks - retained * geometry.lanes > top.cache_blocks;
-  bool needs_disk = sizing.spills;
-
-  if (on_gpu_) {
-    // Every block passes through the host. Its limits are set even if none is expected to, since a
-    // failed allocation can make the device's cache smaller than planned.
-    const int64_t arriving =
-        std::min(stripes, sizing.batch_stripes) * geometry.lanes + geometry.state_blocks();
-    const bool passes = sizing.spills || setup_.persists();
-    if (passes) on_host("block cache", arriving);
-    // Blocks that are only on their way to the disk or from it need little room here.
-    const int64_t cache_blocks = sizing.spills ? host_blocks() : std::min(host_blocks(), arriving);
-    sizing.host = tier(arriving, passes ? cache_blocks : host_blocks(), demand.host_pool_bytes);
-    on_host("block cache", passes ? sizing.host.pool_blocks - arriving
-                                  : demand.host_pool_bytes / geometry.slot_bytes());
-    needs_disk = sizing.spills && blocks > sizing.host.cache_blocks;
-  }
-  sizing.spills_to_disk = needs_disk;
-  plan.disk_bytes = needs_disk ? spill_bytes : 0;
-
-  sizing.squeezed = (on_gpu_ ? limits.device : limits.host).unit == Capacity::Unit::kAuto &&
-                    sizing.spills &&
-                    top.cache_blocks < demand.sequences() * setup_.policy.top_k * geometry.lanes;
-  sizing.crowded = !demand.beside.empty() &&
-                   (sizing.squeezed ||
-                    ((needs_disk || demand.saves) && demand.sequences() > kMostSequencesOnDisk));
 }
 
 std::optional<Sizing> Planner::FitAsPlaced(const Demand& demand, const Limits& limits,
@@ -409,6 +327,17 @@ bool Planner::IsWorthMoving(const Demand& demand) const {
              2 * Selector::WaveBytes(setup_.backend(), setup_.shape, stripes);
 }
 
+bool Planner::StreamMore(Demand& demand, const Limits& limits, int64_t step_rows) const {
+  const std::vector<Plan::Gpu> gpus = Size(demand, limits, step_rows).plan.gpus;
+  const auto fullest = std::ranges::min_element(gpus, {}, [](const Plan::Gpu& gpu) {
+    return std::pair(gpu.streamed_layers == gpu.layers, SpareBytes(gpu));
+  });
+  if (fullest->streamed_layers == fullest->layers) return false;
+  demand.gpus.resize(gpus.size());
+  ++demand.gpus[fullest - gpus.begin()].streamed_layers;
+  return true;
+}
+
 std::optional<Sizing> Planner::FitWithin(Demand demand, const Limits& limits,
                                          std::optional<int64_t> step_rows) const {
   std::optional<Sizing> best = FitAsPlaced(demand, limits, step_rows);
@@ -428,10 +357,13 @@ std::optional<Sizing> Planner::FitWithin(Demand demand, const Limits& limits,
   int64_t most = layers;
   Demand more = demand;
   more.expert_slots = LeastExperts(demand);
-  while (++more.streamed_layers <= most) {
+  while (StreamMore(more, limits, step_rows.value_or(kNarrowestRows))) {
+    int64_t streamed = 0;
+    for (const GpuUse& gpu : more.gpus) streamed += gpu.streamed_layers;
+    if (streamed > most) break;
     std::optional<Sizing> sizing = FitAsPlaced(more, limits, step_rows);
     if (!sizing) continue;
-    if (!best) most = std::min(layers, more.streamed_layers + CeilDiv(layers, 4));
+    if (!best) most = streamed + CeilDiv(layers, 4);
     if (!best || worth(*sizing) > worth(*best)) best = std::move(sizing);
   }
   return best;

@@ -4,6 +4,7 @@
 // else is declared by the code that allocates it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -29,20 +30,28 @@ struct Prefilled {
   bool every_head = false;
 };
 
+// What earlier plans have done with a GPU, and a later one can't undo.
+struct GpuUse {
+  int64_t streamed_layers = 0;
+  int64_t pool_bytes = 0;
+  int64_t index_bytes = 0;  // Of the pages that were made before the index left it.
+};
+
 struct Demand {
+  GpuUse UseOf(const Partition& partition) const {
+    return gpus.empty() ? GpuUse() : gpus[partition.index];
+  }
   int64_t sequences() const { return 1 + std::ssize(beside); }
   int64_t longest_tokens() const;
 
-  int64_t tokens = 0;         // Of a prompt.
-  int64_t answer_tokens = 0;  // The most that may follow it.
-  int64_t other_tokens = 0;   // Of every other sequence, at its longest. Shared ones count once.
-  // What the block caches have taken already, and can't give back.
-  int64_t host_pool_bytes = 0;
-  int64_t device_pool_bytes = 0;
+  int64_t tokens = 0;           // Of a prompt.
+  int64_t answer_tokens = 0;    // The most that may follow it.
+  int64_t other_tokens = 0;     // Of every other sequence, at its longest. Shared ones count once.
+  int64_t host_pool_bytes = 0;  // What that block cache has taken already, and can't give back.
+  std::vector<GpuUse> gpus;     // By partition, or empty.
   std::vector<int64_t> beside;  // The most tokens of each other sequence that is running.
   bool self_drafts = false;     // Those have an index to draft with.
   bool saves = false;           // The prompt is to be kept on disk.
-  int64_t streamed_layers = 0;  // Those that have left the GPU already.
   int64_t text_bytes = 0;       // Of the prompt, if it is still to be tokenised or was just now.
   int64_t saved_bytes = 0;      // Of the KV of all those tokens, what is in the store already.
   Prefilled prefilled;
@@ -50,36 +59,47 @@ struct Demand {
   int64_t other_blocks = 0;            // Of `other_tokens`.
   int64_t host_experts = 0;            // Of each layer, that main memory holds for a GPU already.
   bool index_on_host = false;
-  int64_t device_index_bytes = 0;  // Of the pages that were made before it went there.
-  int64_t grammars = 0;            // The running sequences that are held to one.
-  bool sorted_tokens = false;      // Some grammar has needed them, and they are kept.
+  int64_t grammars = 0;        // The running sequences that are held to one.
+  bool sorted_tokens = false;  // Some grammar has needed them, and they are kept.
 };
 
 struct TierSizing {
   int64_t pool_blocks = 0;
   int64_t cache_blocks = 0;
+  bool spills = false;
+};
+
+struct GpuSizing {
+  TierSizing tier;
+  int64_t addressed_stripes = 0;  // That its table has room for.
 };
 
 struct Sizing {
   Plan plan;  // Without its estimates of time.
   int64_t step_rows = 0;
   TierSizing host;
-  TierSizing device;              // On a GPU.
-  int64_t batch_stripes = 0;      // That go from there to the host together.
-  int64_t addressed_stripes = 0;  // That its table has room for.
+  std::vector<GpuSizing> gpus;
+  int64_t batch_stripes = 0;  // That go from those to the host together.
   int64_t host_experts = 0;
   bool index_on_host = false;
-  bool spills = false;  // From the cache that the kernels read.
-  bool spills_to_disk = false;
+  bool spills = false;             // From the cache that the kernels read.
   bool scratch_in_memory = false;  // The disk has a text, and no room for what follows it.
   bool self_drafts = false;  // It has an index, so that exact attention can draft by retrieval.
   bool squeezed = false;     // An automatic cache can't hold the blocks that one step selects.
   bool crowded = false;      // The sequences would be quicker if fewer ran together.
 };
 
+inline int64_t Percent(int64_t bytes, int64_t percent) { return bytes / 100 * percent; }
+
 inline bool FitsMemory(const Plan& plan) { return plan.memory_bytes <= plan.memory_allowed_bytes; }
+inline int64_t SpareBytes(const Plan::Gpu& gpu) {
+  return gpu.memory_allowed_bytes - gpu.memory_bytes;
+}
+inline const Plan::Gpu& FullestGpu(const Plan& plan) {
+  return *std::ranges::min_element(plan.gpus, {}, SpareBytes);
+}
 inline bool FitsDevice(const Plan& plan) {
-  return plan.device_memory_bytes <= plan.device_memory_allowed_bytes;
+  return plan.gpus.empty() || SpareBytes(FullestGpu(plan)) >= 0;
 }
 
 struct MemoryOwner {
@@ -137,15 +157,22 @@ class Planner {
   std::optional<Sizing> FitAsPlaced(const Demand& demand, const Limits& limits,
                                     std::optional<int64_t> step_rows) const;
   Sizing Size(const Demand& demand, const Limits& limits, int64_t step_rows) const;
-  void SizeCaches(const Demand& demand, const Limits& limits, int64_t own_stripes, int64_t stripes,
-                  Sizing& sizing) const;
+  // One more layer of the fullest GPU that has any left. False if none has.
+  bool StreamMore(Demand& demand, const Limits& limits, int64_t step_rows) const;
+  void SizeWeights(const Demand& demand, const WeightSizes& weights, Plan& plan) const;
+  void SizeAddresses(const Demand& demand, int64_t stripes, Sizing& sizing) const;
   bool IsWorthMoving(const Demand& demand) const;  // The index, off a GPU.
+  int64_t IndexPageBytes(int64_t lanes, int64_t copy_lanes) const;
   int64_t IndexPageBytes() const;
   // Of a run of so many stripes, but for its KV.
   int64_t LedgerAndIndexBytes(int64_t stripes, bool indexed) const;
   void SizeIndex(const Demand& demand, int64_t stripes, int64_t longest_stripes,
                  MemoryNeeds& needs) const;
   void SizeHostExperts(const Demand& demand, const WeightSizes& weights, Sizing& sizing) const;
+
+  // In cache_sizes.cc.
+  void SizeCaches(const Demand& demand, const Limits& limits, int64_t own_stripes, int64_t stripes,
+                  Sizing& sizing) const;
 
   // In refusal.cc.
   [[noreturn]] void Refuse(const Demand& demand, const Limits& limits,
@@ -160,7 +187,7 @@ class Planner {
   WeightSizes weights_;
   int64_t program_bytes_;
   int64_t allowed_bytes_;
-  int64_t device_allowed_bytes_ = 0;
+  std::vector<int64_t> gpu_allowed_bytes_;
   std::vector<MemoryOwner> owners_;
   bool on_gpu_;
 };

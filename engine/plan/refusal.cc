@@ -34,6 +34,9 @@ bool Planner::FitsWith(std::string_view key, std::string_view value, const Deman
   config.Set(key, value);
   Platform platform = setup_.platform;
   platform.files = setup_.files;
+  platform.cuts.clear();
+  for (const Partition& partition : std::span(setup_.partitions).subspan(1))
+    platform.cuts.push_back(partition.first_layer);
   Reporter silent({.on_notice = [](std::string_view /*text*/) {}});
   const Setup setup(config, silent, std::move(platform));
   return Planner(*this, setup).FitWithin(demand, limits, step_rows).has_value();
@@ -100,11 +103,16 @@ void Planner::Refuse(const Demand& demand, const Limits& limits,
   more.expert_slots = LeastExperts(demand);
   more.index_on_host = more.index_on_host || (on_gpu_ && IsWorthMoving(demand));
   Plan plan = Size(more, limits, rows).plan;
-  while (!FitsDevice(plan) && ++more.streamed_layers <= setup_.spec.layer_count()) {
+  while (!FitsDevice(plan) && StreamMore(more, limits, rows)) {
     Plan other = Size(more, limits, rows).plan;
-    if (other.device_memory_bytes < plan.device_memory_bytes) plan = std::move(other);
+    if (SpareBytes(FullestGpu(other)) > SpareBytes(FullestGpu(plan))) plan = std::move(other);
   }
   const bool device_is_short = !FitsDevice(plan);
+  const Plan::Gpu host = {.name = setup_.host().name(),
+                          .memory = plan.memory,
+                          .memory_bytes = plan.memory_bytes,
+                          .memory_allowed_bytes = plan.memory_allowed_bytes};
+  const Plan::Gpu& shortest = device_is_short ? FullestGpu(plan) : host;
   const int64_t tokens = demand.tokens + demand.answer_tokens + demand.other_tokens;
   std::string message;
   if (!device_is_short && FitsMemory(plan)) {
@@ -122,14 +130,11 @@ void Planner::Refuse(const Demand& demand, const Limits& limits,
         : tokens > 0 ? fmt::format("the model, {} and {} tokens need", drafts, tokens)
                      : fmt::format("the model and {} need", drafts);
     message =
-        fmt::format("{} {} on {}, and {} are allowed", who,
-                    FormatBytes(device_is_short ? plan.device_memory_bytes : plan.memory_bytes),
-                    (device_is_short ? setup_.device() : setup_.host()).name(),
-                    FormatBytes(device_is_short ? plan.device_memory_allowed_bytes
-                                                : plan.memory_allowed_bytes));
+        fmt::format("{} {} on {}, and {} are allowed", who, FormatBytes(shortest.memory_bytes),
+                    shortest.name, FormatBytes(shortest.memory_allowed_bytes));
   }
   const char* separator = "\n  ";
-  for (const Plan::Item& item : device_is_short ? plan.device_memory : plan.memory) {
+  for (const Plan::Item& item : shortest.memory) {
     if (item.bytes == 0) continue;
     message += fmt::format("{}{} {}", separator, item.name, FormatBytes(item.bytes));
     separator = ", ";

@@ -32,7 +32,6 @@ Demand Admission::DemandOf(const Claim& claim, Resident resident,
                    .answer_tokens = claim.answer_tokens,
                    .other_tokens = std::max<int64_t>(0, resident.tokens - claim.cached_tokens),
                    .host_pool_bytes = worker_.host_cache().peak_bytes(),
-                   .device_pool_bytes = setup_.on_gpu() ? worker_.cache().peak_bytes() : 0,
                    .self_drafts = worker_.self_drafts() && !beside.empty(),
                    .saves = claim.saves,
                    .text_bytes = claim.text_bytes};

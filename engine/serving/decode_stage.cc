@@ -86,7 +86,7 @@ void DecodeStage::Apply(const Span& span, int64_t first_row) {
     ReportPrompt();
     if (end < context_.prompt_tokens) return;
 
-    model_.setup().device().Synchronize();
+    model_.setup().Synchronize();
     double& rate = completion_.answer().stats.read_tokens_per_s;
     if (rate == 0) rate = stopwatch_.Rate(std::ssize(prompt_.text.own));
     context_.text = prompt_.text;

@@ -13,6 +13,7 @@ namespace {
 
 // A shorter prompt is prefilled again sooner than its files are made and found.
 constexpr int64_t kLeastSavedTokens = 96;
+constexpr int64_t kStepsBetweenWaits = 32;  // For each GPU but the first.
 
 // With room for all that later stages may make of the prompt, so that a long prefill isn't followed
 // by a refusal.
@@ -230,6 +231,11 @@ bool PrefillStage::AddIndexPage() {
   return saved_index_ && saved_index_->AddPage(own_->seq.index, own_->seq.kv);
 }
 
+void PrefillStage::SaveIndex() {
+  while (AddIndexPage()) {
+  }
+}
+
 void PrefillStage::Report() const {
   model_.reporter().Report({Progress::Stage::kRead, {}, progress_.done, progress_.total});
 }
@@ -247,8 +253,9 @@ void PrefillStage::Apply(const Span& span, int64_t first_row) {
     const int64_t next = progress_.done - std::ssize(span.tokens) + 1;
     completion_.ScorePrompt(first_row, std::span(input_.tokens).subspan(next, span.logit_tokens));
   }
-  while (AddIndexPage()) {
-  }
+  // That waits for the step, and then the first GPU is no longer ahead of the others.
+  if (++steps_ % (1 + kStepsBetweenWaits * (std::ssize(model_.setup().partitions) - 1)) == 0)
+    SaveIndex();
   core_.worker.UpdateIndex(seq);
   if (core_.worker.cache().spills() || seq.kv.segment().file() != nullptr)
     seq.kv.segment().WriteBehind();
@@ -258,9 +265,10 @@ void PrefillStage::Apply(const Span& span, int64_t first_row) {
 std::shared_ptr<const Prefix> PrefillStage::Finish() {
   if (own_) {
     Sequence& seq = own_->seq;
+    SaveIndex();
     core_.worker.UpdateIndex(seq);
     seq.kv.segment().Flush();
-    model_.setup().device().Synchronize();
+    model_.setup().Synchronize();
     own_->tokens_per_s = stopwatch_.Rate(std::ssize(tokens_) - own_->cached_tokens);
     seq.kv.Park();
     seq.state = {};

@@ -52,6 +52,7 @@ class PrefillStage final : public Stage {
   void OpenRuns();
   void LoadIndex();
   bool AddIndexPage();
+  void SaveIndex();
   void FillStripe();
   void Report() const;
 
@@ -77,6 +78,7 @@ class PrefillStage final : public Stage {
   std::vector<uint64_t> names_;
   std::optional<SavedIndex> saved_index_;
   Stopwatch stopwatch_;
+  int64_t steps_ = 0;
 };
 
 }  // namespace longhaul

@@ -29,8 +29,8 @@ class ProbeStage final : public Stage {
   Claim claim_;
   Continuation prompt_;
   int64_t end_;
-  int64_t blocks_ = 0;  // That can be voted for.
-  Buffer peaks_;
+  int64_t blocks_ = 0;         // That can be voted for.
+  std::vector<Buffer> peaks_;  // As Sequence has them.
   std::optional<Sequence> seq_;
 };
 

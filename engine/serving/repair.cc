@@ -6,6 +6,8 @@
 #include <optional>
 #include <utility>
 
+#include "engine/layers/recurrent_states.h"
+
 namespace longhaul {
 namespace {
 
@@ -22,15 +24,18 @@ class Replay {
     if (!seq_ || checkpoint >= seq_->kv.sealed_stripes()) StartAt(checkpoint);
     const auto tokens = std::span(prefix_.tokens).first((stripe + 1) * geometry.block_tokens);
     worker_.Feed(*seq_, tokens.subspan(seq_->kv.tokens()), prefix_.mode, false);
-    for (int64_t lane = 0; lane < geometry.lanes; ++lane) {
-      if (!layout.Keeps(stripe, lane)) continue;
-      setup_.device().CopyOut(record + layout.PlaceOf(stripe, lane) * geometry.slot_bytes(),
-                              seq_->kv.Data(stripe, lane), geometry.block_bytes);
+    for (const Partition& partition : setup_.partitions) {
+      for (int64_t lane = partition.first_lane; lane < partition.end_lane; ++lane) {
+        if (!layout.Keeps(stripe, lane)) continue;
+        partition.device->CopyOut(record + layout.PlaceOf(stripe, lane) * geometry.slot_bytes(),
+                                  seq_->kv.Data(stripe, lane), geometry.block_bytes);
+      }
     }
-    for (int64_t i = 0; i < layout.schedule.StateBlocksAt(stripe); ++i) {
+    if (!layout.schedule.HasState(stripe)) return;
+    const std::byte* state = GatherState(setup_.partitions, seq_->state);
+    for (int64_t i = 0; i < geometry.state_blocks(); ++i) {
       setup_.device().CopyOut(record + (geometry.lanes + i) * geometry.slot_bytes(),
-                              seq_->state.settled.data() + i * geometry.state_piece_bytes(),
-                              geometry.block_bytes);
+                              state + i * geometry.state_piece_bytes(), geometry.block_bytes);
     }
   }
 

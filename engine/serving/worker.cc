@@ -22,19 +22,20 @@ Worker::Worker(Store& store)
   speculator_.Add(MakeForcedDrafter());
   if (LooksUp(setup_.config.speculation)) speculator_.Add(MakeLookupDrafter());
   if (setup_.on_gpu()) {
-    device_cache_.emplace(setup_.device(), host_cache_, model_.reporter().NoticeCallback());
+    device_cache_.emplace(setup_.partitions, host_cache_, model_.reporter().NoticeCallback());
   }
 }
 
 void Worker::AddPlaced(Demand& demand) const {
   if (!loaded()) return;
   const Weights& weights = runner_->weights();
-  demand.streamed_layers = weights.streamed_layers();
   demand.expert_slots = weights.experts().slots();
   demand.host_experts = weights.experts().host_slots();
-  if (!index_layout_) return;
-  demand.index_on_host = index_layout_->host != nullptr;
-  demand.device_index_bytes = index_layout_->device_bytes;
+  demand.index_on_host = index_layout_ && index_layout_->host != nullptr;
+  for (size_t i = 0; device_cache_ && i < setup_.partitions.size(); ++i) {
+    demand.gpus.push_back({weights.streamed_layers(i), device_cache_->peak_bytes(i),
+                           index_layout_ ? index_layout_->parts[i].device_bytes : 0});
+  }
 }
 
 int64_t Worker::cached_tokens() const {
@@ -57,10 +58,11 @@ Stats Worker::TierTotals() const {
 void Worker::Configure(const Demand& demand, const Sizing& sizing) {
   const AttentionPolicy& policy = setup_.policy;
   setup_.NoticeLength(demand.tokens + demand.answer_tokens, model_.reporter());
-  host_cache_.SetLimits(sizing.host.pool_blocks, sizing.host.cache_blocks, sizing.spills_to_disk);
-  if (device_cache_) {
-    device_cache_->SetLimits(sizing.device.pool_blocks, sizing.device.cache_blocks, sizing.spills);
-    device_cache_->LimitAddresses(sizing.addressed_stripes);
+  host_cache_.SetLimits(sizing.host.pool_blocks, sizing.host.cache_blocks, sizing.host.spills);
+  for (size_t i = 0; i < sizing.gpus.size(); ++i) {
+    const auto& [tier, addressed_stripes] = sizing.gpus[i];
+    device_cache_->SetLimits(tier.pool_blocks, tier.cache_blocks, tier.spills, i);
+    device_cache_->LimitAddresses(addressed_stripes, i);
     device_cache_->set_batch_stripes(sizing.batch_stripes);
   }
   const int64_t disk_bytes = sizing.plan.disk_allowed_bytes;
@@ -85,7 +87,7 @@ void Worker::Configure(const Demand& demand, const Sizing& sizing) {
     model_.reporter().Notice(
         fmt::format("the index doesn't fit {}, so it stays in main memory, and a token that "
                     "retrieves scans it over the bus",
-                    setup_.device().name()));
+                    setup_.DeviceName()));
   }
   indexes_ = indexes;
   self_drafts_ = sizing.self_drafts;
@@ -99,7 +101,8 @@ void Worker::Configure(const Demand& demand, const Sizing& sizing) {
 
 // After a failure, it goes on from where it was.
 void Worker::Load(int64_t step_rows, const Plan& plan) {
-  const int64_t streamed_layers = plan.streamed_layers;
+  std::vector<int64_t> streamed_layers;
+  for (const Plan::Gpu& gpu : plan.gpus) streamed_layers.push_back(gpu.streamed_layers);
   if (!runner_) {
     runner_ = std::make_unique<ModelRunner>(
         setup_, Weights(setup_, model_.reporter(), streamed_layers, plan.experts_in_memory),
@@ -108,17 +111,17 @@ void Worker::Load(int64_t step_rows, const Plan& plan) {
   }
   runner_->weights().experts().Limit(plan.experts_in_memory);
   if (plan.experts_in_memory < plan.experts && setup_.config.cache.experts == 0) {
-    model_.reporter().Notice(
-        fmt::format("{} of each layer's {} experts fit {}, so the others are read from the model's "
-                    "files as they are needed, which is slower",
-                    plan.experts_in_memory, plan.experts,
-                    setup_.on_gpu() ? setup_.device().name() : "in memory"));
+    model_.reporter().Notice(fmt::format(
+        "{} of each layer's {} experts fit {}, so the others are read from the model's "
+        "files as they are needed, which is slower",
+        plan.experts_in_memory, plan.experts, setup_.on_gpu() ? setup_.DeviceName() : "in memory"));
   }
-  runner_->weights().Stream(streamed_layers);
-  if (streamed_layers > 0) {
+  for (size_t i = 0; i < streamed_layers.size(); ++i)
+    runner_->weights().Stream(streamed_layers[i], i);
+  if (plan.streamed_layers > 0) {
     model_.reporter().Notice(fmt::format(
         "{} of the model's {} layers don't fit {}, so each step copies them from main memory{}",
-        streamed_layers, setup_.spec.layer_count(), setup_.device().name(),
+        plan.streamed_layers, setup_.spec.layer_count(), setup_.DeviceName(),
         IsQuantised(WeightSizes(setup_, true).usual_type)
             ? ""
             : "; --set model.weights=q8 or q4 is quicker"));
@@ -193,14 +196,14 @@ void Worker::FindCopyHeads() {
   }
   std::vector<bool> copy_lanes = BestLanes(scores, policy.copy_lanes);
   groups_ = std::make_shared<CacheGroups>(policy.sliding, copy_lanes);
-  index_layout_.emplace(setup_.device(), setup_.backend(), setup_.shape, setup_.IndexedShapes(),
+  index_layout_.emplace(setup_.partitions, setup_.shape, setup_.IndexedShapes(),
                         std::move(copy_lanes), policy.statistics_stripes);
 }
 
 std::vector<float> Worker::CopyScores() {
   const int64_t length = setup_.policy.calibration_tokens;
   if (length == 0) return std::vector<float>(setup_.geometry.lanes);
-  CopyProbe probe(setup_.device(), setup_.shape, setup_.lanes, length);
+  CopyProbe probe(setup_.shape, setup_.lanes, length);
   const std::vector<int32_t> tokens = probe.Tokens(model_.tokenizer(), model_.candidates());
   if (auto scores = store_.LoadScores(tokens)) return *scores;
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "engine/common/gpu_ordinals.h"
 #include "engine/common/utf8.h"
 #include "engine/settings/capacity.h"
 #include "io/strings.h"
@@ -223,14 +224,8 @@ Field TextField(std::string& member) { return PlainField(member, "a string"); }
 
 Field DeviceField(std::string& member) {
   Field field = ChoiceField(member, {"auto", "cpu", "cuda", "cuda:N"});
-  field.valid = [&member] {
-    constexpr std::string_view kPrefix = "cuda:";
-    if (!member.starts_with(kPrefix))
-      return member == "auto" || member == "cpu" || member == "cuda";
-    const std::string number = member.substr(kPrefix.size());
-    return !number.empty() && number.size() <= 4 &&
-           number.find_first_not_of("0123456789") == std::string::npos;
-  };
+  field.accepts += R"(, or different GPUs as in "cuda:0,1")";
+  field.valid = [&member] { return member == "cpu" || GpuOrdinalsOf(member); };
   return field;
 }
 

@@ -12,7 +12,8 @@ std::vector<Setting> SettingsOf(Config& config) {
   return {
       {"model.path", ModelPathField(model.path), "The model to run."},
       {"model.device", DeviceField(model.device),
-       "Where the model runs. auto takes the first GPU, or says why it takes the CPU."},
+       "Where the model runs. auto takes the first GPU, or says why it takes the CPU. Several GPUs "
+       "each take some of the layers."},
       {"model.weights", ChoiceField(model.weights, {"auto", "q8", "q4"}),
        "The weights' type in memory. auto keeps them as stored. q8 and q4 quantise them while they "
        "load."},
@@ -63,7 +64,7 @@ std::vector<Setting> SettingsOf(Config& config) {
        "The cross-encoder that orders the best passages. auto chooses by the text's language."},
 
       {"cache.device", CapacityField(cache.device, false),
-       "The block cache on a GPU. It has no effect on the CPU."},
+       "The block cache on each GPU. It has no effect on the CPU."},
       {"cache.host", CapacityField(cache.host, false), "The block cache in RAM."},
       {"cache.disk", CapacityField(cache.disk, true),
        "The most that cache.dir may hold. 0 is none, and keeps nothing."},

@@ -34,6 +34,8 @@ Platform PlatformOf(const Setup& target, std::shared_ptr<ModelFiles> files = nul
   Platform platform = target.platform;
   platform.files = std::move(files);
   platform.stored_type.reset();
+  platform.earlier_gpus.clear();
+  platform.cuts.clear();
   return platform;
 }
 
@@ -184,20 +186,21 @@ int64_t DraftModel::PoolBlocks(int64_t step_rows, int64_t sequences, int64_t tok
 
 void DraftModel::Declare(const Workload& workload, MemoryNeeds& needs) const {
   if (left_out_) return;
+  const Partition& partition = setup_.partitions.front();
   needs.OnDevice("draft",
                  setup_.spec.is_predictor
                      ? PredictorDrafter::DeviceBytes(setup_, workload.step_rows, workload.sequences)
-                     : 2 * workload.sequences * ModelRunner::StateBytes(setup_));
+                     : 2 * workload.sequences * ModelRunner::StateBytes(setup_, partition));
   const int64_t blocks =
       PoolBlocks(workload.step_rows, workload.sequences, workload.longest_tokens);
-  needs.OnDevice("draft", weights_bytes_ + ModelRunner::DeviceBytes(setup_, workload.step_rows, 0) +
+  needs.OnDevice("draft", weights_bytes_ +
+                              ModelRunner::DeviceBytes(setup_, partition, workload.step_rows, 0) +
                               workload.sequences * Picker::Bytes(setup_) +
                               blocks * setup_.geometry.slot_bytes());
   if (setup_.on_gpu()) {
-    const Geometry& geometry = setup_.geometry;
-    needs.OnDevice(
-        "draft", AddressTable::DeviceBytes(geometry, blocks / geometry.lanes, workload.sequences));
-    needs.OnHost("draft", AddressTable::HostBytes(geometry, workload.stripes));
+    needs.OnDevice("draft", AddressTable::DeviceBytes(partition.lanes(), blocks / partition.lanes(),
+                                                      workload.sequences));
+    needs.OnHost("draft", AddressTable::HostBytes(partition.lanes(), workload.stripes));
   }
   needs.OnHost("draft", ModelRunner::HostBytes(setup_, workload.step_rows) +
                             blocks * BlockCache::kTableBytesPerSlot);

@@ -12,7 +12,7 @@ namespace longhaul {
 
 // A second, smaller model. It reads only a text's sink and its end, which has the passages and the
 // question, and keeps only a window. So it costs the same for any document, and stays in memory.
-// It may also be the prediction layer that came with the model.
+// It may also be the prediction layer that came with the model. Of several GPUs, it is on the last.
 class DraftModel {
  public:
   // Refuses a model whose tokens aren't the target's, if `tokenizer` is given. Loads no weights.

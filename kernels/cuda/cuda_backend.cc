@@ -37,6 +37,9 @@ class CudaBackend final : public Backend {
         sampling_(*device_),
         name_(fmt::format("{}, cuBLAS {}", properties.name, matmuls_.blas_version())) {}
 
+  // cuBLAS has to end on the GPU where it began.
+  ~CudaBackend() override { cudaSetDevice(device_->ordinal()); }
+
   std::string name() const override { return name_; }
   BatchLimits batch_limits() const override { return kSteps; }
 

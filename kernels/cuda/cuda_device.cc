@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "io/check.h"
 #include "kernels/cuda/narrow.h"
@@ -17,10 +18,13 @@ constexpr int64_t kMostRecordedKernels = 4096;
 
 }  // namespace
 
-CudaDevice::CudaDevice(int ordinal, const cudaDeviceProp& properties, const NoticeFn& notice)
+CudaDevice::CudaDevice(int ordinal, const cudaDeviceProp& properties,
+                       std::shared_ptr<PinnedHost> host)
     : ordinal_(ordinal),
       integrated_(properties.integrated != 0),
-      host_(ordinal, notice),
+      total_bytes_(static_cast<int64_t>(properties.totalGlobalMem)),
+      host_(std::move(host)),
+      rings_(ordinal, [](const std::string&) {}),
       launcher_(kernels_.stream(), properties),
       mover_(transfers_.stream(), properties) {
   for (Event& event : transferred_) event = MakeEvent();
@@ -150,10 +154,12 @@ void CudaDevice::CopyOutEach(std::span<const Download> downloads) {
 }
 
 void CudaDevice::Zero(std::span<std::byte> device) {
+  if (device.empty()) return;
   Check(cudaMemsetAsync(device.data(), 0, device.size(), stream()), "clearing memory");
 }
 
 void CudaDevice::Copy(void* to, const void* from, int64_t bytes) {
+  if (bytes == 0) return;
   Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream()), "copying on the GPU");
 }
 
@@ -176,7 +182,7 @@ void CudaDevice::SetAddresses(std::span<const Address> addresses) {
     Submit();
     std::byte* list = kernels_.Take(part.size_bytes());
     std::memcpy(list, part.data(), part.size_bytes());
-    LaunchSetAddresses(reinterpret_cast<const BlockMove*>(host_.Mapped(list)),
+    LaunchSetAddresses(reinterpret_cast<const BlockMove*>(rings_.Mapped(list)),
                        Narrow(std::ssize(part)), recording_);
     Submit();
     addresses = addresses.subspan(part.size());
@@ -186,7 +192,7 @@ void CudaDevice::SetAddresses(std::span<const Address> addresses) {
 void CudaDevice::StartMoves(const BlockMove* moves, int64_t count, int64_t bytes) {
   moves_.Restart(nullptr);
   LaunchMoves(
-      reinterpret_cast<const BlockMove*>(host_.Mapped(reinterpret_cast<const std::byte*>(moves))),
+      reinterpret_cast<const BlockMove*>(rings_.Mapped(reinterpret_cast<const std::byte*>(moves))),
       Narrow(count), Narrow(bytes), moves_);
   mover_.Start(moves_);
 }
@@ -205,9 +211,9 @@ int64_t CudaDevice::AvailableBytes() const {
   return static_cast<int64_t>(available);
 }
 
-void CudaDevice::BeginTransfer() {
+void CudaDevice::Precede(cudaStream_t other) {
   Check(cudaEventRecord(kernels_so_far_.get(), stream()), "recording an event");
-  Check(cudaStreamWaitEvent(transfers_.stream(), kernels_so_far_.get()), "ordering the streams");
+  Check(cudaStreamWaitEvent(other, kernels_so_far_.get()), "ordering the streams");
 }
 
 Link::Ticket CudaDevice::EndTransfer() {
@@ -217,7 +223,7 @@ Link::Ticket CudaDevice::EndTransfer() {
 }
 
 Link::Ticket CudaDevice::Upload(std::byte* device, std::span<const std::byte> host) {
-  BeginTransfer();
+  Precede(transfers_.stream());
   Check(cudaMemcpyAsync(device, host.data(), host.size(), cudaMemcpyHostToDevice,
                         transfers_.stream()),
         "copying to the GPU");
@@ -226,14 +232,14 @@ Link::Ticket CudaDevice::Upload(std::byte* device, std::span<const std::byte> ho
 
 Link::Ticket CudaDevice::Start(Direction direction, std::span<const Transfer> transfers,
                                int64_t bytes) {
-  BeginTransfer();
+  Precede(transfers_.stream());
   // One kernel moves every block, reading its list and the host's memory across the bus.
   while (!transfers.empty()) {
     const size_t most = std::min(transfers.size(), kMostMoves);
     auto* moves = reinterpret_cast<BlockMove*>(transfers_.Take(most * sizeof(BlockMove)));
     size_t count = 0;
     for (; count < most; ++count) {
-      std::byte* mapped = host_.Mapped(transfers[count].host);
+      std::byte* mapped = host_->Mapped(transfers[count].host);
       if (mapped == nullptr) break;
       std::byte* device = transfers[count].device;
       moves[count] =
@@ -259,7 +265,7 @@ void CudaDevice::StartThroughStage(Direction direction, std::span<const Transfer
   while (!transfers.empty()) {
     const int64_t count = std::min(std::ssize(transfers), Queue::kMostBytes / each);
     std::byte* stage = transfers_.Take(count * each);
-    std::byte* mapped = host_.Mapped(stage);
+    std::byte* mapped = rings_.Mapped(stage);
     auto* moves = reinterpret_cast<BlockMove*>(stage + count * bytes);
     for (int64_t i = 0; i < count; ++i) {
       std::byte* device = transfers[i].device;
@@ -284,6 +290,17 @@ void CudaDevice::Wait(Ticket ticket) {
   if (ticket <= finished_) return;
   Check(cudaEventSynchronize(transferred_[ticket % kEvents].get()), "waiting for blocks");
   finished_ = ticket;
+}
+
+// Peer access stays off, so the driver takes the bytes through main memory. That works between any
+// two cards.
+void CudaDevice::Pull(void* to, Link& other, const void* from, int64_t bytes) {
+  if (bytes == 0) return;
+  auto& source = dynamic_cast<CudaDevice&>(other);
+  source.Precede(stream());
+  Check(cudaMemcpyPeerAsync(to, ordinal_, from, source.ordinal_, bytes, stream()),
+        "copying between GPUs");
+  Precede(source.kernels_.stream());
 }
 
 }  // namespace longhaul::cuda

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -19,7 +20,9 @@ namespace longhaul::cuda {
 class CudaDevice final : public Device, public Link {
  public:
   // The calling thread has selected the device.
-  CudaDevice(int ordinal, const cudaDeviceProp& properties, const NoticeFn& notice);
+  CudaDevice(int ordinal, const cudaDeviceProp& properties, std::shared_ptr<PinnedHost> host);
+
+  int ordinal() const { return ordinal_; }
 
   // The kernels' stream, with all that was recorded on it.
   cudaStream_t stream();
@@ -41,15 +44,17 @@ class CudaDevice final : public Device, public Link {
   void Synchronize() override;
   Link* link() override { return this; }
 
-  Device& host() override { return host_; }
+  Device& host() override { return *host_; }
   int64_t AvailableBytes() const override;
+  int64_t TotalBytes() const override { return total_bytes_; }
   bool SharesMainMemory() const override { return integrated_; }
-  const std::byte* Mapped(const std::byte* host) const override { return host_.Mapped(host); }
+  const std::byte* Mapped(const std::byte* host) const override { return host_->Mapped(host); }
   void SetAddresses(std::span<const Address> addresses) override;
   Ticket Start(Direction direction, std::span<const Transfer> transfers, int64_t bytes) override;
   Ticket Upload(std::byte* device, std::span<const std::byte> host) override;
   void HoldKernelsFor(Ticket ticket) override;
   void Wait(Ticket ticket) override;
+  void Pull(void* to, Link& other, const void* from, int64_t bytes) override;
 
  private:
   // Transfers end in order, so an event that has been reused still stands for its old ticket.
@@ -60,15 +65,18 @@ class CudaDevice final : public Device, public Link {
   void Send(void* device, const void* host, int64_t bytes);
   // On the transfers' stream. The list is in pinned memory.
   void StartMoves(const BlockMove* moves, int64_t count, int64_t bytes);
-  void BeginTransfer();
+  // Makes the stream wait for the kernels that have been asked for so far.
+  void Precede(cudaStream_t other);
   Ticket EndTransfer();
   void StartThroughStage(Direction direction, std::span<const Transfer> transfers, int64_t bytes);
 
   int ordinal_;
   bool integrated_;
-  PinnedHost host_;
-  Queue kernels_{host_};
-  Queue transfers_{host_};
+  int64_t total_bytes_;
+  std::shared_ptr<PinnedHost> host_;
+  PinnedHost rings_;  // Apart from that, since pinning selects the GPU that it was made for.
+  Queue kernels_{rings_};
+  Queue transfers_{rings_};
   Event kernels_so_far_ = MakeEvent();
   std::array<Event, kEvents> transferred_;
   Ticket issued_ = 0;

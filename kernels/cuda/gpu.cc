@@ -25,11 +25,7 @@ int CountGpus() {
   Refuse(fmt::format("CUDA can't start: {}", cudaGetErrorString(status)));
 }
 
-}  // namespace
-
-Gpu OpenGpu(int ordinal, const NoticeFn& notice) {
-  const int count = CountGpus();
-  if (count == 0) Refuse("CUDA finds no GPU");
+cudaDeviceProp RequireUsable(int ordinal, int count) {
   if (ordinal >= count) Refuse(fmt::format("the last GPU is cuda:{}", count - 1));
   cudaDeviceProp properties = {};
   cuda::Check(cudaGetDeviceProperties(&properties, ordinal), "asking about the GPU");
@@ -37,9 +33,23 @@ Gpu OpenGpu(int ordinal, const NoticeFn& notice) {
     Refuse(fmt::format("{} has compute capability {}.{}, and 8.0 is needed", properties.name,
                        properties.major, properties.minor));
   }
-  cuda::Check(cudaSetDevice(ordinal), "starting the GPU");
-  const auto device = std::make_shared<cuda::CudaDevice>(ordinal, properties, notice);
-  return {device, cuda::MakeCudaBackend(device, properties)};
+  return properties;
+}
+
+}  // namespace
+
+std::vector<Gpu> OpenGpus(std::span<const int> ordinals, const NoticeFn& notice) {
+  const int count = CountGpus();
+  if (count == 0) Refuse("CUDA finds no GPU");
+  const auto host = std::make_shared<cuda::PinnedHost>(ordinals.front(), notice);
+  std::vector<Gpu> gpus;
+  for (const int ordinal : ordinals) {
+    const cudaDeviceProp properties = RequireUsable(ordinal, count);
+    cuda::Check(cudaSetDevice(ordinal), "starting the GPU");
+    const auto device = std::make_shared<cuda::CudaDevice>(ordinal, properties, host);
+    gpus.push_back({device, cuda::MakeCudaBackend(device, properties)});
+  }
+  return gpus;
 }
 
 bool ExpectsGpu() {

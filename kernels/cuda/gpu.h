@@ -2,7 +2,9 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "io/notice.h"
 #include "kernels/backend.h"
@@ -16,9 +18,13 @@ struct Gpu {
 };
 
 // Throws, with the reason: kBadInput if there is no such GPU to use, kDoesNotFit if it is full.
-Gpu OpenGpu(int ordinal, const NoticeFn& notice);
+std::vector<Gpu> OpenGpus(std::span<const int> ordinals, const NoticeFn& notice);
 
-// Whether a failure of OpenGpu is worth telling a user who didn't ask for a GPU.
+inline Gpu OpenGpu(int ordinal, const NoticeFn& notice) {
+  return OpenGpus({&ordinal, 1}, notice)[0];
+}
+
+// Whether a failure of OpenGpus is worth telling a user who didn't ask for a GPU.
 bool ExpectsGpu();
 
 }  // namespace longhaul

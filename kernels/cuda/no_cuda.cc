@@ -4,7 +4,7 @@
 
 namespace longhaul {
 
-Gpu OpenGpu(int /*ordinal*/, const NoticeFn& /*notice*/) {
+std::vector<Gpu> OpenGpus(std::span<const int> /*ordinals*/, const NoticeFn& /*notice*/) {
   throw Error(ErrorCode::kBadInput,
               "this build has no CUDA back end; install the CUDA Toolkit and build again");
 }

@@ -20,7 +20,8 @@ PinnedHost::Pinned PinnedHost::Pin(int64_t bytes) {
   madvise(pinned.data, bytes, MADV_POPULATE_WRITE);
   pinned.status = cudaSetDevice(ordinal_);
   if (pinned.status == cudaSuccess)
-    pinned.status = cudaHostRegister(pinned.data, bytes, cudaHostRegisterMapped);
+    pinned.status =
+        cudaHostRegister(pinned.data, bytes, cudaHostRegisterMapped | cudaHostRegisterPortable);
   if (pinned.status == cudaSuccess) {
     pinned.status = cudaHostGetDevicePointer(&pinned.mapped, pinned.data, 0);
     if (pinned.status != cudaSuccess) cudaHostUnregister(pinned.data);

@@ -12,8 +12,9 @@
 
 namespace longhaul::cuda {
 
-// Main memory that kernels can reach. What the system won't pin is handed out all the same, with a
-// notice, and has to go through a pinned stage. No transfer is using what is freed.
+// Main memory that the kernels of every GPU can reach, at one address. What the system won't pin is
+// handed out all the same, with a notice, and has to go through a pinned stage. No transfer is
+// using what is freed.
 class PinnedHost final : public HostDevice {
  public:
   PinnedHost(int ordinal, NoticeFn notice) : ordinal_(ordinal), notice_(std::move(notice)) {}

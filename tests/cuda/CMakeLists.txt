@@ -2,7 +2,7 @@
 longhaul_test(
   cuda_test GPUSIM
   SOURCES cuda_backends.cc faults_test.cc offload_test.cc sampler_test.cc server_test.cc
-          step_counts_test.cc tiers_test.cc ../engine/server/served.cc
+          several_gpus_test.cc step_counts_test.cc tiers_test.cc ../engine/server/served.cc
   LIBRARIES longhaul_kernel_suite longhaul_engine_suite longhaul_recording longhaul_doctor longhaul_server
             nlohmann_json::nlohmann_json)
 

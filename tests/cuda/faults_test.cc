@@ -15,9 +15,6 @@ using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-// What the back end takes for its arguments, before a plan looks at what is free.
-constexpr int64_t kBackendBytes = 1 << 20;
-
 class CudaFaults : public OnStandIn {
  protected:
   std::vector<float> Logits() {

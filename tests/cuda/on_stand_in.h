@@ -8,6 +8,9 @@ namespace longhaul::testing {
 // For what only the stand-in can be made to do. A test may change it, and must leak nothing.
 class OnStandIn : public Rig {
  protected:
+  // What a back end takes for its arguments, before a plan looks at what is free.
+  static constexpr int64_t kBackendBytes = 1 << 20;
+
   void SetUp() override {
     if (sim_ == nullptr) GTEST_SKIP() << "this is a real GPU";
     usual_ = *sim_;

@@ -19,7 +19,7 @@ struct Plan {
   std::vector<Item> memory;
   int64_t memory_bytes = 0;  // The sum of `memory`: the process's peak.
   int64_t memory_allowed_bytes = 0;
-  // The same for a GPU's own memory. Empty on the CPU.
+  // The same for a GPU's own memory, summed if there are several. Empty on the CPU.
   std::vector<Item> device_memory;
   int64_t device_memory_bytes = 0;
   int64_t device_memory_allowed_bytes = 0;
@@ -46,6 +46,16 @@ struct Plan {
   // Of each layer of a mixture of experts. The others are read from the model's files when needed.
   int64_t experts = 0;
   int64_t experts_in_memory = 0;
+
+  struct Gpu {
+    std::string name;  // Such as "cuda:1".
+    int64_t layers = 0;
+    int64_t streamed_layers = 0;
+    std::vector<Item> memory;
+    int64_t memory_bytes = 0;
+    int64_t memory_allowed_bytes = 0;
+  };
+  std::vector<Gpu> gpus;  // In the order of their layers. Empty on the CPU.
 };
 
 }  // namespace longhaul

@@ -290,7 +290,9 @@ TEST(ConfigValidate, HoldsForStructsFilledInCode) {
     EXPECT_THAT([&] { config.Validate(); }, Fails(kBad, key));
   };
   refused({.model = {.device = "cuda:N"}}, "model.device");
-  refused({.model = {.device = "cuda:-1"}}, "model.device");
+  for (const char* device :
+       {"cuda:-1", "cuda:", "cuda:0,", "cuda:0,0", "cuda:0 1", "cuda:0,99999999999"})
+    refused({.model = {.device = device}}, "model.device");
   refused({.attention = {.exact_tokens = -2}}, "attention.exact_tokens");
   refused({.attention = {.carry = std::nan("")}}, "attention.carry");
   refused({.cache = {.host = {Unit::kBlocks, 0}}}, "cache.host");
