@@ -31,6 +31,25 @@ TEST_F(Tiers, DeviceHostAndDiskGiveTheSameAnswerAndAreCounted) {
   }
 }
 
+// The first fork leaves its far blocks in the cache, and the second's state takes their slots.
+TEST_F(Tiers, AStateThatEvictsBlocksAsItLoadsLeavesNoStaleAddress) {
+  Write(TinyRecording("Qwen35").tiny);
+  const std::vector<int32_t> tokens = ByteTokens(Prose(20 * kBlockTokens));
+  const auto logits = [&] {
+    const std::unique_ptr<Core> core = Start();
+    const std::shared_ptr<const Prefix> prefix = PrefillTokens(*core, tokens, 16);
+    std::vector<float> all;
+    for (int fork = 0; fork < 2; ++fork) {
+      Sequence seq = prefix->seq.Fork(20);
+      FeedForLogits(*core, seq, std::span(tokens).first(1), AttentionMode::kRetrieve, all);
+    }
+    return all;
+  };
+  const std::vector<float> resident = logits();
+  config.Set("cache.device", "12 blocks");
+  EXPECT_TRUE(Identical(logits(), resident));
+}
+
 TEST_F(Tiers, TheDoctorFindsTheGpuSound) {
   std::vector<std::string> sound;
   Diagnose(config, monitor, [&](const Finding& finding) {
