@@ -155,7 +155,7 @@ void AddQuestions(Benchmarks& all, CommandLine& o) {
 }
 
 void AddScores(Benchmarks& all, CommandLine& o) {
-  CLI::App& recall = all.Add("recall", "RULER's tasks, passkeys, lookups and a grid of needles",
+  CLI::App& recall = all.Add("recall", "Tasks modelled on RULER's, and a grid of needles",
                              [&](Session& session) { RunRecall(session, o.recall); });
   Recipe& recipe = o.recall.recipe;
   recall.add_option("--tasks", recipe.tasks, "By default, all but grid")

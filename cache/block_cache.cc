@@ -100,8 +100,6 @@ void BlockCache::Free(Bank& bank, int32_t slot) {
   bank.pool.Return(slot);
 }
 
-// The host slots that are written may have been read by the last wave, and only one GPU's transfers
-// are in order.
 void BlockCache::StartBatch(Segment& sender, int64_t end_stripe) {
   if (banks_.size() > 1) WaitForGathers();
   Batch batch = {&sender, end_stripe};

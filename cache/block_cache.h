@@ -11,7 +11,8 @@
 //   - a transfer waits for the kernels started before it (Link::Start);
 //   - kernels wait for the transfer that fills their wave;
 //   - a stripe counts as below only once the host has seen its transfer end;
-//   - the host waits for the last wave's transfer before the disk may write to the slots it reads.
+//   - the host waits for the last wave's transfer before the disk, or another GPU, may write to
+//     the slots that it reads.
 #pragma once
 
 #include <cstddef>
@@ -47,8 +48,7 @@ class BlockCache {
 
   // What the pool has beyond the capacity is the reserve. Below another cache, the reserve is what
   // a batch of arriving stripes for each bank may take. Unless the tier below is expected to be
-  // used
-  // (`spills`), blocks may stay in what the reserve isn't using.
+  // used (`spills`), blocks may stay in what the reserve isn't using.
   void SetLimits(int64_t pool_blocks, int64_t capacity_blocks, bool spills, size_t partition = 0);
   // A GPU has the addresses of so many stripes. A step that needs more goes in waves.
   void LimitAddresses(int64_t stripes, size_t partition = 0);

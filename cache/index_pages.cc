@@ -86,7 +86,7 @@ void IndexPages::CopyStatisticsOut(std::byte* bytes) const {
   DeviceOf(false).CopyOut(bytes + statistics_offset(), statistics_->data(), statistics_->size());
 }
 
-// It may have the page already, if a later partition had no room for its own.
+// It may have the page already, if a later partition once had no room for its own.
 void IndexPages::RestorePage(int64_t page, const std::byte* bytes) {
   if (std::ssize(pages_) == page) AddPage(layout_->host != nullptr);
   DeviceOf(on_host_[page])

@@ -33,7 +33,6 @@ class IndexPages {
   // The bytes are in main memory, and are those of every partition.
   void RestoreStatistics(const std::byte* bytes);
   void CopyStatisticsOut(std::byte* bytes) const;
-  // Makes it the last page.
   void RestorePage(int64_t page, const std::byte* bytes);
   void CopyPageOut(int64_t page, std::byte* bytes) const;
 

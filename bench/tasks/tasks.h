@@ -1,5 +1,5 @@
-// The tasks of `recall`: RULER's thirteen, with its names and sizes in our own words, and three
-// more. docs/harness.md describes them.
+// The tasks of `recall`: thirteen that are modelled on RULER's, and three more.
+// docs/harness.md describes them.
 #pragma once
 
 #include <cstdint>

@@ -253,7 +253,7 @@ void PrefillStage::Apply(const Span& span, int64_t first_row) {
     const int64_t next = progress_.done - std::ssize(span.tokens) + 1;
     completion_.ScorePrompt(first_row, std::span(input_.tokens).subspan(next, span.logit_tokens));
   }
-  // That waits for the step, and then the first GPU is no longer ahead of the others.
+  // Saving a page waits for the step, and then the first GPU is no longer ahead of the others.
   if (++steps_ % (1 + kStepsBetweenWaits * (std::ssize(model_.setup().partitions) - 1)) == 0)
     SaveIndex();
   core_.worker.UpdateIndex(seq);

@@ -49,8 +49,8 @@ struct Control {
   int64_t bytes_to_host;
   int64_t bytes_between_devices;
   int64_t operations;  // kernels, GEMMs, copies and memsets queued
-  // The longest chain of those in which each waits for the one before, directly or
-  // through the host. Only cudaDeviceReset lowers it.
+  // The longest chain of those in which each waits for the one before, directly or through the
+  // host. Only cudaDeviceReset lowers it.
   int64_t longest_chain;
 
   bool has_failed;  // Every call fails, as after a kernel's fault.
