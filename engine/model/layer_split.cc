@@ -78,6 +78,7 @@ std::vector<int64_t> ChooseCuts(const Setup& setup, std::span<const Partition> p
 std::vector<Partition> SplitLayers(const Setup& setup) {
   const Platform& platform = setup.platform;
   std::vector<Partition> partitions;
+  partitions.reserve(platform.earlier_gpus.size() + 1);
   for (const Gpu& gpu : platform.earlier_gpus) {
     partitions.push_back({.index = partitions.size(),
                           .device = gpu.device.get(),

@@ -102,6 +102,7 @@ void Worker::Configure(const Demand& demand, const Sizing& sizing) {
 // After a failure, it goes on from where it was.
 void Worker::Load(int64_t step_rows, const Plan& plan) {
   std::vector<int64_t> streamed_layers;
+  streamed_layers.reserve(plan.gpus.size());
   for (const Plan::Gpu& gpu : plan.gpus) streamed_layers.push_back(gpu.streamed_layers);
   if (!runner_) {
     runner_ = std::make_unique<ModelRunner>(
