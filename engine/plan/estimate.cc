@@ -34,11 +34,16 @@ Buffer Zeros(Device& device, int64_t bytes) {
 
 int64_t PrefillRows(const Setup& setup) { return std::max<int64_t>(96, setup.steps.prefill_rows); }
 
-int64_t ItemBytes(const Plan& plan, std::string_view name) {
-  for (const Plan::Item& item : plan.device_memory.empty() ? plan.memory : plan.device_memory) {
+int64_t ItemBytes(const std::vector<Plan::Item>& items, std::string_view name) {
+  for (const Plan::Item& item : items) {
     if (item.name == name) return item.bytes;
   }
   return 0;
+}
+
+// Where the kernels run.
+int64_t ItemBytes(const Plan& plan, std::string_view name) {
+  return ItemBytes(plan.device_memory.empty() ? plan.memory : plan.device_memory, name);
 }
 
 // Seconds per weight and row.
@@ -107,9 +112,7 @@ ReadSpeeds::ReadSpeeds(const Setup& setup, const WeightSizes& weights, const Pla
            static_cast<double>(std::ranges::count_if(
                setup.lanes, [](const LayerLanes& layer) { return layer.count > 0; }));
   if (plan.streamed_layers > 0) {
-    stream_s_ =
-        static_cast<double>(std::ranges::find(plan.memory, "weights", &Plan::Item::name)->bytes) *
-        TimeUpload(setup);
+    stream_s_ = static_cast<double>(ItemBytes(plan.memory, "weights")) * TimeUpload(setup);
   }
 }
 
