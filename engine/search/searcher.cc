@@ -72,7 +72,8 @@ std::shared_ptr<const SearchIndex> SearchTask::Finish(Reporter& reporter) const 
     reporter.ThrowIfCancelled();
   }
   Report(reporter);
-  if (state_->fault) std::rethrow_exception(state_->fault);
+  // It is taken, so that the searcher's thread has no share in an exception that this one reads.
+  if (state_->fault) std::rethrow_exception(std::exchange(state_->fault, nullptr));
   return state_->order.index;
 }
 

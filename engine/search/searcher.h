@@ -48,7 +48,7 @@ class SearchTask {
   bool Wait(std::chrono::milliseconds most) const;
   // Passes its notices and progress on, from the calling thread.
   void Report(Reporter& reporter) const;
-  // Waits for its end, reporting meanwhile. Throws what it did, or a cancellation.
+  // Waits for its end, reporting meanwhile. Throws what it did, once, or a cancellation.
   std::shared_ptr<const SearchIndex> Finish(Reporter& reporter) const;
 
  private:
