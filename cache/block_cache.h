@@ -81,13 +81,14 @@ class BlockCache {
   };
 
   void AddBank(Device& device, int64_t first_lane, int64_t end_lane, const NoticeFn& notice);
-  // The last has the blocks of states too.
   size_t BankIndex(int64_t lane) const {
     size_t bank = banks_.size() - 1;
     while (lane < banks_[bank].first_lane) --bank;
     return bank;
   }
   Bank& BankOf(int64_t lane) { return banks_[BankIndex(lane)]; }
+  // The blocks of a state are numbered after the lanes.
+  Bank& BankOfStates() { return BankOf(geometry_.lanes); }
 
   // A pinned slot for `id`, or Lru::kNone if every slot of its bank is pinned.
   int32_t Claim(BlockId id);

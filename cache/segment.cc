@@ -40,7 +40,7 @@ Segment::~Segment() {
   for (int64_t i = 0; i < std::ssize(slots_); ++i)
     free(cache_.BankOf(i % cache_.geometry_.lanes), slots_[i]);
   for (const auto& [stripe, slots] : state_slots_) {
-    for (const int32_t slot : slots) free(cache_.banks_.back(), slot);
+    for (const int32_t slot : slots) free(cache_.BankOfStates(), slot);
   }
   cache_.stripes_ -= stripes();
   cache_.extra_blocks_ -= extra_blocks_;
@@ -97,7 +97,7 @@ void Segment::ReleaseState(int64_t stripe) {
   const auto found = state_slots_.find(stripe);
   if (found == state_slots_.end()) return;
   for (const int32_t slot : found->second) {
-    if (slot != Lru::kNone) cache_.banks_.back().lru.Unpin(slot);
+    if (slot != Lru::kNone) cache_.BankOfStates().lru.Unpin(slot);
   }
 }
 
