@@ -8,7 +8,8 @@ namespace {
 
 // The language model's word seldom outweighs a lead of this many logits.
 constexpr float kDoubtfulMargin = 6;
-constexpr size_t kMostDoubts = 8;
+// Each costs a short prompt, and one that ranks lower seldom wins.
+constexpr size_t kMostDoubts = 3;
 
 // How far a question needs the one before it.
 enum class Need { kNone, kPerhaps, kSurely };

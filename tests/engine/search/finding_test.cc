@@ -143,6 +143,19 @@ TEST_F(Finding, EverySentenceWithTheWholeQuestionStaysHoweverItRanks) {
   EXPECT_EQ(std::ranges::count_if(chosen("What is the old zither's number?"), is_fact), 1);
 }
 
+TEST_F(Finding, OnlyTheFirstFewCloseCallsOfProseAreInDoubt) {
+  const auto doubts = [&](const std::string& question) {
+    return CountDoubts(index->passages(), Rank(*index, {}, {question}).front());
+  };
+  Plant({"A zither costs 11.", "A zither costs 22.", "A zither costs 33.", "A zither costs 44.",
+         "A lute weighs 55.", "A lute weighs 66.", "A harp has 77 strings."});
+  EXPECT_EQ(doubts("What does a zither cost?"), 3);
+  EXPECT_EQ(doubts("What does a lute weigh?"), 2);
+  EXPECT_EQ(doubts("How many strings has a harp?"), 0);
+  Index({{"log", ServerLog(75)}});
+  EXPECT_EQ(doubts("What errors are in this log?"), 0);
+}
+
 TEST_F(Finding, ANameInPassingLeadsNowhere) {
   Plant({"The zither was built by Orla Quennell.",
          "Rain spoilt most crops that summer, as everyone including Orla Quennell recalls."});
