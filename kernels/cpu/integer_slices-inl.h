@@ -68,6 +68,7 @@ class IntegerSlices {
     constexpr int64_t kSliceBytes = kSliceGroups / kBlockGroups * kLayout.block_bytes;
     const int64_t share = RoundUp(CeilDiv(kSliceBytes, tiles), kLine);
     const std::byte* block = matmul.weights.data + panel * panel_bytes;
+    const Range panels = {panel, panel + kPanels};
     Unpacked slice[kSliceGroups];
     Sums sums[kMostMatmulRows / kRows];
     std::fill_n(sums, tiles, Sums{});
@@ -77,19 +78,22 @@ class IntegerSlices {
         slice[g].Set({block, block + kLayout.header_bytes + g % kBlockGroups * kLayout.group_bytes,
                       panel_bytes, codebook});
       }
-      // Each tile fetches its share of the next slice.
-      int64_t ahead = first + count == groups ? (kPanels - 1) * panel_bytes : 0;
+      // Each tile fetches its share of the next slice and, in the last, its own outputs.
+      const bool last = first + count == groups;
+      int64_t ahead = last ? (kPanels - 1) * panel_bytes : 0;
       for (int64_t tile = 0; tile < tiles; ++tile) {
         for (const int64_t end = ahead + share; ahead < end; ahead += kLine) {
           for (int64_t p = 0; p < kPanels; ++p) Prefetch(block, p * panel_bytes + ahead);
         }
-        const InputRows inputs(matmul, rows.begin + tile * kRows);
+        const Range own = {rows.begin + tile * kRows, rows.begin + (tile + 1) * kRows};
+        if (last) PrefetchOutputs(matmul, own, panels);
+        const InputRows inputs(matmul, own.begin);
         Pass({slice, slice + count}, inputs.groups + first * inputs.stride, inputs.stride,
              sums[tile]);
+        if (last)
+          Deliver(matmul, reinterpret_cast<const float*>(sums + tile), kVecs * kLanes, own, panels);
       }
     }
-    Deliver(matmul, reinterpret_cast<const float*>(sums), kVecs * kLanes, rows,
-            {panel, panel + kPanels});
   }
 
   [[gnu::noinline]] static void Pass(std::span<const Unpacked> slice, const InputGroup* in,

@@ -139,16 +139,11 @@ void MultiplyInSlices(const Matmul& matmul, Range rows, Range panels) {
           for (int64_t p = 0; p < kPanels; ++p) Prefetch(pair, p * panel_bytes + ahead);
         }
         const Range tile = {rows.begin + row, std::min(rows.end, rows.begin + row + kTileRows)};
-        for (int64_t r = tile.begin; last && r < tile.end; ++r) {
-          const float* out = matmul.out + r * matmul.stride() + panels.begin * kPanel;
-          for (int64_t p = 0; p < kPanels; ++p) Prefetch(out, p * kLine);
-        }
+        const Range own = {panels.begin, panels.begin + kPanels};
+        if (last) PrefetchOutputs(matmul, tile, own);
         SliceTile(matmul.in + tile.begin * inputs + first, inputs, count - row, slice, depth,
                   first == 0, sums + row * kSliceWidth);
-        if (last) {
-          Deliver(matmul, sums + row * kSliceWidth, kSliceWidth, tile,
-                  {panels.begin, panels.begin + kPanels});
-        }
+        if (last) Deliver(matmul, sums + row * kSliceWidth, kSliceWidth, tile, own);
       }
     }
   }

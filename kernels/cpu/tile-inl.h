@@ -13,6 +13,8 @@ inline void Prefetch(const void* base, int64_t offset) {
   // The address may lie past the end of an array, where a pointer may not.
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
+  // GCC takes a function that only prefetches to have no effect, and drops the calls to it.
+  asm volatile("");
 }
 
 template <int kRows, int kVecs>
@@ -75,6 +77,14 @@ inline void Deliver(const Matmul& matmul, const float* sums, int64_t stride, Ran
       if (matmul.accumulate) value += LoadFirst(out + i, width - i);
       StoreFirst(out + i, value, width - i);
     }
+  }
+}
+
+// Fetches the lines that Deliver will write.
+inline void PrefetchOutputs(const Matmul& matmul, Range rows, Range panels) {
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    for (int64_t panel = panels.begin; panel < panels.end; ++panel)
+      Prefetch(matmul.out + row * matmul.stride(), panel * kLine);
   }
 }
 
