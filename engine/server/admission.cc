@@ -177,11 +177,12 @@ void Admission::AdmitEncoding(int64_t memory_bytes) {
   TakePlaces(1);
 }
 
-void Admission::Finish(int64_t reply_bytes) {
+void Admission::KeepReply(int64_t bytes) {
+  static_assert(2 * kFreeReplyBytes / kBytesPerBodyByte <= kFreeBodyBytes);
   places_.ShrinkTo(0);
   context_.reset();
   // Sending may copy it once.
-  bytes_.ShrinkTo(2 * reply_bytes / kBytesPerBodyByte - kFreeBodyBytes);
+  bytes_.ShrinkTo(2 * bytes / kBytesPerBodyByte - kFreeBodyBytes);
 }
 
 }  // namespace longhaul::server

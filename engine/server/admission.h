@@ -36,6 +36,8 @@ class Room {
 // Its calls throw Failure: 400 or 413 for what could never be had, and 429 for what others hold.
 class Admission {
  public:
+  static constexpr size_t kFreeReplyBytes = 32 << 10;
+
   Admission(Room& room, const Model& model) : room_(room), model_(model) {}
 
   // As much of the body as has arrived.
@@ -51,9 +53,8 @@ class Admission {
   void Admit(Order& order, const std::function<void()>& wait);
   // For a request to an encoder, whose reply takes so much memory.
   void AdmitEncoding(int64_t memory_bytes);
-  // Keeps only what the reply takes. It comes before that is sent, or the client's next request
-  // could be refused on account of this one.
-  void Finish(int64_t reply_bytes);
+  // Keeps only what so much of a reply takes, which is nothing for kFreeReplyBytes.
+  void KeepReply(int64_t bytes);
 
  private:
   int64_t left() const;

@@ -244,10 +244,8 @@ void Connection::AddHeader(std::string name, std::string value) {
   state_->headers.emplace_back(std::move(name), std::move(value));
 }
 
-void Connection::Send(int status, std::string_view type, std::string_view body) {
-  State& state = *state_;
-  state.WriteHead(status, type, body.size());
-  if (!state.parser || state.parser->get().method() != http::verb::head) state.Write(body);
+void Connection::BeginReply(int status, std::string_view type, size_t body_bytes) {
+  state_->WriteHead(status, type, body_bytes);
 }
 
 void Connection::BeginStream(std::string_view type) {
@@ -257,10 +255,11 @@ void Connection::BeginStream(std::string_view type) {
 
 void Connection::Write(std::string_view piece) {
   if (piece.empty()) return;  // As a chunk, it would end the stream.
+  if (state_->parser && state_->parser->get().method() == http::verb::head) return;
   state_->Write(state_->chunked ? fmt::format("{:x}\r\n{}\r\n", piece.size(), piece) : piece);
 }
 
-void Connection::EndStream() {
+void Connection::EndReply() {
   if (state_->chunked) state_->Write("0\r\n\r\n");
 }
 

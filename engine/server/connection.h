@@ -50,12 +50,11 @@ class Connection {
 
   // For this request's reply.
   void AddHeader(std::string name, std::string value);
-  void Send(int status, std::string_view type, std::string_view body);
-
-  // In place of that, a reply of status 200 in pieces.
+  void BeginReply(int status, std::string_view type, size_t body_bytes);
+  // In place of that, a reply of status 200 whose size isn't known.
   void BeginStream(std::string_view type);
   void Write(std::string_view piece);
-  void EndStream();
+  void EndReply();
   bool streaming() const;
 
   // False if the time passed and the bell didn't ring. Throws Failure when the server aborts.

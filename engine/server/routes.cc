@@ -44,8 +44,8 @@ struct Routes::Shared {
   std::atomic<uint64_t> clients = 0;
 };
 
-// One request. Its places in the queue go back before the end of its reply is sent, so a client
-// that waits for each reply never finds its last request in the way.
+// One request. Its places in the queue and its memory go back before the end of its reply is sent,
+// so a client that waits for each reply never finds its last request in the way.
 class Routes::Exchange {
  public:
   Exchange(Shared& shared, Connection& connection)
@@ -66,7 +66,7 @@ class Routes::Exchange {
       }
       body = Answer(*head);
     } catch (const Gone&) {
-      if (!route_.empty()) Count(499);
+      if (!route_.empty()) Finish(499, {});
       throw;
     } catch (const Failure& failure) {
       status = failure.status();
@@ -75,15 +75,8 @@ class Routes::Exchange {
       status = 500;
       body = Explain(Failure(status, fault.what()));
     }
-    order_ = {};
-    admission_.Finish(std::ssize(body));
-    Count(status);
-    if (connection_.streaming()) {
-      connection_.Write(body);
-      connection_.EndStream();
-    } else {
-      connection_.Send(status, type_, body);
-    }
+    Finish(status, body);
+    Send(status, std::move(body));
     return true;
   }
 
@@ -93,6 +86,24 @@ class Routes::Exchange {
     std::string_view path;
     std::string (Exchange::*answer)();
   };
+
+  void Finish(int status, std::string_view reply) {
+    order_ = {};
+    admission_.KeepReply(std::ssize(reply));
+    Count(status);
+  }
+
+  void Send(int status, std::string body) {
+    if (!connection_.streaming()) connection_.BeginReply(status, type_, body.size());
+    if (body.size() > Admission::kFreeReplyBytes) {
+      const size_t cut = body.size() - Admission::kFreeReplyBytes;
+      connection_.Write(std::string_view{body}.substr(0, cut));
+      body.erase(0, cut).shrink_to_fit();
+      admission_.KeepReply(std::ssize(body));
+    }
+    connection_.Write(body);
+    connection_.EndReply();
+  }
 
   // The line has no part of the request but its route's name.
   void Count(int status) {

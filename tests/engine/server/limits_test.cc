@@ -79,6 +79,20 @@ TEST_F(Limits, ARequestThatHasBeenAnsweredHoldsNothingAgainstTheNext) {
   }
 }
 
+TEST_F(Limits, ALongReplyThatHasArrivedHoldsNothingAgainstTheNextRequest) {
+  config.server.body_mib = 1;
+  const std::string wordy = json{{"prompt", std::string(60'000, '7')}}.dump();
+  const std::string largest = R"({"prompt": "a"})" + std::string((1 << 20) - 200, ' ');
+  for (int i = 0; i < 20; ++i) {
+    Client first = Connect();
+    Client next = Connect();
+    first.Post("/tokenize", wordy);
+    ASSERT_GT(first.Read().body.size(), 150'000);
+    next.Post("/tokenize", largest);
+    ASSERT_EQ(next.Read().status, 200);
+  }
+}
+
 TEST_F(Limits, ANamedContextCountsAsIfItHadBeenSent) {
   config.cache.persist = true;
   config.server.body_mib = 1;
